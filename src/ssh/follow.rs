@@ -39,9 +39,12 @@ pub(super) enum Manner {
 
 /// An error only where the host has shown that the command did not start.
 pub(super) async fn follow(launch: Launch, command: &Command, call: &mut Call) -> Result<End, SshError> {
-    let Launch { shell, script, manner, notice } = launch;
+    let Launch { mut shell, script, manner, notice } = launch;
     call.sending();
-    shell.send(script);
+    match manner {
+        Manner::Own => shell.send_to_watch(script),
+        _ => shell.send(script),
+    }
     let mut follower = Follower {
         shell,
         manner,

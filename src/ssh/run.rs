@@ -94,7 +94,7 @@ async fn prepare(source: &mut Shells<'_>, command: &Command, name: &str) -> Resu
         store_input(&mut shell, input).await?;
         script = script.code("exec <&5 5<&-");
     }
-    Ok(Launch { shell, script: script.code("eval \"$_sl_command\"\nexit"), manner: Manner::Own, notice: Bytes::new() })
+    Ok(Launch { shell, script: script.code("eval \"$_sl_command\"; exit"), manner: Manner::Own, notice: Bytes::new() })
 }
 
 /// `script` must set the directory.

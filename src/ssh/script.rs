@@ -15,6 +15,7 @@ macro_rules! shell_files {
 shell_files! {
     LAUNCH = "sh/launch.sh";
     GREETING = "sh/greeting.sh";
+    STANDBY = "sh/standby.sh";
     INPUT = "sh/input.sh";
     SUDO = "sh/sudo.sh";
     SUPERVISE = "sh/supervise.sh";
@@ -24,9 +25,12 @@ shell_files! {
     STOP = "sh/stop.sh";
 }
 
+/// The watcher reads a line byte by byte. Past this, the two forks that it saves are the quicker way.
+const LONGEST_LINE: usize = 1024;
+
 /// One brace group: a shell runs none of it until all of it has arrived.
 #[derive(Default)]
-pub(super) struct Script(String);
+pub(super) struct Script(Vec<String>);
 
 impl Script {
     pub fn set(self, variable: &str, value: &str) -> Self {
@@ -39,8 +43,7 @@ impl Script {
     }
 
     pub fn code(mut self, code: &str) -> Self {
-        self.0.push_str(code);
-        self.0.push('\n');
+        self.0.push(code.to_owned());
         self
     }
 
@@ -61,7 +64,14 @@ impl Script {
     }
 
     pub fn finish(self) -> String {
-        format!("{{\n{}}}\n", self.0)
+        format!("{{\n{}\n}}\n", self.0.join("\n"))
+    }
+
+    /// The same on one short line, if it has only characters that every shell's `read` leaves as they are.
+    pub fn as_line(&self) -> Option<String> {
+        let is_short = self.0.iter().map(String::len).sum::<usize>() <= LONGEST_LINE;
+        let is_plain = |code: &String| code.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+        (is_short && self.0.iter().all(is_plain)).then(|| format!("{{ {}; }}\n", self.0.join("; ")))
     }
 }
 

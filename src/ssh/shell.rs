@@ -1,5 +1,7 @@
 //! A shell on the host that reads scripts from us and answers with marks. Each runs one command.
 
+use std::mem;
+
 use bytes::Bytes;
 use futures::FutureExt;
 use sshledger_events::{Connection, Stream};
@@ -25,6 +27,8 @@ pub(super) struct Shell {
     /// The first shell's process id, which names its session if it leads one.
     session: u32,
     terminal: bool,
+    /// Its watcher is there already, and reads the next line: see `standby.sh`.
+    standing_by: bool,
     pub born: Instant,
     scanners: [Scanner; 2],
     said: [Vec<u8>; 2],
@@ -52,6 +56,22 @@ pub(super) enum Gone {
 impl Shell {
     /// `terminal` gives the shell a controlling terminal, for sudo's sake. Its streams are pipes even then.
     pub async fn start(channel: Channel, connection: &Connection, terminal: bool) -> Result<Self, SshError> {
+        let mut shell = Self::request(channel, connection, terminal)?;
+        shell.session = shell.greet().await?;
+        Ok(shell)
+    }
+
+    /// A shell for a call that is yet to come.
+    pub async fn start_ahead(channel: Channel, connection: &Connection) -> Result<Self, SshError> {
+        let mut shell = Self::request(channel, connection, false)?;
+        // On other servers every command is supervised, which needs a watcher of another kind.
+        let stands_by = shell.link().openssh;
+        shell.session = shell.greet_with(if stands_by { &script::STANDBY } else { "" }).await?;
+        shell.standing_by = stands_by;
+        Ok(shell)
+    }
+
+    fn request(channel: Channel, connection: &Connection, terminal: bool) -> Result<Self, SshError> {
         let [nonce, tag] = [(); 2].map(|()| hex::encode(rand::random::<[u8; 12]>()));
         let program = program(connection)?;
         let request = if terminal {
@@ -61,26 +81,29 @@ impl Shell {
         } else {
             format!("exec sh -c '{}' sh {program}", script::LAUNCH.replace('\n', "; "))
         };
-        let mut shell = Self {
+        Ok(Self {
             process: channel.exec(request, terminal)?,
             scanners: [Scanner::new(&nonce), Scanner::new(&nonce)],
             nonce,
             tag,
             session: 0,
             terminal,
+            standing_by: false,
             born: Instant::now(),
             said: Default::default(),
             ended: None,
             answered: false,
             exit: None,
-        };
-        shell.session = shell.greet().await?;
-        Ok(shell)
+        })
     }
 
     /// Also for the shell that sudo starts. Gives its process id.
     pub async fn greet(&mut self) -> Result<u32, SshError> {
-        self.send(self.introduction().code(&script::GREETING));
+        self.greet_with("").await
+    }
+
+    async fn greet_with(&mut self, sequel: &str) -> Result<u32, SshError> {
+        self.send(self.introduction().code(&script::GREETING).code(sequel));
         match self.next_mark().await? {
             Some(Mark::Ready { pid }) => {
                 self.take_said();
@@ -95,12 +118,29 @@ impl Shell {
         &self.process.link
     }
 
-    pub fn send(&self, script: Script) {
-        self.send_bytes(script.finish().into());
+    pub fn send(&mut self, script: Script) {
+        let dismissal = if mem::take(&mut self.standing_by) { ":\n" } else { "" };
+        self.send_bytes([dismissal, &script.finish()].concat().into());
+    }
+
+    /// Sends a script that calls `_sl_begin`, and so can use a watcher that stands by.
+    pub fn send_to_watch(&mut self, script: Script) {
+        match script.as_line().filter(|_| self.standing_by) {
+            Some(line) => {
+                self.standing_by = false;
+                self.send_bytes(line.into());
+            }
+            None => self.send(script),
+        }
     }
 
     pub fn send_bytes(&self, bytes: Bytes) {
         self.process.send(Outgoing::Data(bytes));
+    }
+
+    #[cfg(test)]
+    pub fn end_input(&self) {
+        self.process.send(Outgoing::Eof);
     }
 
     /// Only once the command has started: until then it is the shell that reads, not the watcher.
@@ -176,7 +216,7 @@ impl Shell {
 
     /// What standard output has said since this was last asked. The scripts put their complaints there.
     pub fn take_said(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.said[index(Stream::Stdout)])
+        mem::take(&mut self.said[index(Stream::Stdout)])
     }
 
     pub fn last_words(&self) -> String {

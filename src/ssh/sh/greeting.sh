@@ -41,14 +41,17 @@ _sl_enter() {
 
 # Readies this very shell to evaluate the command. Forking twice hides the watcher from the command's `wait`.
 _sl_begin() {
-    exec 3<&0
-    (
-        trap '' HUP INT TERM
-        _sl_watch <&3 3<&- &
-    ) || exit 1
+    if [ -z "$_sl_watched" ]; then
+        exec 3<&0
+        (
+            trap '' HUP INT TERM
+            _sl_watch <&3 3<&- &
+        ) || exit 1
+    fi
     exec 3<&- </dev/null
     _sl_visit
     _sl_enter
 }
 
+_sl_watched=
 _sl_mark "ready $$"

@@ -19,6 +19,7 @@ macro_rules! on_each_host {
                 rig.target.connection.shell = $shell.map(|shell: &str| shell.into());
                 results(&rig).await;
                 exact_text(&rig).await;
+                short_lines_in_ready_shells(&rig).await;
                 directories(&rig).await;
                 environment(&rig).await;
                 input(&rig).await;
@@ -81,6 +82,21 @@ async fn exact_text(rig: &Rig) {
     }
 }
 
+/// These go through the watcher, where there is one that stands by.
+async fn short_lines_in_ready_shells(rig: &Rig) {
+    let mut runner = TestRunner::deterministic();
+    let random = (0..5).map(|_| "([ -~]|['\"\\\\$`!%{} ]){0,100}".new_tree(&mut runner).unwrap().current());
+    for text in random.chain([r"  %s \n \c -e '  ".into(), ":".into()]) {
+        rig.warm_up().await;
+        let env = vec![("VALUE".into(), text.as_str().into())];
+        let printing = sh(&format!("printf '%s|' {} \"$VALUE\"; cat; wait", script::quote(&text)));
+        assert_eq!(rig.output(Command { env, ..printing }).await, format!("{text}|{text}|"));
+    }
+    rig.warm_up().await;
+    let env = vec![("VALUE".into(), "private".into())];
+    assert!(!rig.output(Command { env, ..sh("unset VALUE; set") }).await.contains("private"));
+}
+
 async fn directories(rig: &Rig) {
     let within = |cwd: &str, text: &str| Command { cwd: Some(cwd.into()), ..sh(text) };
     let home = rig.host.home().display().to_string();
@@ -120,6 +136,7 @@ async fn background_children(rig: &Rig) {
 
 async fn timeouts(rig: &Rig) {
     for text in ["echo so far; sleep 301; touch ~/m", "trap '' TERM HUP; echo so far; sleep 301; touch ~/m"] {
+        rig.warm_up().await;
         let ran = rig.run(Command { timeout: Some(Duration::from_secs(1)), ..sh(text) }).await.unwrap();
         assert_eq!(ran.exit.end, End::TimedOut { confirmed: true });
         assert!(ran.exit.duration >= Duration::from_secs(1) && !rig.host.is_running("sleep 301") && !rig.has("m"));

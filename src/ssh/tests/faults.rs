@@ -48,6 +48,17 @@ async fn nothing_runs_of_a_command_that_was_cut_off() {
 }
 
 #[tokio::test]
+async fn a_watcher_that_stands_by_passes_on_no_part_of_a_line() {
+    let rig = rig!(Host::builder());
+    rig.warm_up().await;
+    let (mut shell, was_ready) = rig.hosts.pool(&rig.target).shell(&rig.target).await.unwrap();
+    shell.send_bytes("touch ~/m".into());
+    shell.end_input();
+    assert_eq!((was_ready, shell.await_mark().await), (true, Ok(None)));
+    assert!(!rig.has("m"));
+}
+
+#[tokio::test]
 async fn nothing_runs_if_its_input_was_cut_off() {
     let mut rig = rig!(Host::builder());
     let relay = rig.relay();
