@@ -78,15 +78,26 @@ pub struct StoredEvent {
     pub seq: Seq,
     pub(crate) header: fjall::Slice,
     pub(crate) salted: Option<fjall::Slice>,
+    /// That of `salted`, if another thread has had time to work it out.
+    digest: Option<Digest>,
 }
 
 impl StoredEvent {
     pub fn new(seq: Seq, header: &[u8], salt_and_body: Option<&[u8]>) -> Self {
-        Self { seq, header: header.into(), salted: salt_and_body.map(Into::into) }
+        Self::of_slices(seq, header.into(), salt_and_body.map(Into::into))
+    }
+
+    pub(crate) fn of_slices(seq: Seq, header: fjall::Slice, salted: Option<fjall::Slice>) -> Self {
+        Self { seq, header, salted, digest: None }
+    }
+
+    /// Does the costly part of `checked_body` now.
+    pub(crate) fn hash_ahead(&mut self) {
+        self.digest = self.salted.as_ref().map(|salted| blake3::hash(salted).into());
     }
 
     pub fn without_body(self) -> Self {
-        Self { salted: None, ..self }
+        Self::of_slices(self.seq, self.header, None)
     }
 
     pub fn header_bytes(&self) -> &[u8] {
@@ -105,8 +116,8 @@ impl StoredEvent {
     /// The body's CBOR, if it is the one that `header` commits to.
     pub fn checked_body(&self, header: &Header) -> Result<&[u8], EventError> {
         let salted = self.salted.as_ref().ok_or(EventError::BodyMissing)?;
-        let body = salted.get(SALT_BYTES..).filter(|_| Digest::from(blake3::hash(salted)) == header.digest);
-        body.ok_or(EventError::BodyChanged)
+        let digest = self.digest.unwrap_or_else(|| blake3::hash(salted).into());
+        salted.get(SALT_BYTES..).filter(|_| digest == header.digest).ok_or(EventError::BodyChanged)
     }
 
     pub fn body(&self, header: &Header) -> Result<Body, EventError> {

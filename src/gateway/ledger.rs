@@ -15,7 +15,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use sshledger_events::{
     Actor, Anchors, Body, CallId, ConnectionId, Digest, Finished, Header, HostKey, Labels, Log, LogError, Reader,
-    Receipt, Sealed, Seq, Signer, SshLogin, Status, StopRequested, Time, Tool,
+    Receipt, Sealed, Seq, Signer, SshLogin, Status, StopRequested, Stream, Time, Tool,
 };
 use sshledger_projections::{Call, Configuration, Outline, State};
 use sshledger_replay::{Damage, Evidence, Story};
@@ -166,7 +166,7 @@ impl Ledger {
 fn is_small_and_recent(outline: &Outline, now: Time) -> bool {
     outline.call.tool == Tool::Exec
         && now.since(outline.call.requested_at) < Duration::from_secs(1)
-        && outline.stdout.iter().chain(&outline.stderr).map(|chunk| u64::from(chunk.length)).sum::<u64>() <= 16 << 10
+        && outline.output_bytes(Stream::Stdout) + outline.output_bytes(Stream::Stderr) <= 16 << 10
 }
 
 /// The lock, held. It cannot be kept across an `await`.

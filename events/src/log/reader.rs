@@ -5,7 +5,10 @@ use std::{
     iter,
     ops::Range,
     path::{Path, PathBuf},
-    sync::{Arc, Weak, mpsc},
+    sync::{
+        Arc, Weak,
+        mpsc::{self, SyncSender, TrySendError},
+    },
     thread,
     time::Duration,
 };
@@ -128,7 +131,7 @@ impl Reader {
         let missing = || LogError::Event { seq, cause: EventError::Missing };
         let (volume, _) = self.volume_of(seq)?.ok_or_else(missing)?;
         let header = volume.header(seq)?.ok_or_else(missing)?;
-        Ok(StoredEvent { seq, header, salted: if with_body { volume.body(seq)? } else { None } })
+        Ok(StoredEvent::of_slices(seq, header, if with_body { volume.body(seq)? } else { None }))
     }
 
     pub(super) fn is_backlogged(&self) -> Result<bool, LogError> {
@@ -175,7 +178,7 @@ impl Reader {
         // Reading costs about as much as checking what was read, so a long scan does both at once.
         thread::scope(|scope| {
             let (ahead, read) = mpsc::sync_channel(2);
-            let reading = move || strides.try_for_each(|stride| ahead.send(stride)).is_ok();
+            let reading = move || strides.try_for_each(|stride| pass_on(stride, &ahead));
             thread::Builder::new().spawn_scoped(scope, reading).map_err(LogError::io(&self.0.home))?;
             iter::once(stride).chain(read).try_for_each(visit)
         })
@@ -245,6 +248,20 @@ impl Retired {
             }
         }
     }
+}
+
+/// While the visitor is behind, this takes some of the hashing off it. None if the visitor has left.
+fn pass_on(mut stride: Result<Stride, LogError>, ahead: &SyncSender<Result<Stride, LogError>>) -> Option<()> {
+    for place in 0..stride.as_ref().map_or(0, Vec::len) {
+        stride = match ahead.try_send(stride) {
+            Err(TrySendError::Full(stride)) => stride,
+            sent => return sent.ok(),
+        };
+        if let Some(Ok(event)) = stride.as_mut().ok().and_then(|events| events.get_mut(place)) {
+            event.hash_ahead();
+        }
+    }
+    ahead.send(stride).ok()
 }
 
 fn tolerate_damage<T>(result: Result<T, LogError>) -> Result<Option<T>, LogError> {

@@ -81,7 +81,7 @@ impl Volume {
         let (volume, failed) = (Self::open(path, None, 0)?, |error| failure(path, error));
         let mut headers = volume.headers.start_ingestion().map_err(failed)?;
         let mut bodies = volume.bodies.start_ingestion().map_err(failed)?;
-        source(&mut |StoredEvent { seq, header, salted }| {
+        source(&mut |StoredEvent { seq, header, salted, .. }| {
             headers.write(seq.to_be_bytes(), header).map_err(failed)?;
             salted.map_or(Ok(()), |salted| bodies.write(seq.to_be_bytes(), salted)).map_err(failed)
         })?;
@@ -158,7 +158,7 @@ impl Volume {
             {
                 salted = Some(body?).filter(|(key, _)| *key == seq).map(|(_, bytes)| bytes);
             }
-            Ok(StoredEvent { seq, header, salted })
+            Ok(StoredEvent::of_slices(seq, header, salted))
         })
     }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 
 use super::{
     Anchors, CommitTimes, LogError, Reader,
@@ -58,6 +58,8 @@ pub(super) struct Shared {
     queue: Mutex<Queue>,
     queue_changed: Condvar,
     pub progress: watch::Sender<Progress>,
+    /// Apart from `progress`, or every commit would wake every open call.
+    failure: SetOnce<LogError>,
     pub signed: Mutex<Signed>,
     pub commit_times: Mutex<CommitTimes>,
 }
@@ -72,12 +74,11 @@ struct Queue {
     closed: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Progress {
     /// Every event before this one is on disk.
     pub end: Seq,
     pub tree: Receipt,
-    failure: Option<LogError>,
 }
 
 impl Log {
@@ -133,7 +134,8 @@ impl Log {
             queue: Mutex::new(Queue { next: tail.next, time: tail.time, ..Queue::default() }),
             queue_changed: Condvar::new(),
             commit_times: Mutex::default(),
-            progress: watch::Sender::new(Progress { end, tree, failure: None }),
+            progress: watch::Sender::new(Progress { end, tree }),
+            failure: SetOnce::new(),
             signed: Mutex::new(Signed::create(home, signer, tree)?),
         });
         let committer = Committer { volume, volume_bytes: bytes, head, tree: tail.tree, end };
@@ -176,9 +178,7 @@ impl Log {
 
     /// Waits until all that was appended so far is on disk, and gives a tree that holds it.
     pub async fn sync(&self) -> Result<Receipt, LogError> {
-        let end = self.shared.hurry();
-        let progress = self.progress_when(|progress| progress.end >= end).await;
-        progress.failure.filter(|_| progress.end < end).map_or(Ok(progress.tree), Err)
+        Ok(self.synced_up_to(self.shared.hurry()).await?.tree)
     }
 
     /// Every event before this one is on disk.
@@ -188,8 +188,7 @@ impl Log {
 
     /// Waits until the event `seq` is on disk, without hurrying it, and gives `synced`.
     pub async fn synced_past(&self, seq: Seq) -> Result<Seq, LogError> {
-        let progress = self.progress_when(|progress| progress.end > seq).await;
-        progress.failure.filter(|_| progress.end <= seq).map_or(Ok(progress.end), Err)
+        Ok(self.synced_up_to(seq.saturating_add(1)).await?.end)
     }
 
     /// The latest signed note, as it is. It blocks while the next is being written.
@@ -216,19 +215,20 @@ impl Log {
 
     /// Why nothing more can be written, if that is so.
     pub fn failure(&self) -> Option<LogError> {
-        self.shared.progress.borrow().failure.clone()
+        self.shared.failure.get().cloned()
     }
 
     /// Resolves when nothing more can be written.
     pub async fn failed(&self) -> LogError {
-        self.progress_when(|_| false).await.failure.unwrap_or(LogError::Closed)
+        self.shared.failure.wait().await.clone()
     }
 
-    async fn progress_when(&self, reached: impl Fn(&Progress) -> bool) -> Progress {
+    async fn synced_up_to(&self, end: Seq) -> Result<Progress, LogError> {
         let mut updates = self.shared.progress.subscribe();
         // `self` holds the sender, so the channel stays open.
-        let _ = updates.wait_for(|progress| progress.failure.is_some() || reached(progress)).await;
-        self.shared.progress.borrow().clone()
+        let _ = updates.wait_for(|progress| progress.end >= end || self.shared.failure.initialized()).await;
+        let progress = *updates.borrow();
+        if progress.end >= end { Ok(progress) } else { Err(self.failure().unwrap_or(LogError::Closed)) }
     }
 
     /// Signs what is synced by now, unless that is done, and gives the head and checkpoint.
@@ -316,7 +316,7 @@ impl Shared {
 
     pub fn check_open(&self) -> Result<(), LogError> {
         let closed = self.queue.lock().closed;
-        if closed { Err(self.progress.borrow().failure.clone().unwrap_or(LogError::Closed)) } else { Ok(()) }
+        if closed { Err(self.failure.get().cloned().unwrap_or(LogError::Closed)) } else { Ok(()) }
     }
 
     /// What to do next, which is nothing once the log is closed.
@@ -351,9 +351,9 @@ impl Shared {
         );
         // Held, so that nothing is appended after the failure is known.
         let mut queue = self.queue.lock();
-        self.progress.send_modify(|progress| {
-            progress.failure.get_or_insert(error);
-        });
+        // The first failure is the one that counts.
+        let _ = self.failure.set(error);
+        self.progress.send_modify(|_| ());
         queue.closed = true;
         self.queue_changed.notify_one();
     }
@@ -361,7 +361,7 @@ impl Shared {
 
 pub(super) fn stamp(seq: Seq, time: Time, labels: Labels, body: Sealed) -> (Header, StoredEvent) {
     let header = Header { seq, time, kind: body.kind, labels, digest: body.digest };
-    (header, StoredEvent { seq, header: header.encode().into(), salted: Some(body.salted) })
+    (header, StoredEvent::of_slices(seq, header.encode().into(), Some(body.salted)))
 }
 
 pub(super) fn receipt(tree: &Tree) -> Receipt {
