@@ -11,6 +11,7 @@ mod contenders;
 mod export;
 mod fleet;
 mod log;
+mod parts;
 mod stdio;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/gateway/support/mod.rs"]
@@ -29,6 +30,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("output", calls::output),
     ("transfers", transfers::run),
     ("appends", appends::run),
+    ("parts", parts::run),
     ("log", || log::run(100_000)),
     ("million", || log::run(1_000_000)),
     ("hashing", log::verify_output),

@@ -14,7 +14,8 @@ use tempfile::TempDir;
 use super::{Agent, Host, Value, wait_until};
 
 pub fn binary() -> PathBuf {
-    std::env::var_os("SSHLEDGER_BIN").map_or(env!("CARGO_BIN_EXE_sshledger").into(), PathBuf::from)
+    let built = option_env!("CARGO_BIN_EXE_sshledger").map(Into::into);
+    std::env::var_os("SSHLEDGER_BIN").or(built).expect("SSHLEDGER_BIN names the binary").into()
 }
 
 pub struct Gateway {

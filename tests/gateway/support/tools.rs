@@ -8,7 +8,8 @@ use std::{
 use super::{Gateway, Value, require};
 
 pub fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    let mut packages = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    packages.find(|package| package.join("Cargo.lock").exists()).unwrap().join(path)
 }
 
 /// The standard output of a command that must succeed.
