@@ -67,6 +67,7 @@ impl HistoryRow {
             exit_code: None,
             error: None,
             decided_by: None,
+            first_approver: None,
             requested_at: call.requested_at,
             started_at: None,
             finished_at: Some(call.updated_at),

@@ -59,6 +59,9 @@ pub struct HistoryRow {
     pub error: Option<String>,
     /// A person's name, or the rule, guard or mode.
     pub decided_by: Option<String>,
+    /// Set where two people must approve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_approver: Option<String>,
     pub requested_at: Time,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
@@ -95,6 +98,7 @@ impl HistoryRow {
             exit_code: end.and_then(|end| end.exit_code),
             error: finished.and_then(|finished| finished.error.as_ref()).map(|error| error.message.clone()),
             decided_by: story.reviewer().map(|person| person.name.clone()).or_else(|| ground().map(decider)),
+            first_approver: story.first_approver().cloned(),
             requested_at: call.requested_at,
             started_at: story.dispatched_at(),
             finished_at: call.status.is_final().then_some(call.updated_at),
@@ -103,6 +107,12 @@ impl HistoryRow {
             bytes: file.map(|file| file.bytes),
             sha256: file.and_then(|file| file.sha256),
         }
+    }
+
+    /// Everyone who had a say, in order.
+    pub fn deciders(&self) -> Option<String> {
+        let last = self.decided_by.as_ref()?;
+        Some(self.first_approver.as_ref().map_or_else(|| last.clone(), |first| format!("{first}, then {last}")))
     }
 }
 
@@ -138,7 +148,7 @@ impl Filter {
             && self.exit_code.is_none_or(|code| row.exit_code == Some(code))
             && holds(&self.command, &[command])
             && holds(&self.reason, &[reason])
-            && holds(&self.decided_by, &[row.decided_by.as_ref()])
+            && holds(&self.decided_by, &[row.decided_by.as_ref(), row.first_approver.as_ref()])
             && holds(&self.text, &[command, reason, row.session_label.as_ref(), row.error.as_ref()])
     }
 

@@ -63,6 +63,11 @@ impl Story {
         })
     }
 
+    /// The first of two approvers. An approval that lapsed is replaced by the next.
+    pub fn first_approver(&self) -> Option<&String> {
+        self.latest(|_, body| if let Body::Endorsed(first) = body { Some(&first.person) } else { None })
+    }
+
     pub fn stop_requested(&self) -> Option<&StopRequested> {
         self.latest(|_, body| if let Body::StopRequested(cause) = body { Some(cause) } else { None })
     }

@@ -48,8 +48,12 @@ pub struct Approve {
     #[arg(long, requires = "grant")]
     grant_sudo: bool,
     /// Also let this exact script run again unasked, for up to 90 days [default: what the agent asked for, or 30]
-    #[arg(long, value_name = "DAYS")]
+    #[arg(long, value_name = "DAYS", value_parser = days)]
     standing: Option<Option<u64>>,
+}
+
+fn days(text: &str) -> Result<u64, &'static str> {
+    text.trim().parse().map_err(|_| "expected a number of days. If that is the call's id, put it before --standing")
 }
 
 #[derive(clap::Args)]

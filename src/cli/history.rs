@@ -94,7 +94,7 @@ fn cells(row: &HistoryRow) -> [String; 8] {
         or_blank(row.connection.as_ref()),
         row.status.to_string(),
         or_blank(row.exit_code),
-        or_blank(row.decided_by.as_ref()),
+        or_blank(row.deciders()),
         command(row),
     ]
 }
@@ -187,7 +187,7 @@ fn story(record: &CallRecord) -> String {
         ("sudo", or_blank(call.sudo.then_some("yes"))),
         ("reason", or_blank(call.reason.as_ref())),
         ("grounds", or_blank(record.why.as_ref())),
-        ("decided by", or_blank(call.decided_by.as_ref())),
+        ("decided by", or_blank(call.deciders())),
         ("status", call.status.to_string()),
         ("job", or_blank(record.job.as_ref().map(super::job::summary))),
         ("hosts", record.members.iter().map(member_line).collect::<Vec<_>>().join("\n")),

@@ -26,6 +26,8 @@ fn two_different_people_must_approve() {
     scene.gateway.cli(&approve);
     assert_fields(&scene.agent.outcome(&waiting), json!({"status": "done", "exitCode": 0}));
     assert_fields(&scene.gateway.events("endorsed")[0]["body"]["by"], json!({"name": "on-call", "via": "remote"}));
+    assert_fields(&scene.gateway.row(&["history", "--decided-by", "on-call"]), json!({"firstApprover": "on-call"}));
+    assert_says(scene.gateway.cli(&["show", id(&waiting)]), "on-call, then ");
     scene.gateway.cli(&["verify"]);
 
     let denied = scene.agent.exec("echo ran > count");

@@ -117,7 +117,7 @@ fn table(rows: &[HistoryRow]) -> Markup {
                 td { (parts::status(row)) }
                 td { (row.agent) }
                 td data-label="on" { @if let Some(name) = &row.connection { (text::name(name)) } }
-                td data-label="by" { @if let Some(name) = &row.decided_by { (text::name(name)) } }
+                td data-label="by" { @if let Some(names) = row.deciders() { (text::name(&names)) } }
                 td.muted { @if let Some(ms) = row.duration_ms { (parts::span(std::time::Duration::from_millis(ms))) } }
                 td.muted { (parts::time(row.requested_at)) }
             }

@@ -13,7 +13,7 @@ use axum::{
     routing::{get, post},
 };
 use maud::{Markup, html};
-use sshledger_events::{Decided, Endorsed, Kind, Request, Status};
+use sshledger_events::{Decided, Kind, Request, Status};
 
 use super::{
     Problem, Routes, Section, SignedIn,
@@ -116,7 +116,7 @@ fn summary(record: &CallRecord) -> Markup {
                 }
                 dl.facts {
                     (fact("Requested", Some(html! { (parts::time(call.requested_at)) " UTC" })))
-                    (fact("First approval", timeline::body_of(&record.events, Kind::Endorsed).map(|first: Endorsed| text::line(&first.person))))
+                    (fact("First approval", call.first_approver.as_deref().map(text::line)))
                     (fact("Decided by", call.decided_by.as_deref().map(text::line)))
                     (fact("Grounds", record.why.as_deref().map(text::prose)))
                     (fact("Exit code", call.exit_code.map(|code| html! { (code) })))
