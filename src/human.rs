@@ -11,6 +11,8 @@ pub enum HumanError {
     Duration,
     #[error("expected a time such as 2026-03-01T14:00:00Z, a date such as 2026-03-01, or a span such as 2h or 7d")]
     Time,
+    #[error("`M` could mean minutes or months. Write minutes as in 30m, or days as in 90d")]
+    MinutesOrMonths,
     #[error("expected a size such as 8MiB, or a number of bytes")]
     Size,
 }
@@ -34,6 +36,9 @@ pub fn future(text: &str) -> Result<Time, HumanError> {
 /// A date or time without an offset is in UTC, as are the times that sshledger prints.
 fn time(text: &str, from_now: impl FnOnce(Duration) -> Time) -> Result<Time, HumanError> {
     let text = text.trim();
+    if text.strip_suffix('M').is_some_and(|number| number.trim().parse::<u64>().is_ok()) {
+        return Err(HumanError::MinutesOrMonths);
+    }
     let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     let absolute = text.parse::<Timestamp>().ok().or_else(civil);
     absolute.map(Time::from).or_else(|| duration(text).ok().map(from_now)).ok_or(HumanError::Time)
@@ -52,7 +57,7 @@ mod tests {
         for spelling in ["2026-03-01", "2026-03-01T00:00:00Z", "2026-03-01 00:00", " 2026-03-01t02:00:00+02:00 "] {
             assert_eq!(past(spelling).unwrap().to_string(), "2026-03-01T00:00:00.000000Z", "{spelling}");
         }
-        for ambiguous in ["01/03/2026", "tuesday", "90", ""] {
+        for ambiguous in ["01/03/2026", "tuesday", "90", "3M", ""] {
             assert!(past(ambiguous).is_err(), "{ambiguous}");
         }
     }

@@ -53,7 +53,8 @@ fn only_a_rule_allows(subject: &Subject) {
     if let Subject::Command(command) = subject {
         assert_eq!(decision.decision == Verdict::Refuse, policy::mask_credentials(command.text).is_some());
     }
-    let proposed = under(Mode::Ask, &[], |context| policy::propose_rules(subject, context));
+    let proposed = under(Mode::Ask, &[], |context| policy::proposals(subject, context));
+    let proposed: Vec<String> = proposed.into_iter().map(|proposal| proposal.pattern).collect();
     if decision.decision == Verdict::Ask && !proposed.is_empty() {
         let rules: Vec<_> = proposed.iter().map(|pattern| (Effect::Allow, pattern.as_str())).collect();
         assert!(rules.iter().all(|(effect, pattern)| policy::check_pattern(*effect, pattern).is_ok()), "{rules:?}");

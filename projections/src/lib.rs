@@ -108,6 +108,11 @@ impl State {
         }
     }
 
+    /// Oldest first.
+    pub fn open_calls(&self) -> impl Iterator<Item = &Call> {
+        self.queue.open().into_iter().filter_map(|id| self.history.get(id))
+    }
+
     pub fn outline(&self, id: CallId) -> Option<Outline> {
         let (slot, call) = self.history.slot(id)?;
         Some(Outline {

@@ -92,7 +92,7 @@ impl HistoryRow {
             session_label: request.context.session_label.clone(),
             work_session_id: work_session(call, story, configuration),
             command: request.action.summary(),
-            sudo: request.action.command().is_some_and(|command| command.sudo),
+            sudo: request.uses_sudo(),
             reason: story.reason().cloned(),
             status: call.status,
             exit_code: end.and_then(|end| end.exit_code),
@@ -135,6 +135,10 @@ pub(crate) fn decider(ground: &Ground) -> String {
     }
 }
 
+fn is(wanted: &str, name: &str, id: impl ToString) -> bool {
+    name.eq_ignore_ascii_case(wanted.trim()) || id.to_string() == wanted
+}
+
 impl Filter {
     /// The part of the filter that needs the call's bodies.
     pub(crate) fn on_text(&self, row: &HistoryRow) -> bool {
@@ -157,22 +161,28 @@ impl Filter {
         wanted.is_none_or(|ids| ids.zip(row.work_session_id).is_some_and(|(ids, id)| ids.contains(&id)))
     }
 
+    /// A connection or agent that it names and the log never had, with its kind.
+    pub fn unknown_name(&self, configuration: &Configuration) -> Option<(&'static str, String)> {
+        let (connections, agents) = (configuration.connections_ever(), &configuration.agents);
+        let is_connection = |wanted: &str| connections.iter().any(|(id, known)| is(wanted, &known.connection.name, id));
+        let is_agent = |wanted: &str| agents.iter().any(|(id, known)| is(wanted, &known.agent.name, id));
+        let connection = self.connection.clone().filter(|wanted| !is_connection(wanted));
+        let agent = self.agent.clone().filter(|wanted| !is_agent(wanted));
+        connection.map(|name| ("connection", name)).or(agent.map(|name| ("agent", name)))
+    }
+
     /// The part of the filter that needs no body.
     pub(crate) fn on_rows(&self, configuration: &Configuration) -> impl Fn(&Call) -> bool + use<> {
-        let is = |wanted: &str, name: &str, id: String| name.eq_ignore_ascii_case(wanted.trim()) || id == wanted;
         let connections = self.connection.as_ref().map(|wanted| {
             let known = configuration.connections_ever().iter();
             known
-                .filter(|(id, known)| is(wanted, &known.connection.name, id.to_string()))
+                .filter(|(id, known)| is(wanted, &known.connection.name, id))
                 .map(|(id, _)| Some(*id))
                 .collect::<Vec<_>>()
         });
         let agents = self.agent.as_ref().map(|wanted| {
             let known = configuration.agents.iter();
-            known
-                .filter(|(id, known)| is(wanted, &known.agent.name, id.to_string()))
-                .map(|(id, _)| *id)
-                .collect::<Vec<_>>()
+            known.filter(|(id, known)| is(wanted, &known.agent.name, id)).map(|(id, _)| *id).collect::<Vec<_>>()
         });
         let sight = self.sight.clone();
         let (tool, status, since, until) = (self.tool, self.status, self.since, self.until);

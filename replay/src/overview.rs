@@ -70,7 +70,7 @@ pub fn page(
 pub fn under_way(evidence: &impl Evidence, filter: &Filter) -> Result<(Vec<HistoryRow>, usize), Damage> {
     let (configuration, sightings, all) = evidence.look(|state| {
         let admits = filter.on_rows(&state.configuration);
-        let open = state.queue.open().into_iter().filter_map(|id| state.history.get(id));
+        let open = state.open_calls();
         let mut open: Vec<_> =
             open.filter(|call| call.connection.is_some() && !call.is_pending() && admits(call)).collect();
         open.sort_by_key(|call| !call.dispatched);

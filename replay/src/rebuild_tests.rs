@@ -61,7 +61,10 @@ impl Live {
                 let (tool, key) = (Some(Tool::Exec), Some(id.0));
                 let labels = Labels { call: Some(id), agent, session, connection, tool, key, ..Labels::default() };
                 let (action, context) = (Action::ListConnections, RequestContext::default());
-                self.record(labels, Body::Requested(Request { action, client, context, digest: None }));
+                self.record(
+                    labels,
+                    Body::Requested(Request { action, client, context, digest: None, elevates: false }),
+                );
             }
             Step::Output => self.record(Labels { length: Some(4), ..open? }, chunk),
             Step::Finish => {

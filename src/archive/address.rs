@@ -82,7 +82,8 @@ pub fn s3(address: &str, region: Option<&str>, endpoint: Option<&str>) -> Result
 }
 
 pub fn directory(path: &Path) -> Result<Location, AddressError> {
-    if path.to_string_lossy().contains("://") {
+    let text = path.to_string_lossy().trim().to_ascii_lowercase();
+    if text.contains("://") || text.starts_with("s3:") {
         return Err(AddressError::Scheme);
     }
     let absolute = std::path::absolute(path).map_err(|_| AddressError::Directory)?;
@@ -115,7 +116,9 @@ mod tests {
         {
             assert!(matches!(s3("s3://logs", None, Some(endpoint)), Err(AddressError::Endpoint)), "{endpoint}");
         }
-        assert!(matches!(directory(Path::new("gs://logs")), Err(AddressError::Scheme)));
+        for mistyped in ["gs://logs", "s3:/logs/a"] {
+            assert!(matches!(directory(Path::new(mistyped)), Err(AddressError::Scheme)), "{mistyped}");
+        }
         assert!(Credentials::new("id\nx", "secret", None).is_err() && Credentials::new(" id\r\n", "s", None).is_ok());
     }
 }

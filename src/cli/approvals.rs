@@ -69,9 +69,14 @@ impl Pending {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let by_key = self.watch && !context.out.json && io::stdin().is_terminal() && Term::stdout().is_term();
         let mut shown = HashSet::new();
-        let mut idle = false;
+        let (mut idle, mut was_down) = (false, false);
         loop {
             let waiting: Vec<PendingCall> = context.door.list(Operation::ListPending)?;
+            let is_down = self.watch && context.door.gateway_is_down();
+            if is_down && !was_down {
+                note("The gateway is not running, so no call can arrive or start. `sshledger serve` starts it.");
+            }
+            was_down = is_down;
             shown.retain(|id| waiting.iter().any(|call| call.call_id == *id));
             let unseen: Vec<_> = waiting.iter().filter(|call| !shown.contains(&call.call_id)).collect();
             if unseen.is_empty() && !idle && !context.out.json {
@@ -116,7 +121,7 @@ fn card(call: &PendingCall) -> String {
                 ("connection", format!("{} ({})", call.connection, output::address(&call.user, &call.host, call.port)))
             }
         },
-        ("sudo", or_blank(call.sudo.then(|| format!("YES, it runs as {}", script::account(&call.run_as))))),
+        ("sudo", or_blank(call.sudo.then(|| format!("YES, it runs as {}", call.run_as.account())))),
         (
             "approvers",
             or_blank(
@@ -176,7 +181,9 @@ fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<bool> 
     let widens = call.demands.offers_more(true);
     let (offer_rule, script) = (widens && !call.proposed_rules.is_empty(), call.script.as_ref().filter(|_| widens));
     if offer_rule {
-        note(&format!("r would allow from now on: {}", visible(&call.proposed_rules.join("  and  "))));
+        let limits = ["for every agent".to_owned()].into_iter().chain(call.proposed_limits.clone());
+        let (rules, limits) = (call.proposed_rules.join("  and  "), limits.collect::<Vec<_>>().join(", "));
+        note(&visible(&format!("r would allow from now on: {rules}  ({limits})")));
     }
     note(&format!(
         "[a]pprove  {}{}{}[d]eny  [s]kip  [q]uit",

@@ -49,7 +49,7 @@ impl Bundle {
             until,
             outside: self.known.read(door)?,
         };
-        let (mut file, mut done) = (Destination::open(Some(&self.output))?, None);
+        let (mut file, mut done) = (Destination::open(Some(&self.output), door)?, None);
         let to_file = file.is_file();
         if !to_file && io::stdout().is_terminal() {
             bail!(Usage("a bundle is not text. Name a file with --output, or pipe it".into()));

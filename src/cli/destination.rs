@@ -8,6 +8,8 @@ use std::{
 use anyhow::{Context, bail};
 use tempfile::NamedTempFile;
 
+use crate::control::Door;
+
 pub enum Destination {
     Stdout(io::Stdout),
     File { draft: BufWriter<NamedTempFile>, path: PathBuf },
@@ -15,11 +17,15 @@ pub enum Destination {
 
 impl Destination {
     /// A file is for its owner alone, since it holds what was recorded.
-    pub fn open(path: Option<&Path>) -> anyhow::Result<Self> {
+    pub fn open(path: Option<&Path>, door: &Door) -> anyhow::Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else { return Ok(Self::Stdout(io::stdout())) };
         // The rename would replace a device or a link, and not write to it.
         if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             bail!("{} is not a plain file. Name one, or `-` for standard output", path.display());
+        }
+        let real = |path: &Path| path.canonicalize().ok();
+        if real(path).is_some_and(|path| Some(path) == door.bundle.as_deref().and_then(real)) {
+            bail!("{} is the bundle that is being read. Name another file", path.display());
         }
         let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = tempfile::Builder::new().prefix(".sshledger-").tempfile_in(directory);

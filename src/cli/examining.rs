@@ -43,7 +43,9 @@ pub struct Keys {
 
 impl Keys {
     pub(super) fn read(self) -> anyhow::Result<Option<String>> {
-        let read = |key: String| if Path::new(&key).is_file() { input::text_file(Path::new(&key)) } else { Ok(key) };
+        // Every key has a `+`, so anything else was meant as a file.
+        let is_file = |key: &str| Path::new(key).is_file() || !(key.contains('+') || key.trim().is_empty());
+        let read = |key: String| if is_file(&key) { input::text_file(Path::new(&key)) } else { Ok(key) };
         let keys: Vec<String> = self.key.into_iter().map(read).collect::<Result<_, _>>()?;
         Ok((!keys.is_empty()).then(|| keys.join("\n")))
     }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::bail;
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
-use sshledger_events::{Anchors, Stream};
+use sshledger_events::{Anchors, Status, Stream};
 use sshledger_replay::{Filter, HistoryRow};
 
 use super::{
@@ -27,6 +27,8 @@ use crate::{
 const TABLE_ROWS: usize = 50;
 const TITLES: [&str; 8] = ["CALL", "TIME", "AGENT", "CONNECTION", "STATUS", "EXIT", "DECIDED BY", "COMMAND"];
 const FOLLOW_ROWS: usize = 10;
+/// The head of a gateway on another machine cannot be watched.
+const REMOTE_FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -78,6 +80,9 @@ impl History {
             out.table_by_gateway(&rows, "No calls match.", TITLES, |row: &HistoryRow| {
                 (row.gateway.clone(), cells(row))
             })?;
+            if rows.iter().any(|row| row.status == Status::Running) && door.gateway_is_down() {
+                note("The gateway is not running. Its next start marks the running calls as interrupted.");
+            }
             if limit.is_none() && rows.len() == TABLE_ROWS {
                 note(&format!("These are the newest {TABLE_ROWS}. For more, give --limit."));
             }
@@ -102,7 +107,9 @@ fn cells(row: &HistoryRow) -> [String; 8] {
 pub(super) fn command(row: &HistoryRow) -> String {
     match row.erased.as_ref().filter(|erased| !erased.output_only) {
         Some(erased) => format!("({erased})"),
-        None => format!("{}{}", if row.sudo { "[sudo] " } else { "" }, row.command),
+        None => {
+            format!("{}{}", if row.sudo && !row.command.starts_with("sudo ") { "[sudo] " } else { "" }, row.command)
+        }
     }
 }
 
@@ -137,6 +144,10 @@ fn follow(door: &Door, filter: Filter, mut print: impl FnMut(HistoryRow) -> io::
             asked => {
                 asked?;
                 thread::sleep(FOLLOW_INTERVAL);
+                if door.is_remote() {
+                    thread::sleep(REMOTE_FOLLOW_INTERVAL);
+                    continue;
+                }
                 while head() == seen {
                     thread::sleep(FOLLOW_INTERVAL);
                 }

@@ -48,7 +48,7 @@ fn line() -> io::Result<String> {
 pub fn text_file(path: &Path) -> anyhow::Result<String> {
     let mut text = String::new();
     let read = File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text));
-    if read.with_context(|| format!("cannot read {} as UTF-8 text", path.display()))? as u64 > FILE_BYTES {
+    if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > FILE_BYTES {
         bail!("{} is over the limit of 4 MiB", path.display());
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))

@@ -16,6 +16,7 @@ mod examining;
 mod export;
 mod filter;
 mod grep;
+mod halt;
 mod history;
 mod import;
 mod input;
@@ -132,9 +133,9 @@ enum Command {
     /// End one running call, or withdraw one that has not started
     Stop(stop::Stop),
     /// End running commands and refuse new calls, for all or for one agent or connection
-    Halt(settings::Halt),
+    Halt(halt::Halt),
     /// Lift a halt
-    Resume(settings::Scope),
+    Resume(halt::Scope),
     /// Read and change limits
     #[command(subcommand)]
     Settings(settings::Command),

@@ -16,6 +16,7 @@ use crate::{
     control::{self, Door, Meter},
     forensics::Outside,
     gateway::{RestoreRequest, Restored, restore},
+    policy,
 };
 
 #[derive(clap::Args)]
@@ -61,16 +62,26 @@ impl Restore {
             bail!("a gateway is running on {}. Restore into a new directory with --home", door.home.display());
         };
         let by = control::actor(rustix::process::getuid().as_raw());
+        let has_key = !trust.keys.is_empty();
         let request = RestoreRequest { by, trust, accept_loss: self.accept_loss, detach: self.detach };
         let mut meter = Meter::default();
         let restored =
             restore(&home, door.secret_key_file.as_deref(), log, request, &mut |done, all| meter.show(done, all));
         drop(meter);
-        out.show(&restored?, account)?;
-        note(
+        let restored = restored?;
+        out.show(&restored, account)?;
+        if !has_key && !restored.key_kept {
+            note(
+                "\nCAUTION: no key vouched for this archive, and whoever can write to it could have added rules and \
+                 hosts. Check that with `sshledger verify --from ARCHIVE --key KEY`.",
+            );
+        }
+        note(&format!(
             "\nWhat ran or was changed after the archive's end is not known, so agents are halted. Make sure that the \
-             old gateway is off, and check rules, agents, people and erasures. Then: sshledger serve, and sshledger resume.",
-        );
+             old gateway is off, and check rules, agents, people and erasures. Then: sshledger serve, and sshledger \
+             resume. Give these commands --home {}",
+            policy::quote(&door.home.to_string_lossy())
+        ));
         Ok(())
     }
 }

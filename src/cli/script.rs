@@ -1,7 +1,6 @@
 //! `script`.
 
 use clap::Subcommand;
-use sshledger_events::RunAs;
 
 use super::{Context, output};
 use crate::{control::Operation, gateway::operator::ScriptView, policy};
@@ -28,7 +27,7 @@ impl Command {
                     [
                         script.id.to_string(),
                         script.connection.clone(),
-                        if script.run_as.is_set() { account(&script.run_as) } else { "the login".into() },
+                        if script.run_as.is_set() { script.run_as.account() } else { "the login".into() },
                         line(script),
                         script.sha256.chars().take(SHA256_DIGITS).collect(),
                         script.approved_by.clone(),
@@ -48,15 +47,6 @@ impl Command {
 pub fn describe(script: &ScriptView) -> String {
     let ScriptView { id, connection, expires_at, .. } = script;
     format!("standing approval {id}: `{}` on {connection}, until {}", line(script), output::time(*expires_at))
-}
-
-/// Whom sudo acts as.
-pub fn account(run_as: &RunAs) -> String {
-    match (&run_as.username, &run_as.groupname) {
-        (None, None) => "root".into(),
-        (Some(user), None) => user.clone(),
-        (user, Some(group)) => format!("{} with the group {group}", user.as_deref().unwrap_or("the login")),
-    }
 }
 
 fn line(script: &ScriptView) -> String {

@@ -82,6 +82,9 @@ impl Simulate {
                 let unknown = |_| Usage(format!("`{effect}` is not allow, ask or deny. Put a pattern in quotes"));
                 (effect.parse().map_err(unknown)?, pattern.clone())
             }
+            [effect] if effect.parse::<Effect>().is_ok() => {
+                bail!(Usage(format!("a pattern must follow `{effect}`, as in: rule simulate {effect} 'rm *'")));
+            }
             [file] if is_configuration(Path::new(file)) => {
                 if self.scope != Scope::default() {
                     bail!(Usage(

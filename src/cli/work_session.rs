@@ -52,13 +52,13 @@ pub struct Reach {
     /// A connection that it covers; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     connection: Vec<String>,
-    /// command, files or sudo; may be repeated [default: command,files]
+    /// command, files or sudo; may be repeated [default for a new one: command,files]
     #[arg(long, value_delimiter = ',')]
     scope: Vec<WorkScope>,
     /// A command that runs through sudo unasked, such as 'systemctl restart *'; may be repeated
     #[arg(long, value_name = "PATTERN")]
     sudo: Vec<String>,
-    /// A time, or a span from now such as 4h [default: 1h]
+    /// A time, or a span from now such as 4h [default for a new one: 1h]
     #[arg(long, value_name = "WHEN", value_parser = human::future)]
     expires: Option<Time>,
 }

@@ -20,7 +20,7 @@ impl Request {
 
 impl Operation {
     /// With less than `Audit` or `Administer`, the action itself must keep to what is the operator's to see.
-    fn permission(&self) -> Permission {
+    pub(super) fn permission(&self) -> Permission {
         match self {
             Self::ShowAccount | Self::SignOut => Permission::Account,
             Self::ListCredentials | Self::SetCredentials(..) => Permission::OwnCredentials,

@@ -10,6 +10,7 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
+use sshledger_events::Log;
 use sshledger_replay::StoppedHome;
 
 use super::{
@@ -162,8 +163,23 @@ impl Door {
         let line = serde_json::to_vec(message).map_err(io::Error::from)?;
         match reach(&home, access)? {
             Some(socket) => relay(&socket, &line, rows),
-            None => self.answer_here(home, serde_json::from_slice(&line).map_err(io::Error::from)?, rows),
+            None => {
+                if founds && !Log::exists(home.path()) {
+                    rows.note(&format!("There was no gateway in {}, so this is a new one.", home.path().display()))?;
+                }
+                self.answer_here(home, serde_json::from_slice(&line).map_err(io::Error::from)?, rows)
+            }
         }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        Remote::of(&self.home).is_ok_and(|remote| remote.is_some())
+    }
+
+    /// The home answers for itself.
+    pub fn gateway_is_down(&self) -> bool {
+        let is_silent = |home: Home| UnixStream::connect(home.socket()).is_err();
+        self.bundle.is_none() && !self.is_remote() && Home::existing(&self.home).is_ok_and(is_silent)
     }
 
     /// Takes the home for `serve`. None if a gateway has it.
@@ -217,7 +233,7 @@ pub(super) fn read_answer(mut answer: impl BufRead, rows: &mut Rows) -> Result<(
         line.clear();
         answer.read_until(b'\n', &mut line).map_err(|_| DoorError::CutOff)?;
         match &line[..] {
-            [mark @ (ROW | PROGRESS), json @ .., b'\n'] => rows.line(*mark, json)?,
+            [mark @ (ROW | PROGRESS | NOTE), json @ .., b'\n'] => rows.line(*mark, json)?,
             [END, b'\n'] => return Ok(()),
             [PASSWORD, b'\n'] => return Err(DoorError::PasswordRequired),
             [CODE, b'\n'] => return Err(DoorError::CodeRequired),

@@ -22,7 +22,7 @@ use tokio::{
     sync::{Semaphore, mpsc},
 };
 
-use super::server::{self, REQUEST_BYTES};
+use super::server::{self, REQUEST_BYTES, REQUEST_PATIENCE};
 use crate::{
     gateway::{
         Gateway,
@@ -78,7 +78,10 @@ async fn command(
     let busy =
         || (StatusCode::SERVICE_UNAVAILABLE, "the gateway is busy with other commands. Try again").into_response();
     let Ok(slot) = REQUESTS_AT_ONCE.try_acquire() else { return busy() };
-    let Ok(line) = to_bytes(request.into_body(), REQUEST_BYTES).await else {
+    let Ok(read) = tokio::time::timeout(REQUEST_PATIENCE, to_bytes(request.into_body(), REQUEST_BYTES)).await else {
+        return (StatusCode::REQUEST_TIMEOUT, "the command did not arrive within 30 s. Try again").into_response();
+    };
+    let Ok(line) = read else {
         return (StatusCode::PAYLOAD_TOO_LARGE, "the command is over the limit of 16 MiB").into_response();
     };
     let (sender, mut pieces) = mpsc::channel(8);

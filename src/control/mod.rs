@@ -33,7 +33,7 @@ use crate::{forensics::Inquiry, gateway::Secret, visible::visible};
 const ROW: u8 = b'+';
 /// How far long work has come, as `[done, all]`.
 const PROGRESS: u8 = b'%';
-/// A warning for the person, as a JSON string. It is not sent over the socket.
+/// A warning for the person, as a JSON string.
 const NOTE: u8 = b'*';
 const END: u8 = b'.';
 /// The rest of the line is the message, as a JSON string.

@@ -22,9 +22,11 @@ use crate::{
 
 pub(super) const REQUEST_BYTES: usize = 16 << 20;
 const NOT_UNDERSTOOD: &str = "the running gateway does not understand this command. Restart it from this release";
-const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
 /// Each has a thread, since it reads the disk and may feed a slow pipe. Further ones wait to be accepted.
 const REQUESTS_AT_ONCE: usize = 128;
+/// Each holds one of the threads that calls need for reading the log.
+static INQUIRIES: Semaphore = Semaphore::const_new(8);
 
 /// Binds the socket, and gives the future that answers on it. The caller holds the home's lock.
 pub fn serve(gateway: Arc<Gateway>) -> io::Result<impl Future<Output = ()>> {
@@ -97,7 +99,15 @@ pub async fn list<T: DeserializeOwned + Send + 'static>(
     operator: Operator,
     request: Request,
 ) -> Result<Vec<T>, InquiryError> {
+    if let Request::Operate(operation) = request {
+        // Not on a blocking thread: it may need one itself, and enough such requests would wait for each other.
+        operator.require(operation.permission())?;
+        let rows = operation.carry_out(&operator).await?.into_iter().map(serde_json::from_value);
+        return Ok(rows.collect::<Result<_, _>>().map_err(io::Error::from)?);
+    }
+    let turn = INQUIRIES.acquire().await.map_err(io::Error::other)?;
     blocking(move || {
+        let _turn = turn;
         let mut rows = Vec::new();
         let keep = |row| {
             rows.push(row);
@@ -117,7 +127,7 @@ pub(super) fn answer_with<T: DeserializeOwned>(
     Rows::into_each(take, |rows| answer(operator, &Handle::current(), request, rows))
 }
 
-/// Every door comes through here, and nothing gets past without its permission.
+/// Nothing gets past without its permission.
 fn answer(operator: &Operator, runtime: &Handle, request: Request, rows: &mut Rows) -> Result<(), InquiryError> {
     operator.require(request.permission())?;
     let gateway = operator.gateway();

@@ -207,6 +207,14 @@ impl Inquiry {
 
     /// Blocks while it reads.
     pub fn answer(self, evidence: &impl Evidence, rows: &mut Rows) -> Result<(), InquiryError> {
+        if let Self::History(filter) | Self::Grep(Search { filter, .. }) = &self
+            && filter.sight.is_none()
+            && let Some((kind, name)) = evidence.look(|state| filter.unknown_name(&state.configuration))?
+        {
+            // Or a slip of the finger would read as "nothing happened".
+            let log = evidence.gateway().map_or("This log".into(), |gateway| format!("The log of {gateway}"));
+            rows.note(&format!("{log} has no {kind} named `{name}`. Check the spelling."))?;
+        }
         match self {
             Self::History(filter) => sshledger_replay::history(evidence, &filter, |row| Ok(rows.send(&row)?)),
             Self::Overview(overview, filter) => overview.answer(evidence, &filter, rows),

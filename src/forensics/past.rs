@@ -68,7 +68,7 @@ impl PastView {
             let row = HistoryRow::of(call, story.transpose()?.as_ref(), erasure.as_deref(), configuration);
             Ok::<_, InquiryError>(HistoryRow { finished_at: row.finished_at.filter(|_| call.status.is_final()), ..row })
         };
-        let open_calls = state.queue.open().into_iter().filter_map(|id| state.history.get(id)).map(row);
+        let open_calls = state.open_calls().map(row);
         let jobs = state.jobs.open().filter(|job| !job.state.has_ended());
         let jobs = jobs.filter_map(|job| Some((job, state.history.get(job.call)?)));
         let jobs = jobs.map(|(job, call)| row(call).map(|call| PastJob { job_id: job.id, state: job.state, call }));
@@ -82,10 +82,7 @@ impl PastView {
             owner: known.agent.owner.clone(),
             expires_at: known.agent.expires_at,
         });
-        let halts = configuration.halts.iter().map(|halt| HaltView {
-            agent: halt.agent.map(|id| configuration.agent_name(id)),
-            connection: halt.connection.map(|id| configuration.connection_name(id)),
-        });
+        let halts = configuration.halts.iter().map(|halt| HaltView::of(halt, configuration));
         let partial = contents.is_some_and(|contents| {
             !contents.selection.is_whole_gateway() || contents.selection.until.is_some_and(|until| at >= until)
         });

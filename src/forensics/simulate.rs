@@ -52,6 +52,12 @@ impl Proposal {
     pub(super) fn simulate(self, evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result<(), InquiryError> {
         let mut configuration = evidence.look(|state| state.configuration.clone())?;
         let new_rule = self.apply(&mut configuration)?;
+        let contents = evidence.bundle().and_then(|bundle| bundle.verification.bundle.as_ref());
+        if contents.is_some_and(|contents| !contents.selection.is_whole_gateway()) {
+            rows.note(
+                "PARTIAL: this bundle leaves out the gateway's rules, so the gateway itself may decide otherwise.",
+            )?;
+        }
         let (mut calls, mut erased) = (0, 0);
         let progress = &mut |done, all| Ok(rows.progress(done, all)?);
         each_call::<InquiryError>(evidence, filter, Order::NewestFirst, progress, |found| {

@@ -10,7 +10,7 @@ use sshledger_events::{
 use sshledger_projections::{Call, Configuration, State};
 use sshledger_replay::Story;
 
-use super::{Caller, Env, Gateway, Refusal, Submission, admit::OPEN_CALLS_PER_AGENT, ledger::Desk};
+use super::{Caller, Env, Gateway, Refusal, Submission, ledger::Desk, obstacles::OPEN_CALLS_PER_AGENT};
 
 /// Each host's call has a copy of the command and of `env`.
 const COPIES_BYTES: usize = 32 << 20;

@@ -1,23 +1,23 @@
 //! Opening a home, taking up what the last run left, and stopping.
 
 use std::{
-    fs, io,
+    io,
     net::SocketAddr,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use sshledger_events::{
-    Anchors, Body, GatewayStarted, GatewayStopped, Labels, Log, LogError, Reader, Setting, Status, StopRequested, Time,
-    Tool,
+    Anchors, Body, GatewayStarted, GatewayStopped, Labels, Log, LogError, Reader, Status, StopRequested, Time, Tool,
 };
 use sshledger_replay::{Damage, Rebuilt, rebuild};
 
 use super::{
-    DEFAULT_ADDRESS, Gateway, Hosts, Ledger, Refusal,
+    Gateway, Hosts, Ledger,
     archiving::Archiving,
     files,
+    scratch::Scratch,
     secrets::{SecretError, SecretStore},
 };
 use crate::home::Home;
@@ -31,6 +31,10 @@ pub enum OpenError {
         "the log is damaged, and nothing was changed: {0}. `sshledger verify` examines it; `sshledger recover` sets the damaged files aside and goes on from what is sound"
     )]
     Damaged(Damage),
+    #[error(
+        "cannot tell what is sound, so nothing was changed: {0}. A checkpoint from after a later `key rotate` cannot be checked here; give an earlier one, or none"
+    )]
+    UnverifiableCheckpoint(Damage),
     #[error("cannot tell what is sound, so nothing was changed: {0}")]
     Unrecoverable(Damage),
     #[error(transparent)]
@@ -41,6 +45,10 @@ pub enum OpenError {
         "the signing key in the secret store is not the one that this log names. Put back the `secrets` directory that belongs to it"
     )]
     ForeignSigningKey,
+    #[error(
+        "this home has stored secrets but no log, and a new log would discard them. Bring the log back with `sshledger restore`, or move the `secrets` directory away"
+    )]
+    SecretsWithoutLog,
     #[error("cannot make room for a private copy of the log: {0}")]
     Scratch(io::Error),
 }
@@ -58,6 +66,9 @@ impl Gateway {
     /// Replays the log, or creates one. The caller holds the home's lock. Nothing is appended and nothing runs.
     pub fn open(home: Home, key_file: Option<&Path>) -> Result<Arc<Self>, OpenError> {
         let new = !Log::exists(home.path());
+        if new && SecretStore::holds_any(home.path()) {
+            return Err(OpenError::SecretsWithoutLog);
+        }
         let secrets = SecretStore::open(home.path(), key_file, new)?;
         if new {
             Log::create(home.path(), secrets.signer(&new_origin()), Time::now())?;
@@ -155,44 +166,6 @@ impl Gateway {
     pub fn close(&self) -> Result<(), LogError> {
         self.ledger.log.close()
     }
-
-    /// Why a new call could not be recorded, if it could not.
-    pub fn health(&self) -> Result<(), Refusal> {
-        let reserve = self.ledger.configuration().settings.number(Setting::FreeSpaceReserveBytes);
-        match self.ledger.log.failure() {
-            Some(failure) => Err(failure.into()),
-            None if self.closing.is_cancelled() => Err(Refusal::Closing),
-            None if !self.home.free_bytes().is_ok_and(|free| free >= reserve) => Err(Refusal::DiskReserve),
-            None => Ok(()),
-        }
-    }
-
-    pub fn home(&self) -> &Home {
-        &self.home
-    }
-
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
-    }
-
-    pub fn serves_tls(&self, address: SocketAddr) {
-        self.tls_url.get_or_init(|| format!("https://{address}"));
-    }
-
-    pub fn public_url(&self) -> Option<String> {
-        self.ledger
-            .configuration()
-            .settings
-            .text(Setting::PublicUrl)
-            .map(str::to_owned)
-            .or_else(|| self.tls_url.get().cloned())
-    }
-
-    /// Where agents reach the gateway, without a final slash.
-    pub fn base_url(&self) -> String {
-        let address = || self.listening.get().map_or(DEFAULT_ADDRESS.into(), SocketAddr::to_string);
-        self.public_url().unwrap_or_else(|| format!("http://{}", address()))
-    }
 }
 
 pub(super) fn new_origin() -> String {
@@ -203,28 +176,4 @@ fn replay(home: &Path) -> Result<Rebuilt, OpenError> {
     let scratch = Scratch::new(home)?;
     let reader = Reader::of_stopped(home, scratch.path()).map_err(Damage::from)?;
     Ok(rebuild(&reader, &Anchors::read(home).map_err(Damage::from)?)?)
-}
-
-/// A place for private copies of volumes, since opening a damaged journal would cut off the evidence in it.
-pub(super) struct Scratch(PathBuf);
-
-impl Scratch {
-    /// Removes what a crash left there, which may have been erased since.
-    pub fn new(home: &Path) -> Result<Self, OpenError> {
-        let path = home.join("scratch");
-        let emptied = fs::create_dir_all(&path).and_then(|()| fs::remove_dir_all(&path));
-        emptied.and_then(|()| fs::create_dir(&path)).map(|()| Self(path)).map_err(OpenError::Scratch)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir_all(&self.0) {
-            tracing::warn!("{} stays until the next start: {error}", self.0.display());
-        }
-    }
 }

@@ -6,14 +6,9 @@ use serde::Serialize;
 use sshledger_events::{
     Actor, Anchors, Body, CallId, Changed, Checkpoint, EpochStarted, Labels, PreviousEpoch, Reader, Receipt,
 };
-use sshledger_replay::{Salvage, StoppedHome, Trust, salvage, verify};
+use sshledger_replay::{Damage, Salvage, StoppedHome, Trust, salvage, verify};
 
-use super::{
-    OpenError,
-    lifecycle::{Scratch, new_origin},
-    opening::Opening,
-    secrets::SecretStore,
-};
+use super::{OpenError, lifecycle::new_origin, opening::Opening, scratch::Scratch, secrets::SecretStore};
 use crate::home::Home;
 
 pub struct RecoveryRequest {
@@ -54,7 +49,10 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
     }
     let scratch = Scratch::new(home)?;
     let (reader, anchors) = (Reader::of_damaged(home, scratch.path())?, Anchors::of_damaged(home));
-    let found = salvage(&reader, &anchors, &trust.checkpoints).map_err(OpenError::Unrecoverable)?;
+    let found = salvage(&reader, &anchors, &trust.checkpoints).map_err(|damage| match damage {
+        Damage::Note { .. } if !trust.checkpoints.is_empty() => OpenError::UnverifiableCheckpoint(damage),
+        damage => OpenError::Unrecoverable(damage),
+    })?;
     let Salvage { state, tail, epochs, unconfirmed, lost, lost_changes, broken, spoiled, checkpoint } = found;
 
     // This settles a rotation that was cut short. The key is the last epoch's, unless a rotation was lost.

@@ -23,6 +23,10 @@ pub(super) fn subject<'a>(action: &'a Action, facts: Option<&'a FileFacts>) -> O
     Some(Subject::Command(policy::Command { input: action.input(), script, ..plain_command(command) }))
 }
 
+pub(super) fn has_sudo_written_out(action: &Action) -> bool {
+    matches!(subject(action, None), Some(Subject::Command(command)) if !command.sudo && policy::uses_sudo(&command))
+}
+
 /// None for an action without a subject, or a connection that leads nowhere.
 pub(super) fn decide(
     configuration: &Configuration,

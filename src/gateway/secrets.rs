@@ -87,10 +87,10 @@ pub(super) struct SecretStore {
 }
 
 impl SecretStore {
-    /// Keys are made only for a `new` home: a lost key must not be replaced in silence.
+    /// Keys are made only for a `new` home that lacks them: a key must never be replaced in silence.
     pub fn open(home: &Path, key_file: Option<&Path>, new: bool) -> Result<Self, SecretError> {
-        let own_key_file = home.join(KEY_FILE);
-        if new && key_file.is_none() {
+        let (own_key_file, new) = (home.join(KEY_FILE), new && !Self::exists(home));
+        if new && key_file.is_none() && !own_key_file.exists() {
             let key = Zeroizing::new(hex::encode(rand::random::<[u8; 32]>()));
             replace_file(&own_key_file, key.as_bytes()).map_err(io_error(&own_key_file))?;
         }
@@ -107,10 +107,10 @@ impl SecretStore {
         home.join(DIRECTORY).join(ROOT_KEYS).exists()
     }
 
-    /// A new store, under the home's key file if it has been given one.
-    pub fn found(home: &Path, key_file: Option<&Path>) -> Result<Self, SecretError> {
-        let own_key_file = Some(home.join(KEY_FILE)).filter(|file| file.exists());
-        Self::open(home, key_file.or(own_key_file.as_deref()), true)
+    /// Other than the home's own keys.
+    pub fn holds_any(home: &Path) -> bool {
+        let mut entries = fs::read_dir(home.join(DIRECTORY)).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name().to_string_lossy().parse::<SecretId>().is_ok())
     }
 
     /// What stands for an idempotency key in a header.

@@ -190,11 +190,7 @@ impl Gateway {
         configuration: &Configuration,
         purpose: Purpose,
     ) -> Result<(Decided, Env), Refusal> {
-        if !configuration.agents.get(&call.agent).is_some_and(|known| known.is_active(Time::now())) {
-            return Err(Refusal::AgentRevoked);
-        } else if !configuration.has_tool(call.agent, call.tool) {
-            return Err(Refusal::ToolNotGiven(call.tool));
-        }
+        super::obstacles::check_agent(configuration, call.agent, call.tool)?;
         let (action, mut env) =
             (&story.request.action, self.secrets.env(story.queued().and_then(|queued| queued.env))?);
         files::take_diff(&mut env);

@@ -6,7 +6,7 @@ use super::{
     Command, FileAccess,
     directory::{self, Whereabouts},
     path,
-    pattern::{CommandPattern, Pattern},
+    pattern::{CommandPattern, Pattern, runs_its_input},
     preset,
     shell::{
         line::{self, Obstacle, Step},
@@ -163,7 +163,11 @@ struct Candidate<'a> {
 impl Candidate<'_> {
     fn covered_by(&self, allow: &Allow) -> Result<bool, Gap> {
         let is_exact = match &allow.pattern {
-            Pattern::Command(pattern) => self.check_pattern(pattern).map(|()| pattern.is_exact())?,
+            Pattern::Command(pattern) => {
+                // No pattern spells out what a shell is given to read.
+                let runs_input = self.command.input.is_some() && runs_its_input(self.words);
+                self.check_pattern(pattern).map(|()| pattern.is_exact() && !runs_input)?
+            }
             Pattern::Preset { sudo } => self.check_preset(*sudo).map(|()| false)?,
             Pattern::File { .. } | Pattern::Grant { .. } => return Err(Gap::NoRule),
         };

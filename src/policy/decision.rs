@@ -78,51 +78,22 @@ pub(super) fn uncovered(subject: &Subject, context: &Context) -> Vec<String> {
     parts.into_iter().filter(|part| grant.is_none() && part.cover.is_err()).map(|part| part.text).collect()
 }
 
-/// The exact allow patterns with which this request would run unasked; none if no rule can do that.
-///
-/// Rules made from them must also permit the request's `env` names and its input.
-pub fn propose_rules(subject: &Subject, context: &Context) -> Vec<String> {
-    let findings = Findings::of(subject, context);
-    if !findings.denials.is_empty() || !findings.ask_rules.is_empty() || findings.needs_presence {
-        return Vec::new();
-    }
-    // Only a request that is exact throughout gets past a guard.
-    let lacks_rule = |part: &&Part| !part.cover.as_ref().is_ok_and(|cover| cover.exact || findings.cautions.is_empty());
-    let propose = |part: &Part| match subject {
-        Subject::Command(command) if part.words.is_empty() || command.script.is_some() => None,
-        Subject::Command(_) => pattern::exact(&part.words.iter().map(String::as_str).collect::<Vec<_>>()),
-        Subject::File(access) => exact_file_pattern(access),
-    };
-    let mut patterns: Vec<String> =
-        findings.parts.iter().filter(lacks_rule).map(propose).collect::<Option<_>>().unwrap_or_default();
-    let mut seen = std::collections::HashSet::new();
-    patterns.retain(|pattern| seen.insert(pattern.clone()));
-    patterns
-}
-
-fn exact_file_pattern(access: &FileAccess) -> Option<String> {
-    let [requested, resolved] = file_paths(access);
-    let pattern = format!("{} {}", access.tool, word::quote(&resolved));
-    let is_coverable = requested == resolved && !path::climbs(access.requested) && word::is_literal(&resolved);
-    (is_coverable && Pattern::parse(&pattern).is_ok()).then_some(pattern)
-}
-
 /// Everything that has a say on a request.
 #[derive(Default)]
-struct Findings<'a> {
+pub(super) struct Findings<'a> {
     /// Deny rules, and guards set to deny.
-    denials: Vec<Ground>,
-    ask_rules: Vec<Ground>,
+    pub denials: Vec<Ground>,
+    pub ask_rules: Vec<Ground>,
     /// Guards set to ask, and a failure to parse.
-    cautions: Vec<Ground>,
-    parts: Vec<Part<'a>>,
+    pub cautions: Vec<Ground>,
+    pub parts: Vec<Part<'a>>,
     grant: Option<&'a Rule>,
     /// No rule, grant or standing approval stands in for a person who is there.
-    needs_presence: bool,
+    pub needs_presence: bool,
 }
 
 impl<'a> Findings<'a> {
-    fn of(subject: &Subject, context: &Context<'a>) -> Self {
+    pub fn of(subject: &Subject, context: &Context<'a>) -> Self {
         match subject {
             Subject::Command(command) => Self::of_command(command, context),
             Subject::File(access) => Self::of_file(access, context),
@@ -231,7 +202,7 @@ fn is_in_force(rule: &Rule, context: &Context) -> bool {
         && scope.expires_at.is_none_or(|expiry| context.now < expiry)
 }
 
-fn file_paths(access: &FileAccess) -> [String; 2] {
+pub(super) fn file_paths(access: &FileAccess) -> [String; 2] {
     [access.requested, access.resolved].map(|path| path::resolve(&path::from_request(path), access.home, access.home))
 }
 

@@ -26,6 +26,12 @@ impl Whereabouts {
         Some(self.0.as_ref()?.iter().map(|dir| dir.replace(HOME, home)).collect())
     }
 
+    /// As a rule would name it, if there is no doubt.
+    pub fn only(&self) -> Option<String> {
+        let [dir] = self.0.as_deref()? else { return None };
+        Some(dir.replace(&format!("/{HOME}"), "~"))
+    }
+
     fn or(&self, other: &Self) -> Self {
         let mut all = self.0.as_ref().zip(other.0.as_ref()).map(|(a, b)| [a.as_slice(), b].concat());
         if let Some(all) = &mut all {

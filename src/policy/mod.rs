@@ -14,6 +14,7 @@ mod operands;
 mod path;
 mod pattern;
 mod preset;
+mod proposal;
 mod purpose;
 mod restrict;
 mod shell;
@@ -27,13 +28,15 @@ mod wrappers;
 use sshledger_events::{AgentId, Connection, Rule, ScriptId, Time, Tool};
 
 pub use credentials::mask_credentials;
-pub use decision::{propose_rules, rules_in_force};
+pub use decision::rules_in_force;
 pub use env::{env_changes_what_runs, looks_secret};
 pub use explain::explain;
-pub use pattern::{PatternError, check_pattern, grant_pattern, preset_pattern};
+pub use pattern::{PatternError, check_pattern, file_request, grant_pattern, input_warning, preset_pattern};
+pub use proposal::{Proposal, proposals};
 pub use purpose::{Purpose, decide_with_purpose};
 pub use shell::word::quote_literal as quote;
 pub use sudo::{plain_words, strip_sudo};
+pub use survey::usual_home;
 pub use terms::{SudoPatternError, Terms, decide, decide_work_session, sudo_pattern, sudo_pattern_warnings, uses_sudo};
 
 /// The configuration under which a request is judged.

@@ -150,12 +150,37 @@ pub fn exact(words: &[&str]) -> Option<String> {
     [text.clone(), format!("''{text}")].into_iter().find(is_command)
 }
 
-fn hands_over_shell(pattern: &CommandPattern) -> bool {
-    let mut words = pattern.words.as_slice();
+/// Of an allow rule that permits input, if that is what runs.
+pub fn input_warning(pattern: &str) -> Option<String> {
+    let is_open = matches!(Pattern::parse(pattern), Ok(Pattern::Command(command)) if runs_its_input(&command.words));
+    is_open.then(|| format!("with input, `{}` lets an agent run any command", pattern.trim()))
+}
+
+/// As `sh` and `python3 -` do, and `sh deploy.sh` does not.
+pub(super) fn runs_its_input(words: &[String]) -> bool {
+    let Some((program, args)) = innermost(words).split_first() else { return false };
+    let name = word::base_name(program);
+    let is_input = |arg: &String| matches!(arg.as_str(), "-" | "-s" | "/dev/stdin");
+    (wrappers::is_shell(name) || wrappers::is_interpreter(name))
+        && (args.iter().any(is_input) || args.iter().all(|arg| arg.starts_with('-')))
+}
+
+fn innermost(mut words: &[String]) -> &[String] {
     while let Some(inner) = wrappers::unwrap(words).commands.first() {
         words = inner;
     }
-    let Some((program, args)) = words.split_first() else { return pattern.open };
+    words
+}
+
+/// The tool and the path, of a text that is written like a file rule.
+pub fn file_request(text: &str) -> Option<(Tool, &str)> {
+    let (name, path) = text.trim().split_once(char::is_whitespace)?;
+    let tool = FILE_TOOLS.iter().find(|tool| tool.name() == name)?;
+    Some((*tool, path.trim().trim_matches(['\'', '"'])))
+}
+
+fn hands_over_shell(pattern: &CommandPattern) -> bool {
+    let Some((program, args)) = innermost(&pattern.words).split_first() else { return pattern.open };
     let name = word::base_name(program);
     let free = pattern.open || args.iter().any(|arg| arg.chars().eq([STAR]));
     // `sh deploy.sh *` and `git log *` have settled what runs; `sh -c *` and `docker exec web *` have not.

@@ -69,10 +69,14 @@ impl Run {
     }
 }
 
+pub fn usual_home(user: &str) -> String {
+    if user == "root" { "/root".to_owned() } else { format!("/home/{user}") }
+}
+
 impl Survey {
     /// The host is not asked for the home directory, so the usual one for `user` is assumed.
     pub fn of(command: &Command, user: &str) -> Self {
-        let home = if user == "root" { "/root".to_owned() } else { format!("/home/{user}") };
+        let home = usual_home(user);
         let start = path::resolve(&path::from_request(command.cwd.unwrap_or("~")), &home, &home);
         let mut surveyor = Surveyor {
             home: if command.sudo { "/root".into() } else { home.as_str().into() },

@@ -178,3 +178,29 @@ fn an_approval_can_add_a_rule_or_a_grant() {
     assert_fields(&scene.agent.exec("rm -rf old"), json!({"status": "awaiting_approval"}));
     assert_fields(&scene.gateway.add_agent("other").exec("echo $((2 + 2))"), json!({"status": "awaiting_approval"}));
 }
+
+#[test]
+fn a_rule_from_an_approval_lifts_a_guard_only_where_the_command_ran() {
+    let Some(scene) = Scene::asking() else { return };
+    let waiting = scene.agent.exec("cd /nowhere && rm -rf build");
+    assert_eq!(scene.gateway.row(&["pending"])["proposedLimits"], json!(["in ~", "in /nowhere"]));
+    scene.gateway.cli(&["approve", id(&waiting), "--rule"]);
+    let decision =
+        |arguments: &[&str]| scene.gateway.row(&[&["rule", "test", "web"], arguments].concat())["decision"].take();
+    assert_eq!(decision(&["cd /nowhere && rm -rf build"]), "allow");
+    assert_eq!(decision(&["rm -rf build", "--cwd", "/srv"]), "ask");
+
+    scene.gateway.cli(&["rule", "add", "deny", "write_file ~/app/*"]);
+    assert_eq!([decision(&["write_file ~/app/a"]), decision(&["write_file ~/b"])], ["deny", "ask"]);
+}
+
+#[test]
+fn a_halt_can_be_lifted_after_its_agent_is_revoked() {
+    let gateway = Gateway::start();
+    for agent in ["gone", "kept"] {
+        gateway.add_agent(agent);
+        gateway.cli(&["halt", "--agent", agent]);
+    }
+    gateway.cli(&["agent", "revoke", "gone"]);
+    assert_eq!(gateway.rows(&["resume", "--agent", "gone"]), [json!({"agent": "kept", "connection": null})]);
+}

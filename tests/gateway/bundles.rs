@@ -205,3 +205,14 @@ fn the_go_checksum_database_packages_accept_the_checkpoints_and_proofs() {
     changed[subtree + 10] ^= 1;
     assert!(!run(&gateway.write("changed", changed)).status.success());
 }
+
+#[test]
+fn a_bundle_is_not_overwritten_by_what_is_made_from_it() {
+    let gateway = Gateway::start();
+    let file = gateway.path("all.bundle").display().to_string();
+    gateway.cli(&["bundle", "-o", &file]);
+    for command in ["report", "bundle"] {
+        assert_says(gateway.cli_fails(1, &[command, "--from", &file, "-o", &file]), "is being read");
+    }
+    gateway.cli(&["verify", "--from", &file]);
+}

@@ -340,3 +340,24 @@ fn the_manuals_investigation_works_as_written() {
     }
     assert!(fs::read_to_string(gateway.path("report.html")).unwrap().contains("made from a bundle"));
 }
+
+#[test]
+fn sudo_that_is_written_out_counts_as_sudo() {
+    let Some(scene) = Scene::with_sudo("auto") else { return };
+    let calls = ["sudo id", "cd / && sudo -n id", "echo sudo"].map(|command| scene.agent.exec(command));
+    let found = scene.gateway.rows(&["history", "--sudo"]);
+    assert_eq!(found.iter().map(id).collect::<Vec<_>>(), [id(&calls[1]), id(&calls[0])]);
+    let records = scene.gateway.cli(&["export", "--format", "jsonl"]);
+    let as_root = |call| records.lines().any(|line| line.contains(id(call)) && line.contains(r#""runAs":"root""#));
+    assert_eq!(calls.each_ref().map(as_root), [true, true, false]);
+}
+
+#[test]
+fn a_mistyped_name_is_not_taken_for_an_empty_past() {
+    let gateway = Gateway::start();
+    gateway.add_agent("coder");
+    let said = |arguments: &[&str]| String::from_utf8(gateway.run(arguments, "").stderr).unwrap();
+    assert_says(said(&["history", "--agent", "codr"]), "no agent named `codr`");
+    assert_says(said(&["grep", "x", "--connection", "db1"]), "no connection named `db1`");
+    assert!(!said(&["history", "--agent", "Coder"]).contains("no agent"));
+}

@@ -251,3 +251,32 @@ fn require_sign_in_is_offered_first_and_makes_the_socket_ask_for_a_password() {
     assert_says(gateway.cli_fails(1, &lift), "asks for a person's password");
     assert_says(gateway.cli(&["user", "reset", "ops"]), "/link/");
 }
+
+#[test]
+fn a_member_cannot_read_a_file_by_asking_to_write_it() {
+    let Some(scene) = Scene::asking() else { return };
+    scene.gateway.add_person("admin", &["--role", "admin"]);
+    scene.gateway.add_person("dev", &["--role", "member", "--connection", "web"]);
+    let member = scene.gateway.log_in("dev");
+    let agent = Agent::new(&scene.gateway.url(), member.row(&["agent", "add", "own"])["token"].as_str().unwrap());
+    std::fs::write(scene.host.home().join("notes"), "not for members\n").unwrap();
+    agent.on_host("write_file", json!({"path": "~/notes", "content": ""}));
+    assert_says(scene.gateway.row(&["pending"])["diff"].as_str().unwrap(), "-not for members");
+    assert_fields(&member.row(&["pending"]), json!({"tool": "write_file", "diff": null}));
+}
+
+#[test]
+fn a_crowd_of_viewers_does_not_use_up_the_threads_that_each_of_them_needs() {
+    let Some(scene) = Scene::asking() else { return };
+    scene.gateway.add_person("admin", &["--role", "admin"]);
+    let browser = scene.gateway.browser_of("admin");
+    // Each card of a file is read on a blocking thread.
+    for file in 0..20 {
+        scene.agent.on_host("list_dir", json!({"path": format!("/{file}")}));
+    }
+    std::thread::scope(|scope| {
+        for _ in 0..100 {
+            scope.spawn(|| assert_says(browser.page("/"), "list_dir"));
+        }
+    });
+}

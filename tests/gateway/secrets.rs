@@ -106,3 +106,15 @@ fn connection_test_notes_a_host_whose_sudo_needs_no_password() {
     assert_eq!(steps, ["name", "tcp", "key", "login", "shell", "sftp", "sudo"]);
     assert_fields(&scene.agent.exec("sudo id -u"), json!({"stdout": "0\n"}));
 }
+
+#[test]
+fn secrets_that_wait_for_their_log_are_not_replaced() {
+    let (mut old, new) = (Gateway::start(), Gateway::stopped());
+    old.add_agent("coder");
+    old.stop();
+    succeeds(std::process::Command::new("install").args(["-d", "-m", "700"]).arg(new.home()));
+    let (key, store) = (old.home().join("secret.key"), old.home().join("secrets"));
+    succeeds(std::process::Command::new("cp").arg("-a").args([&key, &store, &new.home()]));
+    assert_says(new.cli_fails(1, &["rule", "add", "allow", "id"]), "sshledger restore");
+    assert_eq!(std::fs::read(new.home().join("secret.key")).unwrap(), std::fs::read(key).unwrap());
+}

@@ -18,6 +18,15 @@ impl RunAs {
     pub fn is_set(&self) -> bool {
         self.username.is_some() || self.groupname.is_some()
     }
+
+    /// Whom sudo acts as, in words.
+    pub fn account(&self) -> String {
+        match (&self.username, &self.groupname) {
+            (None, None) => "root".into(),
+            (Some(user), None) => user.clone(),
+            (user, Some(group)) => format!("{} with the group {group}", user.as_deref().unwrap_or("the login")),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

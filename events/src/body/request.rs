@@ -16,6 +16,17 @@ pub struct Request {
     /// A keyed hash of the action, its connection and its `env` values: equal only for the same request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
+    /// Its command, script or input has `sudo` or its like written out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub elevates: bool,
+}
+
+impl Request {
+    /// By the flag or in its text. The first word also counts, for requests that were recorded without `elevates`.
+    pub fn uses_sudo(&self) -> bool {
+        let asks = |command: &ShellCommand| command.sudo || command.text.split_whitespace().next() == Some("sudo");
+        self.elevates || self.action.command().is_some_and(asks)
+    }
 }
 
 /// The parameters that every tool which acts on a host has.

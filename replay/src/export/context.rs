@@ -21,6 +21,8 @@ pub(super) struct Context {
     pub cwd: Option<String>,
     /// The account that sudo acts as.
     pub run_as: Option<String>,
+    /// sudo is given a group and no user.
+    as_login: bool,
     pub path: Option<String>,
     pub reason: Option<String>,
     /// Host, port and account.
@@ -60,6 +62,9 @@ impl Context {
             Some(Body::Decided(decided)) => {
                 let target = &decided.target;
                 self.target = Some((target.host.clone(), target.port, target.user.clone()));
+                if self.as_login {
+                    self.run_as = Some(target.user.clone());
+                }
                 self.decision = Some(decided.decision.decision);
                 if let Some(file) = &decided.file {
                     self.path = Some(self.keep(&file.resolved));
@@ -79,9 +84,10 @@ impl Context {
         }
     }
 
-    fn begin(&mut self, Request { action, client, context, .. }: &Request) {
+    fn begin(&mut self, request @ Request { action, client, context, .. }: &Request) {
         let mut keep = |text: Option<&String>| text.map(|text| self.keep(text));
         let (command, run_as) = (action.command(), action.run_as().and_then(|run_as| run_as.username.as_ref()));
+        let as_login = action.run_as().is_some() && run_as.is_none();
         let summary = matches!(action, Action::WorkSessionCreate(_)).then(|| action.summary());
         *self = Self {
             client: keep(client.name.as_ref()),
@@ -91,7 +97,8 @@ impl Context {
             work_session: keep(context.work_session_id.as_ref()),
             command: keep(command.map(|command| &command.text).or(summary.as_ref())),
             cwd: keep(command.and_then(|command| command.cwd.as_ref())),
-            run_as: keep(run_as).or_else(|| command.filter(|command| command.sudo).map(|_| "root".into())),
+            run_as: keep(run_as).or_else(|| (request.uses_sudo() && !as_login).then(|| "root".into())),
+            as_login,
             path: keep(action.file().map(|file| &file.path)),
             reason: keep(context.reason.as_ref()),
             status: self.status,

@@ -57,7 +57,7 @@ fn speed(text: &str) -> Result<f64, &'static str> {
 
 impl Replay {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let cast = (self.asciicast || self.output.is_some()).then(|| Destination::open(self.output.as_deref()));
+        let cast = (self.asciicast || self.output.is_some()).then(|| Destination::open(self.output.as_deref(), door));
         let inquiry = Inquiry::Replay { id: self.id.clone() };
         if out.json && cast.is_none() {
             return Ok(door.stream(inquiry, |frame: Frame| output::json(&frame))?);

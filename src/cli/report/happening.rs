@@ -96,6 +96,9 @@ pub fn describe(Happening { event, about, after_crash }: &Happening) -> (String,
         Kind::KeysRehashed => ("Carried idempotency keys over to a new secret store".into(), String::new()),
         Kind::SignedOut => ("Signed out".into(), String::new()),
         Kind::AgentRevoked => (format!("Revoked the agent {about}"), String::new()),
+        Kind::SettingChanged if body["value"] == false => {
+            (format!("Set {} to false", text(&body["name"])), String::new())
+        }
         Kind::SettingChanged => (format!("Set {} to {}", text(&body["name"]), text(&body["value"])), String::new()),
         Kind::SinkSet => (
             format!("Added or resumed the sink {}", text(&body["sink"]["name"])),

@@ -40,7 +40,7 @@ impl Report {
         if self.output.is_none() && !out.json && io::stdout().is_terminal() {
             bail!(Usage("the report is an HTML page. Name a file for it, such as --output report.html".into()));
         }
-        let mut page = Destination::open(self.output.as_deref())?;
+        let mut page = Destination::open(self.output.as_deref(), door)?;
         let audits: Vec<Audit> = door.list(Inquiry::Report { since, until, outside: self.known.read(door)? })?;
         if let Some(path) = self.output.as_ref().filter(|_| page.is_file()) {
             page.write(page::page(&audits).0.as_bytes())?;

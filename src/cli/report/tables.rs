@@ -59,7 +59,7 @@ pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
                 @if let Some(explanation) = explanation { small.why { (visible(explanation)) } }
             }
             td {
-                (visible(&or_blank(call.decided_by.as_ref())))
+                (visible(&or_blank(call.deciders())))
                 @if let Some(waited) = entry.waited_ms { small { "in " (wait(waited)) } }
             }
             td { (call.status.name().replace('_', " ")) @if let Some(outcome) = outcome { small { (outcome) } } }

@@ -147,6 +147,7 @@ impl Gateway {
         if let Some(failure) = self.ledger.log.failure().filter(|_| !outline.call.status.is_final()) {
             return Err(failure.into());
         }
+        let started_a_job = outline.call.tool == Tool::StartJob && outline.call.status == Status::Done;
         let tell = move |reader: &Reader, outline, story, receipt| {
             let mut answer = Answer::tell(reader, &outline, &story, receipt, &sources)?;
             answer.explain_sudo(&outline.call, &story);
@@ -155,6 +156,8 @@ impl Gateway {
         let mut answer = self.ledger.read(outline, tell).await?;
         if cancelled_as_asked && answer.status == Status::Cancelled {
             (answer.is_error, answer.hint, answer.code) = (false, answer.error.take(), None);
+        } else if cancelled_as_asked && started_a_job {
+            answer.hint = Some("cancel_call does not end a job. Use cancel_job with its jobId.".into());
         }
         Ok(answer)
     }

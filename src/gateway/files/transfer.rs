@@ -118,11 +118,8 @@ impl Errand<'_> {
 
     fn judge_again(&self) -> Result<Target, Refusal> {
         let (call, now, then) = (self.call()?, self.gateway.ledger.configuration(), &self.run.target.connection);
-        if !now.agents.get(&call.agent).is_some_and(|known| known.is_active(Time::now())) {
-            return Err(Refusal::AgentRevoked);
-        } else if !now.has_tool(call.agent, call.tool) {
-            return Err(Refusal::ToolNotGiven(call.tool));
-        } else if now.is_halted(call.agent, call.connection) {
+        crate::gateway::obstacles::check_agent(&now, call.agent, call.tool)?;
+        if now.is_halted(call.agent, call.connection) {
             return Err(Refusal::Halted);
         } else if let Some(refusal) = targets::obstacle(&now, then.id, call.agent) {
             return Err(refusal);

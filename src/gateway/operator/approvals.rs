@@ -1,78 +1,20 @@
-//! The queue of calls that wait for a person, and that person's yes or no.
+//! A person's yes or no to a call that waits.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{
-    Action, Body, CallId, Decided, Denied, Digest, Effect, FileOperation, Ground, Rule, RuleScope, RunAs, Schedule,
-    Status, Time, Tool,
-};
+use sshledger_events::{Body, CallId, Denied, Effect, Rule, RuleScope, Status, Time, Tool};
 use sshledger_projections::{Call, Configuration};
 use sshledger_replay::Story;
 
-use super::{
-    Demands, Operator, OperatorError, PendingGroup, PendingScript, Permission, RuleView, ScriptView, Standing,
-    groups::unsettled_groups, rules::new_rule, the_one,
-};
+use super::{Operator, OperatorError, Permission, RuleView, ScriptView, Standing, rules::new_rule, the_one};
 use crate::{
-    gateway::{Refusal, Secret, exec, files, ruling},
+    gateway::{Refusal, Secret, ruling},
     policy,
 };
 
 /// Time for an approved call to start, so that the approver learns if it does not.
 const START_PATIENCE: Duration = Duration::from_secs(2);
-
-/// Everything that affects the run.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PendingCall {
-    pub call_id: CallId,
-    pub tool: Tool,
-    pub agent: String,
-    pub connection: String,
-    pub host: String,
-    pub port: u16,
-    pub user: String,
-    pub command: String,
-    pub sudo: bool,
-    #[serde(flatten)]
-    pub run_as: RunAs,
-    /// Standard input.
-    pub data: Option<String>,
-    pub script: Option<PendingScript>,
-    #[serde(flatten)]
-    pub schedule: Schedule,
-    /// With one, the fields that speak of a host are those of its first.
-    pub group: Option<PendingGroup>,
-    pub cwd: Option<String>,
-    pub env: Vec<Variable>,
-    pub timeout_sec: Option<u64>,
-    pub resolved_path: Option<String>,
-    /// What a `write_file` would change.
-    pub diff: Option<String>,
-    pub in_place: bool,
-    /// What an upload must have.
-    pub sha256: Option<Digest>,
-    pub reason: Option<String>,
-    pub session_label: Option<String>,
-    pub allow_destructive: bool,
-    pub why: String,
-    pub grounds: Vec<Ground>,
-    /// What approving with a rule would add.
-    pub proposed_rules: Vec<String>,
-    #[serde(flatten)]
-    pub demands: Demands,
-    pub agent_waiting: bool,
-    pub requested_at: Time,
-    pub expires_at: Time,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Variable {
-    pub name: String,
-    /// Shown only where it changes what runs.
-    pub value: Option<String>,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -105,95 +47,6 @@ pub struct Review {
 }
 
 impl Operator {
-    /// Oldest first.
-    pub async fn pending(&self) -> Result<Vec<PendingCall>, OperatorError> {
-        let sight = self.sight();
-        let waiting: Vec<Call> = {
-            let desk = self.gateway.ledger.lock();
-            let open: Vec<Call> = desk.state().queue.open().into_iter().filter_map(|id| desk.open_call(id)).collect();
-            let unsettled = unsettled_groups(desk.state(), &open);
-            open.into_iter()
-                .filter(|call| call.is_pending() && call.parent.is_none_or(|id| !unsettled.contains(&id)))
-                .collect()
-        };
-        let mut pending = Vec::new();
-        for call in waiting.into_iter().filter(|call| sight.sees(call)) {
-            pending.extend(self.card(&call).await?);
-        }
-        self.merge_groups(pending).await
-    }
-
-    /// By itself, even if it is a member of a group.
-    pub async fn pending_call(&self, id: CallId) -> Result<Option<PendingCall>, OperatorError> {
-        let sight = self.sight();
-        let call = self.gateway.ledger.lock().open_call(id).filter(|call| call.is_pending() && sight.sees(call));
-        let Some(call) = call else { return Ok(None) };
-        Ok(self.card(&call).await?.map(|(_, card)| card))
-    }
-
-    /// With its group.
-    async fn card(&self, call: &Call) -> Result<Option<(Option<CallId>, PendingCall)>, OperatorError> {
-        let Some(story) = self.gateway.ledger.story(call.id).await? else { return Ok(None) };
-        let Some(mut card) = self.describe(call, &story) else { return Ok(None) };
-        if let Some(script) = story.request.action.script() {
-            card.script = Some(self.review_script(call, script).await?);
-        }
-        Ok(Some((story.request.action.group(), card)))
-    }
-
-    /// None if it has expired, or has just left the queue.
-    fn describe(&self, call: &Call, story: &Story) -> Option<PendingCall> {
-        let (configuration, request) = (self.configuration(), &story.request);
-        let Decided { decision, target, queued, file } = story.decided()?.clone();
-        let queued = queued.filter(|queued| Time::now() < queued.expires_at)?;
-        let live = self.gateway.ledger.lock().live(call.id)?;
-        let command = request.action.command();
-        // If the values are gone the call cannot run, and the person can still deny it.
-        let mut values = self.gateway.secrets.env(queued.env).unwrap_or_default();
-        let (diff, operation) = (files::take_diff(&mut values), request.action.file().map(|file| &file.operation));
-        let variable = |name: &String| {
-            let mut texts = command.map(|command| command.text.as_str()).into_iter().chain(request.action.input());
-            let shown = texts.any(|text| policy::env_changes_what_runs(text, name));
-            Variable {
-                name: name.clone(),
-                value: values.get(name).filter(|_| shown).map(|value| value.expose().to_owned()),
-            }
-        };
-        Some(PendingCall {
-            call_id: call.id,
-            tool: call.tool,
-            agent: configuration.agent_name(call.agent),
-            connection: configuration.connection_name(call.connection?),
-            host: target.host,
-            port: target.port,
-            user: target.user,
-            command: request.action.summary(),
-            sudo: command.and_then(exec::as_root).is_some(),
-            run_as: request.action.run_as().cloned().unwrap_or_default(),
-            data: request.action.input().map(str::to_owned),
-            script: None,
-            schedule: request.action.schedule().cloned().unwrap_or_default(),
-            group: None,
-            cwd: command.and_then(|command| command.cwd.clone()),
-            env: command.iter().flat_map(|command| &command.env).map(variable).collect(),
-            timeout_sec: if let Action::Exec(exec) = &request.action { exec.timeout_sec } else { None },
-            resolved_path: file.map(|facts| facts.resolved),
-            diff: diff.map(|diff| diff.expose().to_owned()),
-            in_place: matches!(operation, Some(FileOperation::Write { in_place: true, .. })),
-            sha256: if let Some(FileOperation::Upload { sha256 }) = operation { *sha256 } else { None },
-            reason: story.reason().cloned(),
-            session_label: request.context.session_label.clone(),
-            allow_destructive: request.context.allow_destructive,
-            why: policy::explain(&decision),
-            grounds: decision.grounds,
-            proposed_rules: proposed_patterns(&configuration, call, story),
-            demands: Demands::of(&configuration, call, story),
-            agent_waiting: live.listeners.get() > 0,
-            requested_at: call.requested_at,
-            expires_at: queued.expires_at,
-        })
-    }
-
     /// `id` is a call's, or a group's for all of its calls that wait.
     pub async fn approve(&self, id: &str, approval: Approval) -> Result<Review, OperatorError> {
         let mut change = self.change_as(Permission::Decide).await;
@@ -326,18 +179,19 @@ fn not_pending(call: &Call, story: &Story) -> OperatorError {
         (Some(person), _) if call.approved => format!("{} approved it", person.name),
         (Some(person), _) => format!("{} denied it", person.name),
         (None, Status::AwaitingApproval) => "it has expired".into(),
+        (None, Status::PurposeRequired) => return OperatorError::NotYetPending(call.id),
         (None, _) if call.tool == Tool::ExecuteCommandMultiServer => "none of its hosts does".into(),
         (None, status) => format!("its status is {status}"),
     };
     OperatorError::NotPending { call: call.id, because }
 }
 
-fn proposed_patterns(configuration: &Configuration, call: &Call, story: &Story) -> Vec<String> {
+pub(super) fn proposals(configuration: &Configuration, call: &Call, story: &Story) -> Vec<policy::Proposal> {
     // A rule for sudo would also allow it as root.
     let known =
         call.connection.and_then(|id| configuration.connection(id)).filter(|_| story.request.action.run_as().is_none());
     let proposed = known.zip(ruling::subject(&story.request.action, story.file_facts())).map(|(known, subject)| {
-        policy::propose_rules(&subject, &ruling::context(configuration, &known.connection, Some(call.agent)))
+        policy::proposals(&subject, &ruling::context(configuration, &known.connection, Some(call.agent)))
     });
     proposed.unwrap_or_default()
 }
@@ -354,19 +208,14 @@ fn rules_for(
     if approval.add_rules {
         let command = story.request.action.command().cloned().unwrap_or_default();
         let input = story.request.action.input().is_some();
-        let scope = RuleScope {
-            cwd: command.cwd,
-            env: command.env,
-            input,
-            expires_at: approval.rules_expire_at,
-            ..here.clone()
-        };
-        let patterns = proposed_patterns(configuration, call, story);
-        if patterns.is_empty() {
+        let scope = RuleScope { env: command.env, input, expires_at: approval.rules_expire_at, ..here.clone() };
+        let proposals = proposals(configuration, call, story);
+        if proposals.is_empty() {
             return Err(OperatorError::NoRuleCovers);
         }
-        rules
-            .extend(patterns.into_iter().map(|pattern| new_rule(configuration, Effect::Allow, pattern, scope.clone())));
+        rules.extend(proposals.into_iter().map(|policy::Proposal { pattern, cwd }| {
+            new_rule(configuration, Effect::Allow, pattern, RuleScope { cwd, ..scope.clone() })
+        }));
     }
     if approval.grant_until.is_some() {
         let scope = RuleScope { agents: vec![call.agent], expires_at: approval.grant_until, ..here };

@@ -173,6 +173,7 @@ impl Operator {
 
     /// The next call logs in afresh, and so picks up a new group or shell.
     pub fn reconnect(&self, name: &str) -> Result<ConnectionView, OperatorError> {
+        self.require(super::Permission::Administer)?;
         self.connection(name).inspect(|view| self.gateway.hosts.disconnect(view.id))
     }
 

@@ -33,7 +33,9 @@ pub enum OperatorError {
     JumpLoop,
     #[error("`{jump}` is the jump host of `{user}`. Remove or edit that connection first")]
     JumpInUse { jump: String, user: String },
-    #[error("no rule can cover this request, so nothing was approved. Approve it without a rule")]
+    #[error(
+        "no rule can cover this request, so nothing was approved. Rules cover plain commands that no ask rule holds, and no script, code on standard input, or guarded command in an uncertain directory. Approve it without a rule"
+    )]
     NoRuleCovers,
     #[error("only a script that comes through execute_file can have a standing approval, so nothing was approved")]
     NoScript,
@@ -103,6 +105,13 @@ pub enum OperatorError {
     DeadLink,
     #[error("too many attempts have failed. Try again in {0} seconds")]
     TooManyAttempts(u64),
+
+    #[error(
+        "the call {0} waits for its agent to say what it is for. It can be decided once `sshledger pending` shows it"
+    )]
+    NotYetPending(CallId),
+    #[error("{0} is a background job. Use `sshledger job cancel {0}`")]
+    IsAJob(CallId),
 
     // Someone else came first.
     #[error("the call {call} no longer waits for a decision: {because}")]

@@ -14,6 +14,18 @@ pub struct HaltView {
 }
 
 impl HaltView {
+    pub fn of(halt: &Halt, configuration: &Configuration) -> Self {
+        Self {
+            agent: halt.agent.map(|id| configuration.agent_name(id)),
+            connection: halt.connection.map(|id| configuration.connection_name(id)),
+        }
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        let names = |view: &Self| [&view.agent, &view.connection].map(|name| name.as_deref().map(str::to_lowercase));
+        names(self) == names(other)
+    }
+
     pub(super) fn resolve(&self, configuration: &Configuration) -> Result<Halt, OperatorError> {
         let agent = self.agent.as_ref().map(|name| find_agent(configuration, name)).transpose()?;
         let connection = self.connection.as_ref().map(|name| find_connection(configuration, name)).transpose()?;
@@ -24,11 +36,7 @@ impl HaltView {
 impl Operator {
     pub fn halts(&self) -> Vec<HaltView> {
         let configuration = self.configuration();
-        let view = |halt: &Halt| HaltView {
-            agent: halt.agent.map(|id| configuration.agent_name(id)),
-            connection: halt.connection.map(|id| configuration.connection_name(id)),
-        };
-        configuration.halts.iter().map(view).collect()
+        configuration.halts.iter().map(|halt| HaltView::of(halt, &configuration)).collect()
     }
 
     /// Gives all halts that are now in force.
@@ -48,7 +56,10 @@ impl Operator {
     /// Lifts every halt within `scope`, and gives those that remain.
     pub async fn resume(&self, scope: &HaltView) -> Result<Vec<HaltView>, OperatorError> {
         let mut change = self.change().await;
-        let halt = scope.resolve(&change.configuration)?;
+        // Its agent may have been revoked since, or its connection removed.
+        let in_force =
+            change.configuration.halts.iter().find(|halt| HaltView::of(halt, &change.configuration).is(scope));
+        let halt = in_force.copied().map_or_else(|| scope.resolve(&change.configuration), Ok)?;
         change.commit(halt.connection, halt.agent, Body::Resumed(Changed { by: self.by() })).await?;
         Ok(self.halts())
     }

@@ -31,6 +31,7 @@ impl Operator {
                 (Lookup::None, Lookup::One(call)) => {
                     state.jobs.started_by(call).map(|job| job.id).into_iter().collect()
                 }
+                // `job list` shows the ids of jobs, so one of those wins.
                 (found, _) => found,
             };
             let is_seen = |id| state.jobs.get(id).is_some_and(|job| sight.covers(job.agent, Some(job.connection)));

@@ -17,6 +17,7 @@ pub struct NewKey {
 impl Operator {
     /// Starts an epoch under a new key, for which the old one vouches. Calls go on, in the new epoch.
     pub async fn rotate_key(&self) -> Result<NewKey, OperatorError> {
+        self.require(super::Permission::Administer)?;
         let _turn = self.change().await;
         let (gateway, by, seed) = (Arc::clone(&self.gateway), self.by(), rand::random());
         let signer = Signer::new(&new_origin(), &seed);

@@ -59,7 +59,7 @@ impl Gateway {
             free_bytes: self.home.free_bytes().ok(),
         };
         let desk = self.ledger.lock();
-        for call in desk.state().queue.open().into_iter().filter_map(|id| desk.open_call(id)) {
+        for call in desk.state().open_calls().copied() {
             *figures.open.entry(call.status).or_default() += 1;
             if call.is_pending() {
                 figures.pending += 1;

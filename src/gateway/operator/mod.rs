@@ -4,6 +4,7 @@ mod account;
 mod agents;
 mod approvals;
 mod archives;
+mod cards;
 mod config;
 mod connections;
 mod credentials;
@@ -34,8 +35,9 @@ use std::sync::Arc;
 
 pub use account::TotpOffer;
 pub use agents::{AgentChange, AgentSpec, AgentView};
-pub use approvals::{Approval, PendingCall, Review};
+pub use approvals::{Approval, Review};
 pub use archives::{ArchiveSpec, ArchiveView};
+pub use cards::PendingCall;
 pub use config::{ConfigFile, Difference};
 pub use connections::{ConnectionChange, ConnectionView, LoginChange};
 pub use credentials::{CredentialsView, PersonalLogin};

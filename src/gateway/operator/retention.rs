@@ -7,9 +7,9 @@ use sshledger_events::{
     Body, CallId, ConnectionId, Hold, HoldId, HoldReleased, Labels, LogError, RuleId, ScriptId, Time,
     set_aside_directories,
 };
-use sshledger_projections::{Call, Configuration, Kept, Lookup, MadeFromCall, Outlet, Selection, State};
+use sshledger_projections::{Call, Configuration, Kept, MadeFromCall, Outlet, Selection, State};
 
-use super::{Operator, OperatorError, find_connection, starts_with, the_one};
+use super::{Operator, OperatorError, Permission, find_connection, starts_with, the_one};
 use crate::gateway::{
     Refusal,
     retention::{Expired, Expiry},
@@ -145,6 +145,7 @@ impl Operator {
 
     /// A call to several servers goes with its members. On return no volume has their content.
     pub async fn erase(&self, wanted: &str, why: &str) -> Result<ErasedCall, OperatorError> {
+        self.require(Permission::Administer)?;
         let mut erased = self.record_erasure(wanted, reason(why)?)?;
         self.gateway.purge().await.map_err(RetentionError::Unfinished)?;
         erased.not_reached.extend(self.set_aside());
@@ -185,6 +186,7 @@ impl Operator {
     }
 
     pub async fn expire(&self, dry_run: bool) -> Result<ExpiryView, OperatorError> {
+        self.require(if dry_run { Permission::Audit } else { Permission::Administer })?;
         let expiry = Expiry { now: Time::now(), by: Some(self.by()), dry_run };
         let expired = self.gateway.expire(expiry).await.map_err(RetentionError::Unfinished)?;
         Ok(ExpiryView { expired, not_reached: self.set_aside().collect() })
@@ -206,11 +208,7 @@ fn check_erasable(state: &State, call: &Call) -> Result<(), RetentionError> {
 
 /// A job stands for the call that started it.
 fn find_call(state: &State, wanted: &str) -> Result<Call, OperatorError> {
-    let found = match state.history.by_prefix(wanted.trim()) {
-        Lookup::None => state.jobs.by_prefix(wanted.trim()),
-        found => found,
-    };
-    let id = state.call_behind(the_one("call", wanted, found)?);
+    let id = the_one("call", wanted, state.call_by_prefix(wanted.trim()))?;
     Ok(*state.history.get(id).ok_or(Refusal::UnknownCall)?)
 }
 

@@ -7,7 +7,10 @@ use sshledger_events::{
 use sshledger_projections::Configuration;
 
 use super::{Change, Operator, OperatorError, check_name, find_agent, find_connection, starts_with, the_one};
-use crate::{gateway::ruling, policy};
+use crate::{
+    gateway::ruling,
+    policy::{self, FileAccess, Subject},
+};
 
 /// A rule as a person gives it, with names in place of ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,8 +112,16 @@ impl RuleView {
             input: scope.input,
             needs_purpose: scope.needs_purpose,
         };
-        Self { id, warning: policy::check_pattern(effect, &spec.pattern).ok().flatten(), spec }
+        Self { id, warning: warning(configuration, &spec), spec }
     }
+}
+
+/// Of a rule that allows more, or restricts less, than it seems to.
+fn warning(configuration: &Configuration, rule: &RuleSpec) -> Option<String> {
+    let is_used = |tag: &&String| configuration.connections().any(|known| known.connection.tags.contains(tag));
+    let unused_tag = rule.tags.iter().find(|tag| !is_used(tag)).map(|tag| format!("no connection has the tag `{tag}`"));
+    let of_input = || policy::input_warning(&rule.pattern).filter(|_| rule.input && rule.effect == Effect::Allow);
+    policy::check_pattern(rule.effect, &rule.pattern).ok().flatten().or_else(of_input).or(unused_tag)
 }
 
 impl Operator {
@@ -158,10 +169,13 @@ impl Operator {
         let connection = &find_connection(&configuration, &trial.connection)?.connection;
         let agent =
             trial.agent.map(|name| find_agent(&configuration, &name).map(|known| known.agent.id)).transpose()?;
-        let decision = policy::decide(
-            &ruling::command_subject(&trial.command),
-            &ruling::context(&configuration, connection, agent),
-        );
+        // The host is not asked, so the path is taken to be no link.
+        let home = policy::usual_home(&connection.user);
+        let subject = match policy::file_request(&trial.command.text) {
+            Some((tool, path)) => Subject::File(FileAccess { tool, requested: path, resolved: path, home: &home }),
+            None => ruling::command_subject(&trial.command),
+        };
+        let decision = policy::decide(&subject, &ruling::context(&configuration, connection, agent));
         Ok(TrialResult { why: policy::explain(&decision), decision })
     }
 }

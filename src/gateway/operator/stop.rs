@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{CallId, Status, StopRequested};
+use sshledger_projections::{Job, Lookup};
 
 use super::{Operator, OperatorError, Permission, the_one};
 use crate::gateway::Refusal;
@@ -25,15 +26,18 @@ impl Operator {
         self.require(Permission::Decide)?;
         let (ledger, sight) = (&self.gateway.ledger, self.sight());
         let status_of = |id| ledger.lock().state().history.get(id).map(|call| call.status).ok_or(Refusal::UnknownCall);
-        let seen = ledger
-            .lock()
-            .state()
-            .history
-            .starting_with(wanted.trim())
-            .filter(|call| sight.sees(call))
-            .map(|call| call.id)
-            .collect();
-        let id = the_one("call", wanted, seen)?;
+        let id = {
+            let desk = ledger.lock();
+            let state = desk.state();
+            let named = if let Lookup::One(call) = state.call_by_prefix(wanted.trim()) { Some(call) } else { None };
+            let job = named.and_then(|call| state.jobs.started_by(call)).filter(|job| !job.state.has_ended());
+            let has_started = |job: &&Job| desk.open_call(job.call).is_none();
+            if let Some(job) = job.filter(has_started).filter(|job| sight.covers(job.agent, Some(job.connection))) {
+                return Err(OperatorError::IsAJob(job.id));
+            }
+            let seen = state.history.starting_with(wanted.trim()).filter(|call| sight.sees(call));
+            the_one("call", wanted, seen.map(|call| call.id).collect())?
+        };
         let status = status_of(id)?;
         if status.is_final() {
             return Err(OperatorError::Ended { call: id, status });

@@ -26,6 +26,7 @@ pub struct TestResult {
 impl Operator {
     /// Asks the host for its key, and sends it no credential.
     pub async fn offered_key(&self, name: &str) -> Result<OfferedKey, OperatorError> {
+        self.require(super::Permission::Administer)?;
         let configuration = self.configuration();
         let known = find_connection(&configuration, name)?;
         let target = self.gateway.target(&configuration, known.connection.id, &self.name())?;
@@ -55,6 +56,7 @@ impl Operator {
 
     /// Also notes whether sudo needs a password there.
     pub async fn test_connection(&self, name: &str) -> Result<TestResult, OperatorError> {
+        self.require(super::Permission::Administer)?;
         let configuration = self.configuration();
         let tested = find_connection(&configuration, name)?.connection.clone();
         let check = self.gateway.hosts.check(&self.gateway.target(&configuration, tested.id, &self.name())?).await;

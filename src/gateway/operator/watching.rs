@@ -51,7 +51,7 @@ impl Operator {
         let pulse = {
             let desk = self.gateway.ledger.lock();
             let state = desk.state();
-            let open = state.queue.open().into_iter().filter_map(|id| state.history.get(id));
+            let open = state.open_calls();
             let mut waiting: Vec<_> = open.filter(|call| call.is_pending() && sight.sees(call)).collect();
             // The members of a group share a card.
             let mut cards = HashSet::new();

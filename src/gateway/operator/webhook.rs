@@ -43,7 +43,7 @@ impl Gateway {
     /// Reads nothing from the disk.
     pub fn pending_ids(&self) -> Vec<CallId> {
         let desk = self.ledger.lock();
-        let open = desk.state().queue.open().into_iter().filter_map(|id| desk.open_call(id));
+        let open = desk.state().open_calls().copied();
         open.filter(Call::is_pending).map(|call| call.id).collect()
     }
 }

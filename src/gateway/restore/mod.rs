@@ -152,7 +152,7 @@ impl Restoration<'_> {
             fault => survey.damage.take().or(fault),
         };
 
-        let secrets = secrets.map_or_else(|| SecretStore::found(home, key_file), Ok)?;
+        let secrets = secrets.map_or_else(|| SecretStore::open(home, key_file, true), Ok)?;
         let last = survey.epochs().last().cloned();
         let key_kept = last.as_ref().map(|epoch| secrets.signer_of(epoch)).transpose()?.flatten().is_some();
         // A key that the log has left behind may have been replaced for a reason.

@@ -110,6 +110,7 @@ impl Opening {
         to_do.extend(archives.map(|archive| format!("sshledger archive credentials {}", archive.id)));
         let sinks = configuration.sinks.values().map(|known| &known.sink).filter(|sink| lacks(&[sink.token, sink.key]));
         to_do.extend(sinks.map(|sink| format!("sshledger sink resume {}, with its token or key", sink.name)));
+        to_do.extend(lacks(&[configuration.metrics_token]).then(|| "sshledger metrics token".into()));
         to_do
     }
 }

@@ -1,7 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::policy::{env_changes_what_runs, explain, mask_credentials, propose_rules, strip_sudo};
+use crate::policy::{env_changes_what_runs, explain, mask_credentials, strip_sudo};
 
 const LARGEST: usize = 120 << 10;
 

@@ -105,3 +105,7 @@ impl Setup {
         assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
     }
 }
+
+fn propose_rules(subject: &Subject, context: &Context) -> Vec<String> {
+    super::proposals(subject, context).into_iter().map(|proposal| proposal.pattern).collect()
+}

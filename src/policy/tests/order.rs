@@ -4,7 +4,7 @@ use sshledger_events::{
 };
 
 use super::*;
-use crate::policy::{explain, grant_pattern, propose_rules};
+use crate::policy::{explain, grant_pattern, input_warning, proposals};
 
 #[test]
 fn the_mode_decides_what_nothing_else_does() {
@@ -101,6 +101,34 @@ fn proposed_rules_allow_the_request_and_no_more() {
         assert_eq!(setup.verdict(request), Allow, "{}", request.text);
         setup.expect(Ask, &["find ~/app -name a.log", "id"]);
     }
+}
+
+#[test]
+fn a_rule_that_lifts_a_guard_is_proposed_only_for_where_its_command_runs() {
+    let setup = allowing(&[]);
+    let places = |text| {
+        let proposed = proposals(&Subject::Command(command(text)), &setup.context());
+        proposed.into_iter().map(|proposal| proposal.cwd).collect::<Vec<_>>()
+    };
+    assert_eq!(places("cd /tmp/x && rm -rf build"), [Some("~".into()), Some("/tmp/x".into())]);
+    assert_eq!(places("cd app && cat .env"), [Some("~".into()), Some("~/app".into())]);
+    assert_eq!(places("cd /tmp/x; rm -rf build"), []);
+    assert_eq!(places("cd /tmp/x && make"), [None, None]);
+}
+
+#[test]
+fn a_shell_that_reads_its_input_is_no_exact_request() {
+    let given = |text, input| crate::policy::Command { input: Some(input), ..command(text) };
+    let mut setup = allowing(&[]);
+    for text in ["sh", "sudo bash -e", "python3 - x", "cat | sh -s x"] {
+        assert_eq!(propose_rules(&Subject::Command(given(text, "id")), &setup.context()), [""; 0], "{text}");
+    }
+    assert_eq!(propose_rules(&Subject::Command(given("sh a.sh", "id")), &setup.context()), ["sh a.sh"]);
+    assert!(input_warning("sh").is_some() && input_warning("wc -l").is_none());
+
+    setup = setup.rule(Effect::Allow, "sh");
+    setup.rules[0].scope.input = true;
+    assert_eq!([setup.verdict(given("sh", "id")), setup.verdict(given("sh", "rm -rf /srv"))], [Allow, Ask]);
 }
 
 #[test]

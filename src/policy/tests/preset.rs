@@ -4,7 +4,7 @@ use sshledger_events::{
 };
 
 use super::*;
-use crate::policy::{explain, preset_pattern, propose_rules};
+use crate::policy::{explain, preset_pattern};
 
 fn preset(sudo: bool) -> Setup {
     allowing(&[preset_pattern(sudo)])

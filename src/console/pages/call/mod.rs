@@ -55,7 +55,9 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
     let record: CallRecord = who.ask(Inquiry::Show { call: id }).await?;
     let (call, decides) = (&record.call, who.operator.may(Permission::Decide));
     let waiting = match call.status {
-        Status::AwaitingApproval => who.list::<PendingCall>(Operation::ShowPending(call.call_id)).await?.pop(),
+        Status::AwaitingApproval | Status::Scheduled => {
+            who.list::<PendingCall>(Operation::ShowPending(call.call_id)).await?.pop()
+        }
         _ => None,
     };
     let has_output = record.stdout_bytes + record.stderr_bytes > 0;

@@ -1,7 +1,7 @@
 //! How long calls are kept, and the holds that keep them longer.
 
 use maud::{Markup, html};
-use sshledger_events::Setting;
+use sshledger_events::{Setting, SettingValue};
 
 use crate::{
     console::{
@@ -27,6 +27,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
     let holds: Vec<HoldView> = who.list(Operation::ListHolds).await?;
     let calls: SettingView = who.ask(Operation::GetSettings(Some(Setting::RetentionDays))).await?;
     let output: SettingView = who.ask(Operation::GetSettings(Some(Setting::OutputRetentionDays))).await?;
+    let goes_sooner = matches!((&output.value, &calls.value), (SettingValue::Number(output), SettingValue::Number(calls)) if output < calls);
     let changes = who.operator.may(Permission::Administer);
     let rows = html! {
         @for hold in &holds {
@@ -48,7 +49,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
             h2 { "Retention and holds" }
             div #holds .stack data-live {
                 p {
-                    "Calls are kept for " b { (settings::value(&calls)) " days" } " and their output for at most " b { (settings::value(&output)) } ". "
+                    "Calls are kept for " b { (settings::value(&calls)) " days" } @if goes_sooner { " and their output for " b { (settings::value(&output)) } } ". "
                     "Changes of configuration are kept for good. " a href="/settings#limits" { "Settings" }
                 }
                 @if holds.is_empty() {

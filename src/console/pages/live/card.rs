@@ -24,7 +24,7 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
                     b { (call.agent) }
                     @if let Some(group) = &call.group {
                         " on " b { (parts::counted(group.hosts.len(), "host")) }
-                    } @else if !call.host.is_empty() {
+                    } @else if call.tool != Tool::WorkSessionCreate {
                         " on " b { (call.connection) } " " span.muted.mono { (text::line(&address(&call.user, &call.host, call.port))) }
                     }
                 }
@@ -50,9 +50,7 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
 fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
     let mut risks = Vec::new();
     if call.sudo {
-        let group = call.run_as.groupname.as_ref().map(|group| format!(":{group}")).unwrap_or_default();
-        let account = format!("{}{group}", call.run_as.username.as_deref().unwrap_or("root"));
-        risks.push(("danger", format!("sudo as {}", crate::visible::visible(&account))));
+        risks.push(("danger", format!("sudo as {}", crate::visible::visible(&call.run_as.account()))));
     } else if call.user == "root" || call.group.iter().flat_map(|group| &group.hosts).any(|host| host.user == "root") {
         risks.push(("warn", "logs in as root".into()));
     }

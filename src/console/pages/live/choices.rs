@@ -1,7 +1,7 @@
 //! Deciding a request: the buttons of its card, and what they do.
 
 use maud::{Markup, html};
-use sshledger_events::Status;
+use sshledger_events::{Status, Tool};
 
 use crate::{
     console::{
@@ -11,6 +11,7 @@ use crate::{
             fields::Fields,
             parts::{self, code, hidden, input, tick},
             reply::{Outcome, Reply},
+            text,
         },
     },
     control::Operation,
@@ -23,7 +24,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
     let approves = hindrance.is_none();
     let widens = approves && demands.offers_more(viewer.may(Permission::Administer));
     let script = call.script.as_ref().filter(|_| widens);
-    let (rules, grants) = (widens && !call.proposed_rules.is_empty(), widens && !call.host.is_empty());
+    let (rules, grants) = (widens && !call.proposed_rules.is_empty(), widens && call.tool != Tool::WorkSessionCreate);
     let hosts = call.group.as_ref().map_or(1, |group| group.hosts.len());
     let place = if hosts > 1 { "these hosts" } else { &call.connection };
     let approve = if hosts > 1 { format!("Approve all {hosts}") } else { "Approve".into() };
@@ -73,6 +74,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
             @if rules {
                 (approval("rule", html! {
                     div { "From now on, every agent may run this on " (place) " unasked:" @for rule in &call.proposed_rules { div { (code(rule)) } } }
+                    @if !call.proposed_limits.is_empty() { p { "That holds " (text::line(&call.proposed_limits.join(", "))) "." } }
                     div.fields { (input("Until (optional)", "until", "8h, 30d or a date")) }
                 }, "Approve and add the rule"))
             }

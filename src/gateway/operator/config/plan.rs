@@ -44,7 +44,8 @@ impl Plan {
     }
 
     fn set(&mut self, name: Setting, text: &str) -> Result<(), OperatorError> {
-        let (old, value) = (self.before.settings.value(name), settings::checked(name, text)?);
+        // Of the draft, since one setting follows another until it is set.
+        let (old, value) = (self.draft.configuration.settings.value(name), settings::checked(name, text)?);
         if value != old {
             self.report("change", "setting", name.name(), vec![format!("{} -> {}", json(&old), json(&value))]);
             self.record(None, Body::SettingChanged(SettingChanged { by: self.by.clone(), name, value }));

@@ -1,0 +1,52 @@
+//! `halt` and `resume`.
+
+use super::{Context, output::note};
+use crate::{control::Operation, gateway::operator::HaltView};
+
+#[derive(clap::Args)]
+pub struct Scope {
+    /// Only this agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Only this connection
+    #[arg(long, value_name = "NAME")]
+    connection: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Halt {
+    #[command(flatten)]
+    scope: Scope,
+    /// Cancel background jobs too
+    #[arg(long)]
+    jobs: bool,
+}
+
+impl Halt {
+    pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
+        let scope = || HaltView { agent: self.scope.agent.clone(), connection: self.scope.connection.clone() };
+        report(context, &context.door.list(Operation::Halt(scope()))?)?;
+        if self.jobs { super::job::cancel(context, Operation::CancelJobs(scope())) } else { Ok(()) }
+    }
+}
+
+impl Scope {
+    pub(super) fn resume(self, context: &Context) -> anyhow::Result<()> {
+        let left = context.door.list(Operation::Resume(HaltView { agent: self.agent, connection: self.connection }))?;
+        note(if left.is_empty() {
+            "Resumed. Nothing is halted."
+        } else {
+            "These halts are not within what you named, and stay. `sshledger resume` alone lifts them all."
+        });
+        report(context, &left)
+    }
+}
+
+fn report(context: &Context, halts: &[HaltView]) -> anyhow::Result<()> {
+    for halt in halts {
+        let (agent, connection) =
+            (halt.agent.as_deref().unwrap_or("all agents"), halt.connection.as_deref().unwrap_or("all connections"));
+        context.out.done(halt, &format!("Halted: {agent} on {connection}."))?;
+    }
+    Ok(())
+}
