@@ -2,6 +2,7 @@
 //!
 //! The interfaces are the command line and the MCP endpoint. `docs/architecture.md` shows the way around the code.
 
+mod address;
 mod archive;
 mod cli;
 mod console;
@@ -10,6 +11,7 @@ mod forensics;
 mod gateway;
 mod home;
 mod human;
+mod inbound;
 mod mcp;
 mod metrics;
 mod notices;

@@ -16,7 +16,7 @@ use sshledger_events::{CommitTimes, Status};
 
 use crate::{
     gateway::{Gateway, operator::Figures, outlets::OutletStatus},
-    mcp::{bearer, origin},
+    inbound::{self, bearer},
 };
 
 const REFUSAL: &str = "The bearer token is missing or wrong. `sshledger metrics token` gives one.\n";
@@ -27,7 +27,7 @@ pub fn router(gateway: Arc<Gateway>, is_local: bool) -> Router {
 }
 
 async fn answer(gateway: Arc<Gateway>, is_local: bool, headers: HeaderMap) -> Response {
-    let is_open = || is_local && gateway.public_url().is_none() && !origin::is_foreign(&headers, None);
+    let is_open = || is_local && gateway.public_url().is_none() && !inbound::is_foreign(&headers, None);
     if !gateway.is_metrics_token(bearer(&headers)).unwrap_or_else(is_open) {
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], REFUSAL).into_response();
     }

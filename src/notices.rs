@@ -117,7 +117,5 @@ fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
 }
 
 fn excerpt(text: &str) -> String {
-    let shown = visible(text);
-    let cut = shown.char_indices().nth(TEXT_CHARACTERS).and_then(|(end, _)| shown.get(..end));
-    cut.map(|start| format!("{start}…")).unwrap_or(shown)
+    crate::visible::shortened(&visible(text), TEXT_CHARACTERS)
 }

@@ -10,7 +10,7 @@ use rustls::{
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use crate::mcp::origin::is_loopback;
+use crate::inbound::is_loopback;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 

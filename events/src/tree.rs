@@ -2,6 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::Receipt;
+
 pub type Hash = [u8; 32];
 
 /// The right edge of a tree: enough to append and to give the root, in logarithmic space.
@@ -41,6 +43,10 @@ impl Tree {
     pub fn root(&self) -> Hash {
         let joined = self.edge.iter().rev().copied().reduce(|right, left| Self::node(&left, &right));
         joined.unwrap_or_else(|| Sha256::digest([]).into())
+    }
+
+    pub fn receipt(&self) -> Receipt {
+        Receipt { size: self.size, root: self.root() }
     }
 
     pub fn leaf(header: &[u8]) -> Hash {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sshledger_events::{
-    Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels, Login, OutletId,
-    Rule, RuleId, ScriptApproved, ScriptId, SecretId, Setting, SudoAccess, Time, Tool, Webhook,
+    Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels, OutletId, Rule,
+    RuleId, ScriptApproved, ScriptId, SecretId, Setting, SudoAccess, Time, Tool, Webhook,
 };
 
 use crate::{KnownSink, People, Settings, WorkSessions};
@@ -120,11 +120,7 @@ impl Configuration {
         secrets.extend(self.sinks.values().flat_map(|known| known.sink.token.into_iter().chain(known.sink.key)));
         secrets.extend(self.archives.iter().filter_map(|archive| archive.credentials));
         for KnownConnection { connection, .. } in self.connections() {
-            match connection.login {
-                Login::Key { key, passphrase, .. } => secrets.extend(passphrase.into_iter().chain([key])),
-                Login::Password { password } => secrets.extend([password]),
-                Login::Unset | Login::Agent => {}
-            }
+            secrets.extend(connection.login.secrets().into_iter().flatten());
             if let SudoAccess::Password { password } = connection.sudo {
                 secrets.insert(password);
             }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use sshledger_events::{
-    AgentId, Body, Connection, ConnectionId, Digest, LinkIssued, Login, Person, PersonalAccount, Role, SecretId, Time,
+    AgentId, Body, Connection, ConnectionId, Digest, LinkIssued, Person, PersonalAccount, Role, SecretId, Time,
 };
 
 use crate::{Call, Configuration};
@@ -75,11 +75,7 @@ impl People {
     }
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretId> {
-        let of_account = |account: &PersonalAccount| match account.login {
-            Login::Key { key, passphrase, .. } => [Some(key), passphrase, account.sudo_password],
-            Login::Password { password } => [Some(password), None, account.sudo_password],
-            Login::Unset | Login::Agent => [None, None, account.sudo_password],
-        };
+        let of_account = |account: &PersonalAccount| account.login.secrets().into_iter().chain([account.sudo_password]);
         let accounts = self.accounts.values().flat_map(BTreeMap::values).flat_map(of_account);
         self.known.iter().flat_map(|known| [known.person.password, known.person.totp]).chain(accounts).flatten()
     }

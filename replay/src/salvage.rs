@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use sshledger_events::{
-    Actor, Anchors, Body, Checkpoint, Erased, EventError, Header, LogError, Ranges, Reader, Receipt, Seq, StoredEvent,
-    Tail, VerifierKey,
+    Actor, Anchors, Body, Checkpoint, Erased, EventError, Header, LogError, Ranges, Reader, Seq, StoredEvent, Tail,
+    VerifierKey,
 };
 use sshledger_projections::{Selection, State};
 
@@ -139,7 +139,7 @@ fn is_only_newer(error: &LogError, reader: &Reader, walk: &Walk, anchors: &Ancho
     let Some(head) = &anchors.head else { return false };
     let _: Result<(), LogError> = reader.scan_headers(*seq..Seq::MAX, |event| {
         tree.push(event.header_bytes());
-        covered |= tree.size() == head.tree.size && head.tree == Receipt { size: tree.size(), root: tree.root() };
+        covered |= tree.size() == head.tree.size && head.tree == tree.receipt();
         Ok(())
     });
     covered

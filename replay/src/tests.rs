@@ -60,10 +60,7 @@ impl Built {
     fn head(&self) -> Checkpoint {
         let mut tree = Tree::default();
         self.events[self.epoch_start..].iter().for_each(|(header, _)| tree.push(&header.encode()));
-        Checkpoint {
-            origin: self.signer.verifier().name().into(),
-            tree: Receipt { size: tree.size(), root: tree.root() },
-        }
+        Checkpoint { origin: self.signer.verifier().name().into(), tree: tree.receipt() }
     }
 
     fn anchors(&self) -> Anchors {

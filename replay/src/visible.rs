@@ -17,6 +17,12 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
+/// Its first `characters`, and `…` if there were more.
+pub fn shortened(text: &str, characters: usize) -> String {
+    let start = text.char_indices().nth(characters).and_then(|(end, _)| text.get(..end));
+    start.map_or_else(|| text.into(), |start| format!("{start}…"))
+}
+
 /// JSON escapes only the lowest control characters by itself. `json` has no white space outside its strings.
 pub fn escape_hidden_in_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());

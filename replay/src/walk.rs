@@ -172,7 +172,7 @@ impl Walk {
         self.tail.next += count;
         for claim in self.claims.iter_mut().filter(|claim| (size - count + 1..=size).contains(&claim.tree.size)) {
             claim.hidden |= claim.is_about(epoch) && claim.tree.size < size;
-            if claim.is_about(epoch) && claim.tree == (Receipt { size, root: self.tail.tree.root() }) {
+            if claim.is_about(epoch) && claim.tree == self.tail.tree.receipt() {
                 claim.met = Some(self.tail.next);
             }
         }
@@ -198,7 +198,7 @@ impl Walk {
             (None, _) => false,
             (Some(_), None) => return Err(inconsistent("it does not cite the epoch before it")),
             (Some(old_key), Some(previous)) => {
-                let tree = Receipt { size: self.tail.tree.size(), root: self.tail.tree.root() };
+                let tree = self.tail.tree.receipt();
                 let kept = Checkpoint { origin: old_key.name().to_owned(), tree };
                 if previous.kept != kept.to_string() {
                     let first = self.epochs.last().map_or(0, |epoch| epoch.first);

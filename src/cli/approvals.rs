@@ -16,6 +16,7 @@ use super::{
     rule, script,
 };
 use crate::{
+    address::address,
     control::{DoorError, Operation},
     gateway::operator::{Approval, PendingCall, PendingGroup, PendingScript, Review, Standing},
     human,
@@ -117,9 +118,7 @@ fn card(call: &PendingCall) -> String {
         ("runs after", call.schedule.run_after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
         match &call.group {
             Some(group) => ("hosts", hosts(group)),
-            None => {
-                ("connection", format!("{} ({})", call.connection, output::address(&call.user, &call.host, call.port)))
-            }
+            None => ("connection", format!("{} ({})", call.connection, address(&call.user, &call.host, call.port))),
         },
         ("sudo", or_blank(call.sudo.then(|| format!("YES, it runs as {}", call.run_as.account())))),
         (
@@ -141,7 +140,7 @@ fn card(call: &PendingCall) -> String {
         ("changes", or_blank(call.script.as_ref().map(changes))),
         ("leads to", or_blank(call.resolved_path.as_ref().filter(|path| !call.command.ends_with(&format!(" {path}"))))),
         ("in place", or_blank(call.in_place.then_some("yes, so not atomically"))),
-        ("sha256", or_blank(call.sha256.map(|digest| hex::encode(digest.0)))),
+        ("sha256", or_blank(call.sha256)),
         ("diff", or_blank(call.diff.as_ref()).replace('\t', "⇥   ")),
     ])
 }
@@ -156,7 +155,7 @@ fn hosts(group: &PendingGroup) -> String {
     for why in group.hosts.iter().map(|host| &host.why).filter(|why| reasons.insert(*why)) {
         lines.push(visible(why));
         lines.extend(group.hosts.iter().filter(|host| host.why == *why).map(|host| {
-            format!("  {}  {} ({})", host.call_id, host.connection, output::address(&host.user, &host.host, host.port))
+            format!("  {}  {} ({})", host.call_id, host.connection, address(&host.user, &host.host, host.port))
         }));
     }
     lines.join("\n")

@@ -204,7 +204,7 @@ fn story(record: &CallRecord) -> String {
         ("hosts", record.members.iter().map(member_line).collect::<Vec<_>>().join("\n")),
         ("exit code", or_blank(call.exit_code)),
         ("bytes", or_blank(call.bytes)),
-        ("sha256", or_blank(call.sha256.map(|digest| hex::encode(digest.0)))),
+        ("sha256", or_blank(call.sha256)),
         ("error", or_blank(call.error.as_ref())),
         ("erased", or_blank(call.erased.as_ref())),
         ("output", output.collect::<Vec<_>>().join(", ")),

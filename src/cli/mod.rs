@@ -52,9 +52,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 /// What the console says and reads in the same way.
 pub(crate) use self::{
     agent::{CLIENT_OUTPUT_LIMIT, client_names, registration_of},
-    connection::Address,
     import::read_upload,
-    output::address,
     rule::limits as rule_limits,
 };
 use self::{

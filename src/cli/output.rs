@@ -79,19 +79,12 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String
 }
 
 pub fn shortened(text: &str) -> String {
-    match text.char_indices().nth(CELL_CHARACTERS) {
-        Some((end, _)) => visible(&text[..end]) + "…",
-        None => visible(text),
-    }
+    visible(&crate::visible::shortened(text, CELL_CHARACTERS))
 }
 
 /// To the second, in UTC.
 pub fn time(time: Time) -> String {
     format!("{:.0}", time.timestamp())
-}
-
-pub fn address(user: &str, host: &str, port: u16) -> String {
-    if host.contains(':') { format!("{user}@[{host}]:{port}") } else { format!("{user}@{host}:{port}") }
 }
 
 /// What a line from an archive begins with.

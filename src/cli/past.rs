@@ -8,6 +8,7 @@ use super::{
     rule,
 };
 use crate::{
+    address::address,
     forensics::{Inquiry, PastView},
     gateway::operator::{ConnectionView, HaltView},
     human::{self, HumanError},
@@ -60,7 +61,7 @@ fn doing(call: &HistoryRow) -> String {
 fn described(connection: &ConnectionView) -> String {
     let ConnectionView { name, user, host, port, mode, sudo, .. } = connection;
     let trust = if connection.host_key_trusted { "" } else { ", no trusted key" };
-    format!("{name}: {}, mode {mode}, sudo {sudo}{trust}", output::address(user, host, *port))
+    format!("{name}: {}, mode {mode}, sudo {sudo}{trust}", address(user, host, *port))
 }
 
 fn halted(HaltView { agent, connection }: &HaltView) -> String {

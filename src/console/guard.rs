@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{gateway::Gateway, mcp::origin};
+use crate::{gateway::Gateway, inbound};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -27,8 +27,8 @@ pub(super) async fn guard(State(gateway): State<Arc<Gateway>>, request: Request,
     let headers = request.headers();
     // Browsers name the origin of every change, so one without is not from a page of ours.
     let unvouched = !request.method().is_safe() && !headers.contains_key(header::ORIGIN);
-    let mut response = if unvouched || origin::is_foreign(headers, gateway.public_url().as_deref()) {
-        (StatusCode::FORBIDDEN, origin::REFUSAL).into_response()
+    let mut response = if unvouched || inbound::is_foreign(headers, gateway.public_url().as_deref()) {
+        (StatusCode::FORBIDDEN, inbound::REFUSAL).into_response()
     } else {
         next.run(request).await
     };

@@ -28,7 +28,7 @@ use crate::{
         Gateway,
         operator::{Credentials, OperatorError, Visit},
     },
-    mcp::{bearer, origin},
+    inbound::{self, bearer},
 };
 
 const VIA: &str = "remote";
@@ -46,8 +46,8 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
 }
 
 async fn keep_pages_out(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    if origin::is_foreign(request.headers(), gateway.public_url().as_deref()) {
-        return (StatusCode::FORBIDDEN, origin::REFUSAL).into_response();
+    if inbound::is_foreign(request.headers(), gateway.public_url().as_deref()) {
+        return (StatusCode::FORBIDDEN, inbound::REFUSAL).into_response();
     }
     next.run(request).await
 }

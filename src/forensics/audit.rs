@@ -215,9 +215,7 @@ fn names(configuration: &Configuration, event: &EventRow) -> Vec<String> {
 }
 
 fn shorten(text: &mut String) {
-    if let Some((end, _)) = text.char_indices().nth(LONGEST_TEXT) {
-        text.replace_range(end.., "…");
-    }
+    *text = crate::visible::shortened(text, LONGEST_TEXT);
 }
 
 impl Tally {

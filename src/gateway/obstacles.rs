@@ -81,7 +81,7 @@ pub(super) fn obstacle_in_history(
         }
         _ => {}
     }
-    let owner = |agent| state.configuration.agents.get(&agent).map(|known| &known.agent.owner);
+    let owner = |agent| state.configuration.owner(agent);
     let visible = state.history.get(action.parent()?).is_some_and(|parent| {
         let its_own = if cancels { parent.agent == agent } else { owner(parent.agent) == owner(agent) };
         its_own && connection.is_none_or(|connection| parent.connection == Some(connection))

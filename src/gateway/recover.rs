@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use sshledger_events::{
-    Actor, Anchors, Body, CallId, Changed, Checkpoint, EpochStarted, Labels, PreviousEpoch, Reader, Receipt,
+    Actor, Anchors, Body, CallId, Changed, Checkpoint, EpochStarted, Labels, PreviousEpoch, Reader,
 };
 use sshledger_replay::{Damage, Salvage, StoppedHome, Trust, salvage, verify};
 
@@ -60,7 +60,7 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
     last.map(|epoch| secrets.signer_of(epoch)).transpose()?;
     let signer = secrets.signer(&new_origin());
     let origin = last.map(|epoch| epoch.origin.clone()).or(anchors.head.map(|head| head.origin));
-    let tree = Receipt { size: tail.tree.size(), root: tail.tree.root() };
+    let tree = tail.tree.receipt();
     let previous = PreviousEpoch {
         cause: if restored { "restore" } else { "recover" }.into(),
         by: by.clone(),

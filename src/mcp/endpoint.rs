@@ -6,7 +6,7 @@ use axum::{
     Json, Router,
     body::Body,
     extract::{ConnectInfo, Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
     routing::any,
 };
@@ -27,9 +27,12 @@ use serde_json::json;
 use super::{
     ACTION_HEADER, REQUEST_BYTES, STDIO_HEADER, WORK_SESSION_HEADER,
     handler::{Handler, Visitor, client_name},
-    origin, values,
+    values,
 };
-use crate::gateway::Gateway;
+use crate::{
+    gateway::Gateway,
+    inbound::{self, bearer},
+};
 
 /// How much of an oversized request is read and dropped, so that its sender gets as far as reading the refusal.
 const DRAINED_BYTES: usize = 4 * REQUEST_BYTES;
@@ -61,7 +64,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_max_request_body_bytes(REQUEST_BYTES)
-        // `origin` checks these, against a public URL that can change while the gateway runs.
+        // `inbound` checks these, against a public URL that can change while the gateway runs.
         .disable_allowed_hosts()
         .disable_allowed_origins();
     let for_each_request = handler.clone();
@@ -77,9 +80,9 @@ async fn serve(
     let gateway = &endpoint.handler.gateway;
     let (mut parts, body) = request.into_parts();
     let header = |name: &str| parts.headers.get(name).and_then(|value| value.to_str().ok());
-    if origin::is_foreign(&parts.headers, gateway.public_url().as_deref()) {
+    if inbound::is_foreign(&parts.headers, gateway.public_url().as_deref()) {
         gateway.count_stranger(peer.ip());
-        return refuse(StatusCode::FORBIDDEN, origin::REFUSAL);
+        return refuse(StatusCode::FORBIDDEN, inbound::REFUSAL);
     }
     let Some(agent) = bearer(&parts.headers).and_then(|token| gateway.authenticate(token)) else {
         gateway.count_stranger(peer.ip());
@@ -123,11 +126,6 @@ async fn serve(
         response.headers_mut().insert("mcp-session-id", session);
     }
     response
-}
-
-pub fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 async fn read_body(mut body: Body) -> Option<Vec<u8>> {

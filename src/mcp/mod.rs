@@ -12,13 +12,12 @@ mod files;
 mod fleet;
 mod handler;
 mod jobs;
-pub mod origin;
 mod result;
 pub mod transfer;
 mod values;
 mod work_sessions;
 
-pub use endpoint::{bearer, router};
+pub use endpoint::router;
 
 /// The largest request.
 const REQUEST_BYTES: usize = 16 << 20;

@@ -15,8 +15,8 @@ use serde_json::json;
 use sshledger_events::{AgentId, CallId};
 use tokio::sync::oneshot;
 
-use super::{endpoint::bearer, origin};
 use crate::gateway::{Answer, Attempt, Gateway, Outflow, TRANSFER_PATH};
+use crate::inbound::{self, bearer};
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new().route(&format!("{TRANSFER_PATH}{{call}}"), any(serve)).with_state(gateway)
@@ -33,8 +33,8 @@ async fn serve(
         gateway.count_stranger(peer.ip());
         (StatusCode::FORBIDDEN, Json(json!({"error": error}))).into_response()
     };
-    if origin::is_foreign(&parts.headers, gateway.public_url().as_deref()) {
-        return refuse(origin::REFUSAL);
+    if inbound::is_foreign(&parts.headers, gateway.public_url().as_deref()) {
+        return refuse(inbound::REFUSAL);
     }
     let (begun, outflow) = oneshot::channel();
     let attempt = match parts.method {

@@ -84,6 +84,17 @@ pub enum Login {
     Agent,
 }
 
+impl Login {
+    /// What it needs of the secret store. Whatever this leaves out is swept away at the next start.
+    pub fn secrets(&self) -> [Option<SecretId>; 2] {
+        match *self {
+            Self::Key { key, passphrase, .. } => [Some(key), passphrase],
+            Self::Password { password } => [Some(password), None],
+            Self::Unset | Self::Agent => [None, None],
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SudoAccess {

@@ -6,7 +6,7 @@ use super::{
     LogError,
     anchors::{HeadFile, Signed},
     volume::Volume,
-    writer::{Progress, Shared, receipt},
+    writer::{Progress, Shared},
 };
 use crate::{Seq, Signer, StoredEvent, Tree};
 
@@ -64,7 +64,7 @@ impl Committer {
         }
         events.iter().for_each(|event| self.tree.push(&event.header));
         self.end += events.len() as u64;
-        let tree = receipt(&self.tree);
+        let tree = self.tree.receipt();
         let announce = |progress: &mut Progress| (progress.end, progress.tree) = (self.end, tree);
         // A crash before these leaves a log that is ahead of its anchors, by events or by an epoch. It opens.
         if let Some(signer) = new_epoch {

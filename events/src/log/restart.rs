@@ -12,7 +12,7 @@ use super::{
     manifest::{self, Manifest},
     rewrite::rewrite,
     volume::Volume,
-    writer::{receipt, stamp},
+    writer::stamp,
 };
 use crate::{Body, FORMAT, Header, Labels, Sealed, Seq, Signer, StoredEvent, Time, Tree};
 
@@ -78,8 +78,8 @@ impl Restart {
         // The commit point. A crash before the anchors follow leaves a log that they may contradict: it is refused,
         // and a second recovery keeps all of it.
         new.write(home)?;
-        HeadFile::create(home, &signer, receipt(&tree))?;
-        Signed::create(home, signer, receipt(&tree))?;
+        HeadFile::create(home, &signer, tree.receipt())?;
+        Signed::create(home, signer, tree.receipt())?;
         new.remove_unlisted(home)?;
         Ok(aside)
     }
@@ -88,15 +88,15 @@ impl Restart {
     pub fn found(self, home: &Path, imported: Reader, signer: Signer) -> Result<(), LogError> {
         let (mut manifest, mut tree) = (Manifest { purged: self.kept, ..imported.manifest() }, Tree::default());
         drop(imported);
-        let head = HeadFile::create(home, &signer, receipt(&tree))?;
+        let head = HeadFile::create(home, &signer, tree.receipt())?;
         self.events.iter().for_each(|event| tree.push(&event.header));
         let entry = manifest.unused_entry(self.kept);
         Volume::open_to_write(&entry.path(home))?.commit(&self.events)?;
         manifest.volumes.push(entry);
         // The commit point. A crash before it leaves a home without a log, and never one that goes on in the old epoch.
         manifest.write(home)?;
-        head.write(receipt(&tree))?;
-        Signed::create(home, signer, receipt(&tree)).map(drop)
+        head.write(tree.receipt())?;
+        Signed::create(home, signer, tree.receipt()).map(drop)
     }
 }
 

@@ -92,7 +92,7 @@ impl Log {
     /// Writes a log of one event. Until the manifest is there, a crash leaves a home where none `exists`.
     pub fn create(home: &Path, signer: Signer, now: Time) -> Result<(), LogError> {
         let mut tree = Tree::default();
-        let head = HeadFile::create(home, &signer, receipt(&tree))?;
+        let head = HeadFile::create(home, &signer, tree.receipt())?;
         let mut manifest = Manifest { format: FORMAT, ..Manifest::default() };
         fs::create_dir_all(manifest::directory(home)).map_err(LogError::io(home))?;
         manifest.remove_unlisted(home)?;
@@ -104,8 +104,8 @@ impl Log {
         Volume::open_to_write(&entry.path(home))?.commit(&[event])?;
         manifest.volumes.push(entry);
         manifest.write(home)?;
-        head.write(receipt(&tree))?;
-        Signed::create(home, signer, receipt(&tree)).map(drop)
+        head.write(tree.receipt())?;
+        Signed::create(home, signer, tree.receipt()).map(drop)
     }
 
     /// Goes on from `tail`, which the caller has replayed and checked against the anchors.
@@ -125,7 +125,7 @@ impl Log {
         let reader = Reader::new(home, None, manifest.clone());
         reader.adopt(manifest.clone(), entry, &volume);
 
-        let tree = receipt(&tail.tree);
+        let tree = tail.tree.receipt();
         let head = HeadFile::create(home, &signer, tree)?;
         let shared = Arc::new(Shared {
             home: home.to_owned(),
@@ -362,8 +362,4 @@ impl Shared {
 pub(super) fn stamp(seq: Seq, time: Time, labels: Labels, body: Sealed) -> (Header, StoredEvent) {
     let header = Header { seq, time, kind: body.kind, labels, digest: body.digest };
     (header, StoredEvent::of_slices(seq, header.encode().into(), Some(body.salted)))
-}
-
-pub(super) fn receipt(tree: &Tree) -> Receipt {
-    Receipt { size: tree.size(), root: tree.root() }
 }

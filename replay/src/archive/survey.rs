@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use sshledger_events::{Body, Checkpoint, Kind, LogError, Ranges, Receipt, Seq, Tail, VerifierKey};
+use sshledger_events::{Body, Checkpoint, Kind, LogError, Ranges, Seq, Tail, VerifierKey};
 use sshledger_projections::State;
 
 use super::{
@@ -271,7 +271,7 @@ impl Fold {
         let (Some(note), Some(key)) = (&segment.checkpoint, self.verifier.walk.key()) else { return Ok(true) };
         let text = key.open(note).map_err(|cause| Damage::Note { record: Record::Segment, cause })?;
         let tree = &self.verifier.walk.tail.tree;
-        let here = Checkpoint { origin: key.name().into(), tree: Receipt { size: tree.size(), root: tree.root() } };
+        let here = Checkpoint { origin: key.name().into(), tree: tree.receipt() };
         Ok(text == here.to_string())
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn write(record: &Record, longest: usize, out: &mut Vec<u8>) {
     line.text(" duser=", record.user);
     line.plain(" dpid=", record.pid);
     line.text(" filePath=", record.path);
-    line.plain(" fileHash=", record.sha256.map(|digest| format!("{digest:?}")));
+    line.plain(" fileHash=", record.sha256);
     line.plain(" cnt=", record.count);
 
     line.text(" cs1Label=command cs1=", record.command);

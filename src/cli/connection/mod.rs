@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Subcommand;
 
-pub use self::options::Address;
 use self::options::Options;
 use super::{
     Context, Reported, input,
-    output::{self, fields, note, or_blank, visible},
+    output::{fields, note, or_blank, visible},
 };
 use crate::{
+    address::Address,
     control::Operation,
     gateway::operator::{ConnectionChange, ConnectionView, TestResult},
 };
@@ -197,7 +197,7 @@ fn list(context: &Context, tag: Option<&str>) -> anyhow::Result<Vec<ConnectionVi
 }
 
 fn address(view: &ConnectionView) -> String {
-    output::address(&view.user, &view.host, view.port)
+    crate::address::address(&view.user, &view.host, view.port)
 }
 
 fn describe(view: &ConnectionView) -> String {

@@ -15,9 +15,10 @@ use self::identity::Identities;
 pub use self::upload::read_upload;
 use super::{
     Context, input,
-    output::{self, note, visible},
+    output::{note, visible},
 };
 use crate::{
+    address::address,
     control::Operation,
     gateway::operator::{ImportOutcome, ImportResult, ImportedHost},
 };
@@ -92,7 +93,7 @@ fn describe(result: &ImportResult) -> String {
     {
         let jump = result.jump.as_ref().map(|jump| format!(" via {jump}")).unwrap_or_default();
         let trust = if result.host_key_trusted { "trusted" } else { "not trusted" };
-        text += &visible(&format!(": {}{jump}, login {login}, host key {trust}", output::address(user, host, port)));
+        text += &visible(&format!(": {}{jump}, login {login}, host key {trust}", address(user, host, port)));
     }
     text.extend(result.notes.iter().map(|note| format!("\n{:10}{}", "", visible(note))));
     text

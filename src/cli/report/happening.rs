@@ -113,11 +113,7 @@ pub fn describe(Happening { event, about, after_crash }: &Happening) -> (String,
             (what, fields(body, &names.map(String::as_str).collect::<Vec<_>>()))
         }
     };
-    let mut details = details.trim_end_matches("; ").to_owned();
-    if let Some((end, _)) = details.char_indices().nth(LONGEST_DETAILS) {
-        details.replace_range(end.., "…");
-    }
-    (what, details)
+    (what, crate::visible::shortened(details.trim_end_matches("; "), LONGEST_DETAILS))
 }
 
 /// Those of the named fields that are set.

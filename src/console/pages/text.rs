@@ -39,10 +39,7 @@ pub fn name(text: &str) -> Markup {
 }
 
 fn cut(text: &str, characters: usize) -> Markup {
-    match text.char_indices().nth(characters).and_then(|(end, _)| text.get(..end)) {
-        Some(start) => html! { (line(start)) "…" },
-        None => line(text),
-    }
+    line(&crate::visible::shortened(text, characters))
 }
 
 /// In full. The end of a line is marked, so that it cannot be taken for wrapping.

@@ -40,7 +40,7 @@ pub(super) struct Listed {
 
 /// What the `list_commands` call `asking` may be shown, newest first.
 pub(super) fn latest(state: &State, asking: &Call) -> Vec<Outline> {
-    let owner = |agent| state.configuration.agents.get(&agent).map(|known| &known.agent.owner);
+    let owner = |agent| state.configuration.owner(agent);
     let is_listed = |call: &&Call| {
         call.tool.runs_a_command()
             && call.connection.is_some()

@@ -26,7 +26,7 @@ pub enum TransferError {
     )]
     TooLarge { bytes: u64, so_far: bool, limit: u64 },
     #[error(
-        "Checksum mismatch: what arrived has the SHA-256 {got:?}. The file on the host is as it was; call upload again."
+        "Checksum mismatch: what arrived has the SHA-256 {got}. The file on the host is as it was; call upload again."
     )]
     Checksum { got: Digest },
     #[error(

@@ -24,7 +24,7 @@ pub fn obstacle(state: &State, agent: AgentId, connection: Option<ConnectionId>,
 }
 
 fn visible_job(state: &State, agent: AgentId, connection: Option<ConnectionId>, id: CallId) -> Option<&Job> {
-    let owner = |agent| state.configuration.agents.get(&agent).map(|known| &known.agent.owner);
+    let owner = |agent| state.configuration.owner(agent);
     state.jobs.get(id).filter(|job| owner(job.agent) == owner(agent) && Some(job.connection) == connection)
 }
 

@@ -11,7 +11,7 @@ use std::{
 use serde::Serialize;
 use sshledger_events::{
     Actor, ArchiveRemoved, Body, CallId, Changed, Checkpoint, EpochStarted, Labels, Log, LogError, PreviousEpoch,
-    Receipt, SinkRemoved, Time, discard_import, import,
+    SinkRemoved, Time, discard_import, import,
 };
 use sshledger_replay::{
     Damage, Progress, Trust,
@@ -159,7 +159,7 @@ impl Restoration<'_> {
         let seed = (!key_kept).then(rand::random::<[u8; 32]>);
         seed.map(|seed| secrets.settle_signing_key(seed)).transpose()?;
         let (signer, tail) = (secrets.signer(&new_origin()), survey.tail().clone());
-        let tree = Receipt { size: tail.tree.size(), root: tail.tree.root() };
+        let tree = tail.tree.receipt();
         let previous = PreviousEpoch {
             cause: "restore".into(),
             by: by.clone(),

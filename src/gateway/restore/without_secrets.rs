@@ -63,8 +63,9 @@ impl Opening {
         let lacks = |ids: &[Option<SecretId>]| ids.iter().flatten().any(|id| !secrets.has(*id));
         for known in configuration.connections() {
             let (mut connection, name) = (known.connection.clone(), &known.connection.name);
-            let (ids, option) = secrets_of(&connection.login);
-            if lacks(&ids) {
+            if lacks(&connection.login.secrets()) {
+                let option =
+                    if matches!(connection.login, Login::Key { .. }) { "--key FILE" } else { "--password-stdin" };
                 connection.login = Login::Unset;
                 to_do.push(format!("sshledger connection edit {name} {option}"));
             }
@@ -75,7 +76,7 @@ impl Opening {
             let labels = Labels { connection: Some(connection.id), ..Labels::default() };
             for person in configuration.people.all().iter().map(|known| &known.person.name) {
                 let account = configuration.people.account(person, connection.id);
-                if account.is_some_and(|own| lacks(&secrets_of(&own.login).0) || lacks(&[own.sudo_password])) {
+                if account.is_some_and(|own| lacks(&own.login.secrets()) || lacks(&[own.sudo_password])) {
                     let removed = CredentialsSet { by: by.clone(), person: person.clone(), account: None };
                     self.record(labels, &Body::CredentialsSet(removed));
                     to_do.push(format!("{person} stores their own credentials for {name} again"));
@@ -112,14 +113,5 @@ impl Opening {
         to_do.extend(sinks.map(|sink| format!("sshledger sink resume {}, with its token or key", sink.name)));
         to_do.extend(lacks(&[configuration.metrics_token]).then(|| "sshledger metrics token".into()));
         to_do
-    }
-}
-
-/// With the option that gives them.
-fn secrets_of(login: &Login) -> ([Option<SecretId>; 2], &'static str) {
-    match *login {
-        Login::Key { key, passphrase, .. } => ([Some(key), passphrase], "--key FILE"),
-        Login::Password { password } => ([Some(password), None], "--password-stdin"),
-        Login::Unset | Login::Agent => ([None, None], ""),
     }
 }

@@ -25,7 +25,7 @@ use super::{
     text,
 };
 use crate::{
-    cli::address,
+    address::address,
     control::Operation,
     forensics::{CallRecord, CheckpointRow, Inquiry, KeyRow},
     gateway::operator::{PendingCall, Permission, Stopped},
@@ -124,7 +124,7 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Exit code", call.exit_code.map(|code| html! { (code) })))
                     (fact("Took", call.duration_ms.map(|ms| html! { (parts::span(Duration::from_millis(ms))) })))
                     (fact("Size", call.bytes.map(|bytes| html! { (parts::size(bytes)) })))
-                    (fact("SHA-256", call.sha256.map(|digest| code(&hex::encode(digest.0)))))
+                    (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
                     (fact("Job", record.job.as_ref().map(|job| html! { (jobs::state(job)) " " span.muted.mono { (job.job_id) } })))
                 }
             }

@@ -6,7 +6,7 @@ use sshledger_events::{Guard, GuardLevel, Mode, Safeguards};
 
 use super::page_of;
 use crate::{
-    cli::{Address, address},
+    address::{Address, address},
     console::{
         Problem, SignedIn,
         layout::Section,

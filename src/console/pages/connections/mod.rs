@@ -19,7 +19,7 @@ use super::{
     text,
 };
 use crate::{
-    cli::address,
+    address::address,
     control::Operation,
     gateway::operator::{ConnectionView, Permission},
 };

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::{credentials, form, mode_tag, trust, trust_tag};
 use crate::{
-    cli::address,
+    address::address,
     console::{
         Problem, SignedIn,
         layout::Section,

@@ -5,7 +5,7 @@ use sshledger_events::{Ground, Guard, Time, Tool};
 
 use super::choices::choices;
 use crate::{
-    cli::address,
+    address::address,
     console::pages::{
         call::command,
         parts::{self, code, fact, tag},
@@ -103,7 +103,7 @@ fn facts(call: &PendingCall) -> Markup {
             (fact("Variables", (!call.env.is_empty()).then_some(env)))
             (fact("Leads to", leads_to.map(code)))
             (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
-            (fact("SHA-256", call.sha256.map(|digest| code(&hex::encode(digest.0)))))
+            (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
             (fact("Timeout", call.timeout_sec.map(|seconds| html! { (seconds) " s" })))
             (fact("Runs at", call.schedule.scheduled_at.map(|at| html! { (parts::time(at)) " UTC" })))
             (fact("Runs after", (!run_after.is_empty()).then(|| html! { @for id in run_after { (parts::call_link(*id, html! { (id) })) " " } })))

@@ -1,4 +1,4 @@
-//! Keeping web pages out: a page on another site, or one whose name was pointed at this address.
+//! What every HTTP door reads from a request: its token, and whether a foreign web page sent it.
 
 use std::net::IpAddr;
 
@@ -7,6 +7,12 @@ use reqwest::Url;
 
 pub const REFUSAL: &str = "This Host or Origin is not the gateway's own. Use its address, or its public URL.";
 
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// A page on another site, or one whose name was pointed at this address.
 pub fn is_foreign(headers: &HeaderMap, public_url: Option<&str>) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let public = public_url.and_then(|url| Url::parse(url).ok());
