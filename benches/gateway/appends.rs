@@ -11,12 +11,21 @@ use tokio::{runtime::Runtime, task::JoinSet};
 
 use crate::{judged_row, row};
 
-const DURATION: Duration = Duration::from_secs(3);
+const DURATION: Duration = Duration::from_secs(2);
+const RUNS: usize = 5;
 
 pub fn run() {
-    row("Durable appends of 300 bytes, 1 writer", format!("{:.0}/s", rate(1)), "");
-    let many = rate(256);
-    judged_row("The same with 256 writers", format!("{many:.0}/s"), "", "100,000/s", many >= 100_000.0);
+    row("Durable appends of 300 bytes, 1 writer", format!("{:.0}/s", rates(1)[RUNS / 2]), "");
+    let [least, _, median, _, most] = rates(256);
+    let figures = format!("{median:.0}/s, in runs from {least:.0} to {most:.0}");
+    judged_row("The same with 256 writers", figures, "", "100,000/s", median >= 100_000.0);
+}
+
+/// The slowest first.
+fn rates(writers: usize) -> [f64; RUNS] {
+    let mut rates = [writers; RUNS].map(rate);
+    rates.sort_by(f64::total_cmp);
+    rates
 }
 
 /// Goes on with the log of a home that no gateway is writing. Its checkpoints are signed with a key of no use.

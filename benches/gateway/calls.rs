@@ -97,7 +97,9 @@ pub fn crowd() {
     const CALLS_EACH: usize = 8;
     let host = host();
     let (gateway, agent) = gateway_to(&host, host.port());
-    let mut all = vec![Contender::over_http(&gateway, &agent)];
+    let (plain, its_agent) = gateway_to(&host, host.port());
+    plain.cli(&["connection", "edit", "web", "--plain-exec"]);
+    let mut all = vec![Contender::over_http(&gateway, &agent), Contender::over_http(&plain, &its_agent)];
     all.extend(Contender::peers(&host, host.port(), CALLERS));
     let mut totals = vec![(0, Duration::ZERO); all.len()];
     for turn in 0..=TURNS {
@@ -113,14 +115,15 @@ pub fn crowd() {
     let made = TURNS * CALLERS * CALLS_EACH;
     let rate = |(done, time): &(usize, Duration)| *done as f64 / time.as_secs_f64();
     let figure = |total: &(usize, Duration)| format!("{:.0}/s, {} of {made} failed", rate(total), made - total.0);
-    let best_peer = totals[1..].iter().map(rate).fold(f64::NAN, f64::max);
+    let best_peer = totals[2..].iter().map(rate).fold(f64::NAN, f64::max);
     judged_row(
         "32 calls in flight on one host",
         format!("{} ({:.1} ×)", figure(&totals[0]), rate(&totals[0]) / best_peer),
-        listed(&all[1..], totals[1..].iter().map(figure)),
+        listed(&all[2..], totals[2..].iter().map(figure)),
         "2 × the best peer, with no error",
         rate(&totals[0]) >= 2.0 * best_peer && totals[0].0 == made,
     );
+    row("The same with `--plain-exec`", format!("{} ({:.1} ×)", figure(&totals[1]), rate(&totals[1]) / best_peer), "");
 }
 
 /// The sum of what each thread gives.

@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sshledger_events::{Body, CallId, Chunk, Header, Kind, Labels, Sealed, Signer, Status, Time, Tool, Tree};
+use sshledger_events::{
+    AgentId, Body, CallId, Chunk, Header, Kind, Labels, Sealed, SessionId, Signer, Status, Time, Tool, Tree,
+};
 use sshledger_projections::State;
 
 use crate::row;
@@ -18,7 +20,9 @@ pub fn run() {
     let sealing = [each(|| Sealed::new(&small)), each(|| Sealed::new(&large))];
     row("Encoding, salting and hashing a body of 300 bytes, and of 256 KiB", sealing.join(", "), "");
 
-    let labels = Labels { tool: Some(Tool::Exec), outcome: Some(Status::Done), last: true, ..Labels::default() };
+    let (agent, session) = (Some(AgentId(1)), Some(SessionId(1)));
+    let labels =
+        Labels { agent, session, tool: Some(Tool::Exec), outcome: Some(Status::Done), last: true, ..Labels::default() };
     let mut header =
         Header { seq: 0, time: Time::now(), kind: Kind::Requested, labels, digest: Sealed::new(&small).digest() };
     let (bytes, mut tree) = (header.encode(), Tree::default());
