@@ -36,7 +36,7 @@ pub fn future(text: &str) -> Result<Time, HumanError> {
 /// A date or time without an offset is in UTC, as are the times that sshledger prints.
 fn time(text: &str, from_now: impl FnOnce(Duration) -> Time) -> Result<Time, HumanError> {
     let text = text.trim();
-    if text.strip_suffix('M').is_some_and(|number| number.trim().parse::<u64>().is_ok()) {
+    if text.strip_suffix('M').and_then(|number| number.trim().parse().ok()).is_some_and(|count: u8| count <= 12) {
         return Err(HumanError::MinutesOrMonths);
     }
     let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
@@ -69,6 +69,6 @@ mod tests {
             [90, 1800, 7200, 90_000, 604_800]
         );
         assert_eq!(["8MiB", "8 mib", "1024"].map(|text| size(text).unwrap()), [8 << 20, 8 << 20, 1024]);
-        assert!(past("2h").unwrap() < Time::now() && Time::now() < future("2h").unwrap());
+        assert!(past("30M").unwrap() < Time::now() && Time::now() < future("2h").unwrap());
     }
 }

@@ -120,7 +120,7 @@ fn card(call: &PendingCall) -> String {
             Some(group) => ("hosts", hosts(group)),
             None => ("connection", format!("{} ({})", call.connection, address(&call.user, &call.host, call.port))),
         },
-        ("sudo", or_blank(call.sudo.then(|| format!("YES, it runs as {}", call.run_as.account())))),
+        ("sudo", or_blank(call.sudo_account().map(|account| format!("YES, it runs as {account}")))),
         (
             "approvers",
             or_blank(

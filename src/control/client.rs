@@ -47,7 +47,7 @@ pub enum DoorError {
     PasswordRequired,
     #[error("this needs the code from your authenticator app")]
     CodeRequired,
-    #[error("cannot reach {url}")]
+    #[error("cannot reach {url}{}", advice(cause))]
     Unreachable {
         url: String,
         #[source]
@@ -63,6 +63,11 @@ pub enum DoorError {
     NotForBundles,
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn advice(cause: &reqwest::Error) -> &'static str {
+    let is_unknown = format!("{cause:?}").contains("UnknownIssuer");
+    if is_unknown { " (name its certificate authority with `login --ca-cert`)" } else { "" }
 }
 
 impl From<InquiryError> for DoorError {
@@ -131,7 +136,7 @@ impl Door {
             let Request::Inquire(inquiry) = request else { return Err(DoorError::NotForBundles) };
             return Ok(inquiry.answer_from_copy(bundle, &self.examination, &mut rows)?);
         }
-        let mut message = Message { request, identity: None };
+        let mut message = Message { request, identity: None, takes_notes: true };
         if let Some(remote) = Remote::of(&self.home)? {
             return remote.relay(&message, &mut rows);
         }
@@ -163,12 +168,7 @@ impl Door {
         let line = serde_json::to_vec(message).map_err(io::Error::from)?;
         match reach(&home, access)? {
             Some(socket) => relay(&socket, &line, rows),
-            None => {
-                if founds && !Log::exists(home.path()) {
-                    rows.note(&format!("There was no gateway in {}, so this is a new one.", home.path().display()))?;
-                }
-                self.answer_here(home, serde_json::from_slice(&line).map_err(io::Error::from)?, rows)
-            }
+            None => self.answer_here(home, serde_json::from_slice(&line).map_err(io::Error::from)?, rows),
         }
     }
 
@@ -196,7 +196,11 @@ impl Door {
             return Ok(inquiry.answer(&StoppedHome::open(home.path()).map_err(InquiryError::from)?, rows)?);
         }
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let is_new = !Log::exists(home.path());
         let gateway = runtime.block_on(async { Gateway::open(home, self.secret_key_file.as_deref()) })?;
+        if is_new {
+            rows.note(&format!("There was no gateway in {}, so this is a new one.", self.home.display()))?;
+        }
         let operator = Operator::new(Arc::clone(&gateway), super::actor(rustix::process::getuid().as_raw()));
         let recovers =
             matches!(&message.request, Request::Operate(operation) if matches!(**operation, Operation::ResetPerson(_)));

@@ -46,6 +46,9 @@ const CODE: u8 = b'#';
 struct Message {
     request: Request,
     identity: Option<Identity>,
+    /// An older command line would take a note for a broken answer.
+    #[serde(default)]
+    takes_notes: bool,
 }
 
 /// Without a name, the password is the oldest admin's.

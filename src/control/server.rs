@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use tokio::{net::UnixListener, runtime::Handle, sync::Semaphore};
 
-use super::{CODE, END, FAILURE, Identity, Message, PASSWORD, ROW, Request, Rows, actor};
+use super::{CODE, END, FAILURE, Identity, Message, NOTE, PASSWORD, ROW, Request, Rows, actor};
 use crate::{
     forensics::{Inquiry, InquiryError},
     gateway::{
@@ -69,8 +69,12 @@ pub(super) fn respond(operator: Operator, runtime: &Handle, message: &[u8], out:
         [&[mark], json, b"\n"].iter().try_for_each(|part| out.write_all(part))?;
         if mark == ROW { Ok(()) } else { out.flush() }
     };
-    let outcome = serde_json::from_slice(message)
-        .map(|message| answer_message(operator, runtime, message, &mut Rows::new(&mut write_line)));
+    let outcome = serde_json::from_slice(message).map(|message: Message| {
+        let takes_notes = message.takes_notes;
+        let mut pass_on =
+            |mark, json: &[u8]| if mark == NOTE && !takes_notes { Ok(()) } else { write_line(mark, json) };
+        answer_message(operator, runtime, message, &mut Rows::new(&mut pass_on))
+    });
     match outcome {
         Ok(Ok(())) => write_line(END, b""),
         Ok(Err(InquiryError::Operator(OperatorError::PasswordRequired))) => write_line(PASSWORD, b""),
@@ -84,7 +88,7 @@ pub(super) fn respond(operator: Operator, runtime: &Handle, message: &[u8], out:
 pub(super) fn answer_message(
     operator: Operator,
     runtime: &Handle,
-    Message { request, identity }: Message,
+    Message { request, identity, .. }: Message,
     rows: &mut Rows,
 ) -> Result<(), InquiryError> {
     let operator = match identity {

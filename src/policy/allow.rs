@@ -61,8 +61,13 @@ pub enum Gap {
     Link(String),
 }
 
-/// Never empty.
-pub fn command_parts<'a>(command: &Command, survey: &Survey, allows: &[Allow<'a>]) -> Vec<Part<'a>> {
+/// Never empty. `place_matters`: it is the working directory that makes a guard fire.
+pub fn command_parts<'a>(
+    command: &Command,
+    survey: &Survey,
+    allows: &[Allow<'a>],
+    place_matters: bool,
+) -> Vec<Part<'a>> {
     let whole = |gap| vec![Part { text: command.text.to_owned(), cover: Err(gap), words: Vec::new() }];
     let has_preset = allows.iter().any(|allow| matches!(allow.pattern, Pattern::Preset { .. }));
     let steps = match if has_preset { loops::unrolled(command.text) } else { line::plain(command.text) } {
@@ -85,7 +90,8 @@ pub fn command_parts<'a>(command: &Command, survey: &Survey, allows: &[Allow<'a>
         let words: Vec<String> = adds_sudo.then(|| "sudo".to_owned()).into_iter().chain(step.words.clone()).collect();
         let obstacle = if step.in_loop { Some(Obstacle::Compound) } else { line::check_plain(&step.words).err() };
         let place = places.next().unwrap_or_default();
-        let candidate = Candidate { command, words: &words, obstacle, elevated, place, home: &survey.home };
+        let candidate =
+            Candidate { command, words: &words, obstacle, elevated, place, place_matters, home: &survey.home };
         let cover = best(allows, |allow| candidate.covered_by(allow));
         let text = if adds_sudo { format!("sudo {}", step.source) } else { step.source.to_owned() };
         Part { text, cover, words: if obstacle.is_none() { words } else { Vec::new() } }
@@ -157,6 +163,7 @@ struct Candidate<'a> {
     /// Why only the preset can cover it.
     obstacle: Option<Obstacle>,
     place: Whereabouts,
+    place_matters: bool,
     home: &'a str,
 }
 
@@ -166,7 +173,9 @@ impl Candidate<'_> {
             Pattern::Command(pattern) => {
                 // No pattern spells out what a shell is given to read.
                 let runs_input = self.command.input.is_some() && runs_its_input(self.words);
-                self.check_pattern(pattern).map(|()| pattern.is_exact() && !runs_input)?
+                // A rule for `cat shadow` says nothing of `/etc`.
+                let omits_place = self.place_matters && allow.rule.scope.cwd.is_none();
+                self.check_pattern(pattern).map(|()| pattern.is_exact() && !runs_input && !omits_place)?
             }
             Pattern::Preset { sudo } => self.check_preset(*sudo).map(|()| false)?,
             Pattern::File { .. } | Pattern::Grant { .. } => return Err(Gap::NoRule),

@@ -153,16 +153,18 @@ pub fn exact(words: &[&str]) -> Option<String> {
 /// Of an allow rule that permits input, if that is what runs.
 pub fn input_warning(pattern: &str) -> Option<String> {
     let is_open = matches!(Pattern::parse(pattern), Ok(Pattern::Command(command)) if runs_its_input(&command.words));
-    is_open.then(|| format!("with input, `{}` lets an agent run any command", pattern.trim()))
+    is_open.then(|| format!("with input, `{}` may let an agent run any command", pattern.trim()))
 }
 
-/// As `sh` and `python3 -` do, and `sh deploy.sh` does not.
+/// Or may. Options cannot be told from their values, so only a script's name as first argument shows that it does not.
 pub(super) fn runs_its_input(words: &[String]) -> bool {
     let Some((program, args)) = innermost(words).split_first() else { return false };
     let name = word::base_name(program);
-    let is_input = |arg: &String| matches!(arg.as_str(), "-" | "-s" | "/dev/stdin");
-    (wrappers::is_shell(name) || wrappers::is_interpreter(name))
-        && (args.iter().any(is_input) || args.iter().all(|arg| arg.starts_with('-')))
+    let is_script = |arg: &String| {
+        !arg.starts_with(['-', '+']) && !arg.split('/').any(|part| matches!(part, "dev" | "proc" | "stdin"))
+    };
+    (wrappers::is_shell(name) || wrappers::is_interpreter(name) || matches!(name, "." | "source"))
+        && !args.first().is_some_and(is_script)
 }
 
 fn innermost(mut words: &[String]) -> &[String] {

@@ -46,6 +46,8 @@ pub fn run(
 fn compare(offered: &HostKey, expected: &str) -> anyhow::Result<()> {
     let digest =
         |fingerprint: &str| fingerprint.trim().rsplit(':').next().unwrap_or_default().trim_end_matches('=').to_owned();
+    // It may be a whole line of `ssh-keygen -l`.
+    let expected = expected.split_whitespace().find(|word| word.starts_with("SHA256:")).unwrap_or(expected);
     if digest(expected) != digest(&offered.fingerprint) {
         bail!(
             "the host offers the {} key {}, and not the one given. Nothing was trusted",

@@ -9,7 +9,10 @@ use super::{
     Demands, Operator, OperatorError, PendingGroup, PendingScript, Permission, approvals::proposals,
     groups::unsettled_groups,
 };
-use crate::{gateway::files, policy};
+use crate::{
+    gateway::{exec, files},
+    policy,
+};
 
 /// Everything that affects the run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +27,9 @@ pub struct PendingCall {
     pub user: String,
     pub command: String,
     pub sudo: bool,
+    /// It is the command's own text that says as whom.
+    #[serde(default)]
+    pub sudo_as_written: bool,
     #[serde(flatten)]
     pub run_as: RunAs,
     /// Standard input.
@@ -64,6 +70,13 @@ pub struct Variable {
     pub name: String,
     /// Shown only where it changes what runs.
     pub value: Option<String>,
+}
+
+impl PendingCall {
+    /// Whom it acts as, if it uses sudo.
+    pub fn sudo_account(&self) -> Option<String> {
+        self.sudo.then(|| if self.sudo_as_written { "its text says".into() } else { self.run_as.account() })
+    }
 }
 
 impl Operator {
@@ -134,6 +147,7 @@ impl Operator {
             user: target.user,
             command: request.action.summary(),
             sudo: request.uses_sudo(),
+            sudo_as_written: request.uses_sudo() && command.and_then(exec::as_root).is_none(),
             run_as: request.action.run_as().cloned().unwrap_or_default(),
             data: request.action.input().map(str::to_owned),
             script: None,

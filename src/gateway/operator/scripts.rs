@@ -12,6 +12,7 @@ use sshledger_replay::Story;
 
 use super::{Change, Operator, OperatorError, starts_with, the_one};
 use crate::gateway::{
+    blocking,
     script::{self, LONGEST_STANDING_DAYS},
     targets,
 };
@@ -152,16 +153,17 @@ impl Operator {
         call: &Call,
         script: &ReviewedScript,
     ) -> Result<PendingScript, OperatorError> {
-        let last = self.last_approved(call, &script.path).await?;
-        let diff = |(_, old): &(CallId, String)| {
-            TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(old, &script.content).unified_diff().to_string()
+        let (last_approved, old) = self.last_approved(call, &script.path).await?.unzip();
+        let new = script.content.clone();
+        let diff = move |old: String| {
+            TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&old, &new).unified_diff().to_string()
         };
         Ok(PendingScript {
             path: script.path.clone(),
             content: script.content.clone(),
             sha256: script::sha256(script),
-            diff: last.as_ref().map(diff),
-            last_approved: last.map(|(id, _)| id),
+            diff: blocking(move || old.map(diff)).await,
+            last_approved,
             standing_days: standing_days(script),
         })
     }

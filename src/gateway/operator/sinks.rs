@@ -42,8 +42,18 @@ pub enum SinkError {
     LargePem,
     #[error(transparent)]
     Tls(#[from] outbound::TlsError),
-    #[error("the sink {name} did not take a record: {cause}")]
+    #[error("the sink {name} did not take a record: {cause}{}", tls_advice(cause))]
     Failed { name: String, cause: String },
+}
+
+fn tls_advice(cause: &str) -> &'static str {
+    if cause.contains("UnknownIssuer") {
+        ". Give its certificate authority with `sink resume --ca`"
+    } else if cause.contains("CertificateRequired") {
+        ". Give a client certificate with `sink resume --cert --key`"
+    } else {
+        ""
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

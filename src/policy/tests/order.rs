@@ -117,10 +117,26 @@ fn a_rule_that_lifts_a_guard_is_proposed_only_for_where_its_command_runs() {
 }
 
 #[test]
+fn a_rule_for_any_directory_does_not_lift_a_guard_that_the_directory_set_off() {
+    let within = |cwd, text| crate::policy::Command { cwd: Some(cwd), ..command(text) };
+    let setup = allowing(&["cat shadow", "rm -rf build"]);
+    assert_eq!(setup.verdict(within("/srv", "cat shadow")), Allow);
+    assert_eq!(setup.verdict(within("/srv", "rm -rf build")), Allow);
+    assert_eq!(setup.verdict(within("/etc", "cat shadow")), Ask);
+
+    assert_eq!(propose_rules(&Subject::Command(within("/etc", "cat shadow")), &setup.context()), ["cat shadow"]);
+    let mut setup = setup.rule(Effect::Allow, "cat shadow");
+    setup.rules[2].scope.cwd = Some("/etc".into());
+    assert_eq!(setup.verdict(within("/etc", "cat shadow")), Allow);
+}
+
+#[test]
 fn a_shell_that_reads_its_input_is_no_exact_request() {
     let given = |text, input| crate::policy::Command { input: Some(input), ..command(text) };
     let mut setup = allowing(&[]);
-    for text in ["sh", "sudo bash -e", "python3 - x", "cat | sh -s x"] {
+    for text in
+        ["sh", "sudo bash -e", "python3 - x", "cat | sh -s x", "bash -euo pipefail", "sh /dev/fd/0", ". /dev/stdin"]
+    {
         assert_eq!(propose_rules(&Subject::Command(given(text, "id")), &setup.context()), [""; 0], "{text}");
     }
     assert_eq!(propose_rules(&Subject::Command(given("sh a.sh", "id")), &setup.context()), ["sh a.sh"]);

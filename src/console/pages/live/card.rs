@@ -49,8 +49,8 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
 /// Each with its tone.
 fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
     let mut risks = Vec::new();
-    if call.sudo {
-        risks.push(("danger", format!("sudo as {}", crate::visible::visible(&call.run_as.account()))));
+    if let Some(account) = call.sudo_account() {
+        risks.push(("danger", format!("sudo as {}", crate::visible::visible(&account))));
     } else if call.user == "root" || call.group.iter().flat_map(|group| &group.hosts).any(|host| host.user == "root") {
         risks.push(("warn", "logs in as root".into()));
     }
