@@ -55,7 +55,7 @@ impl Recover {
         out.show(&recovery, account)?;
         note(
             "\nWhat ran or was changed in the lost part is not known. Check hosts, rules, agents and holds, then start \
-              the gateway.",
+              the gateway. If an archive has the lost events, `sshledger restore` into a new home brings them back.",
         );
         Ok(())
     }
@@ -75,6 +75,10 @@ fn account(recovery: &Recovery) -> String {
         ("interrupted", lines(&recovery.interrupted)),
         ("halted", or_blank(recovery.halted.then_some(halted))),
         ("set aside", recovery.set_aside.display().to_string()),
+        (
+            "secrets",
+            or_blank(recovery.secrets_set_aside.as_ref().map(|path| format!("unused ones are in {}", path.display()))),
+        ),
         ("key", recovery.key.clone()),
     ]);
     format!("Recovered into a new epoch\n{fields}")

@@ -141,6 +141,7 @@ fn follow(door: &Door, filter: Filter, mut print: impl FnMut(HistoryRow) -> io::
             Ok(()) if door.bundle.is_some() => return Ok(()),
             // A gateway that stops while it answers is asked again.
             Err(DoorError::CutOff) => thread::sleep(FOLLOW_INTERVAL),
+            Err(DoorError::Unreachable { .. }) if from.is_some() => thread::sleep(REMOTE_FOLLOW_INTERVAL),
             asked => {
                 asked?;
                 thread::sleep(FOLLOW_INTERVAL);

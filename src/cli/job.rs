@@ -81,6 +81,9 @@ pub(super) fn cancel(context: &Context, operation: Operation) -> anyhow::Result<
         let message = match &cancellation.error {
             Some(error) => format!("The job {job_id} on {connection} may still run. {error}"),
             None if *state == JobState::Cancelled => format!("The job {job_id} on {connection} is cancelled."),
+            None if *state == JobState::Lost => {
+                format!("The job {job_id} on {connection} is lost, so nothing was stopped. Look for it on the host.")
+            }
             None => format!("The job {job_id} on {connection} had already ended: {state}."),
         };
         context.out.done(cancellation, &message)?;

@@ -35,6 +35,8 @@ pub struct Recovery {
     pub origin: String,
     pub key: String,
     pub set_aside: PathBuf,
+    /// Where the secrets are kept that only lost events may name. The next start would delete them.
+    pub secrets_set_aside: Option<PathBuf>,
 }
 
 /// None if the log is sound, and then nothing is changed. The caller holds the home's lock.
@@ -69,6 +71,7 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
         lost: lost.saturating_add(broken.len() as u64),
         handover: None,
     };
+    let secrets_set_aside = if lost > 0 { secrets.set_aside(&state.configuration.secrets())? } else { None };
     let erased = spoiled.into_iter().map(|seq| (seq, seq)).collect();
     let mut opening = Opening { erased, ..Opening::new(&tail, state) };
     opening.record(Labels::default(), &Body::EpochStarted(EpochStarted::new(&signer, Some(previous))));
@@ -94,5 +97,6 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
         origin: key.name().to_owned(),
         key: key.to_string(),
         set_aside,
+        secrets_set_aside,
     }))
 }

@@ -26,6 +26,7 @@ const NONCE_BYTES: usize = 24;
 const SHORTEST_KEY_FILE: usize = 32;
 const DIRECTORY: &str = "secrets";
 const KEY_FILE: &str = "secret.key";
+const SET_ASIDE: &str = "set-aside";
 const ROOT_KEYS: &str = "root";
 
 /// Text that `Debug` hides. It is serialised only for the store and for the control socket.
@@ -58,6 +59,8 @@ pub enum SecretError {
     Io { path: PathBuf, cause: Arc<io::Error> },
     #[error("{} does not open with this key. Give the key file that the home was made with, in --secret-key-file", .0.display())]
     WrongKey(PathBuf),
+    #[error("{} is missing. If the home was made with a key file from elsewhere, give it in --secret-key-file", .0.display())]
+    NoKey(PathBuf),
     #[error("the key file {} is too short: it needs {SHORTEST_KEY_FILE} random characters or more", .0.display())]
     ShortKey(PathBuf),
 }
@@ -105,6 +108,24 @@ impl SecretStore {
 
     pub fn exists(home: &Path) -> bool {
         home.join(DIRECTORY).join(ROOT_KEYS).exists()
+    }
+
+    /// Copies those that are not `in_use` to where no sweep reaches. Gives that place, if there were any.
+    pub fn set_aside(&self, in_use: &BTreeSet<SecretId>) -> Result<Option<PathBuf>, SecretError> {
+        let (aside, mut any) = (self.files.directory.join(SET_ASIDE), false);
+        let mut copy = || {
+            for entry in fs::read_dir(&self.files.directory)? {
+                let name = entry?.file_name();
+                if name.to_string_lossy().parse().is_ok_and(|id| !in_use.contains(&id)) {
+                    DirBuilder::new().recursive(true).mode(0o700).create(&aside)?;
+                    replace_file(&aside.join(&name), &fs::read(self.files.directory.join(&name))?)?;
+                    any = true;
+                }
+            }
+            Ok(())
+        };
+        copy().map_err(io_error(&aside))?;
+        Ok(any.then_some(aside))
     }
 
     /// Other than the home's own keys.
@@ -216,7 +237,10 @@ struct Files {
 
 impl Files {
     fn open(directory: PathBuf, key_file: &Path) -> Result<Self, SecretError> {
-        let material = Zeroizing::new(fs::read(key_file).map_err(io_error(key_file))?);
+        let material = Zeroizing::new(fs::read(key_file).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => SecretError::NoKey(key_file.to_owned()),
+            _ => io_error(key_file)(cause),
+        })?);
         let material = material.trim_ascii();
         if material.len() < SHORTEST_KEY_FILE {
             return Err(SecretError::ShortKey(key_file.to_owned()));

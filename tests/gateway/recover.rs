@@ -181,3 +181,33 @@ fn a_rotated_key_is_vouched_for_by_the_old_one_and_calls_go_on_meanwhile() {
         assert_eq!(theirs["ok"], true);
     }
 }
+
+#[test]
+fn a_changed_byte_in_the_journal_costs_only_what_follows_and_no_secret_is_deleted() {
+    let (mut gateway, pattern) = (Gateway::start(), marker());
+    gateway.cli(&["rule", "add", "deny", "kept"]);
+    gateway.cli(&["rule", "add", "deny", &pattern]);
+    gateway.add_agent("lost");
+    gateway.stop();
+    let (kept, mut journal) = (gateway.events("rule_added")[1]["seq"].take(), fs::read(gateway.journal()).unwrap());
+    let place = memchr::memmem::find(&journal, pattern.as_bytes()).unwrap();
+    journal[place] ^= 1;
+    fs::write(gateway.journal(), journal).unwrap();
+    assert_refuses_to_serve(&gateway);
+
+    let recovery = gateway.row(&["recover"]);
+    assert_eq!(recovery["keptEvents"], kept);
+    gateway.serve();
+    assert_eq!(gateway.row(&["rule", "list"])["pattern"], "kept");
+    assert_eq!(fs::read_dir(recovery["secretsSetAside"].as_str().unwrap()).unwrap().count(), 1);
+    gateway.cli(&["verify"]);
+}
+
+#[test]
+fn a_volume_that_has_lost_a_part_counts_as_damage() {
+    let mut gateway = with_rules();
+    fs::remove_file(gateway.home().join("log/volume-000000/keyspaces/0/current")).unwrap();
+    assert_refuses_to_serve(&gateway);
+    gateway.cli(&["recover"]);
+    gateway.serve();
+}

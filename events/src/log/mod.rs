@@ -4,6 +4,7 @@ mod anchors;
 mod commit_times;
 mod committer;
 mod import;
+mod journals;
 mod manifest;
 #[cfg(feature = "simulation")]
 mod manual;
@@ -71,7 +72,9 @@ impl LogError {
         match self {
             // Those without a code come from a decoder.
             Self::Io { cause, .. } => {
-                cause.kind() == io::ErrorKind::NotFound || cause.raw_os_error().is_none_or(|code| code == EIO)
+                // fjall tries to make anew what has lost a part, and finds the rest in its way.
+                matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists)
+                    || cause.raw_os_error().is_none_or(|code| code == EIO)
             }
             Self::Volume { .. } | Self::Malformed(_) | Self::Event { .. } => true,
             Self::NewerFormat(_) | Self::Closed | Self::PurgeStopped => false,
@@ -106,4 +109,8 @@ fn read_if_present(path: &Path) -> Result<Option<String>, LogError> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(LogError::io(path)),
     }
+}
+
+fn tolerate_damage<T>(result: Result<T, LogError>) -> Result<Option<T>, LogError> {
+    result.map(Some).or_else(|error| if error.is_damage() { Ok(None) } else { Err(error) })
 }

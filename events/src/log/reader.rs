@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use super::{
     LogError,
     manifest::{self, Entry, Manifest},
+    tolerate_damage,
     volume::Volume,
 };
 use crate::{Body, EventError, Header, Seq, StoredEvent};
@@ -37,6 +38,8 @@ struct Shelf {
     home: PathBuf,
     /// Where private copies go. Without it, volumes are opened in place.
     scratch: Option<PathBuf>,
+    /// A damaged journal of the last volume is read as far as it is sound.
+    salvages: bool,
     state: Mutex<State>,
 }
 
@@ -79,12 +82,11 @@ impl Reader {
             manifest.volumes.sort_by_key(|entry| entry.first);
             manifest.volumes.dedup_by_key(|entry| entry.first);
         }
-        Ok(Self::new(home, Some(scratch), manifest))
+        Ok(Self(Arc::new(Shelf { salvages: true, ..Shelf::new(home, Some(scratch), manifest) })))
     }
 
     pub(super) fn new(home: &Path, scratch: Option<&Path>, manifest: Manifest) -> Self {
-        let state = Mutex::new(State { manifest, open: HashMap::new(), recent: VecDeque::new(), replaced_at: 0 });
-        Self(Arc::new(Shelf { home: home.to_owned(), scratch: scratch.map(Path::to_owned), state }))
+        Self(Arc::new(Shelf::new(home, scratch, manifest)))
     }
 
     pub(super) fn manifest(&self) -> Manifest {
@@ -224,9 +226,21 @@ impl Reader {
         if let Some(volume) = state.open.get(&entry.id).and_then(Weak::upgrade) {
             return Ok(Some((volume, span)));
         }
-        let volume = Arc::new(Volume::open_to_read(&entry.path(&self.0.home), self.0.scratch.as_deref())?);
+        let path = entry.path(&self.0.home);
+        let volume = Arc::new(match self.0.scratch.as_deref() {
+            // Only the last, which a recovery always writes anew.
+            Some(scratch) if self.0.salvages && span.end == Seq::MAX => Volume::open_what_is_sound(&path, scratch)?,
+            scratch => Volume::open_to_read(&path, scratch)?,
+        });
         state.keep(entry, &volume);
         Ok(Some((volume, span)))
+    }
+}
+
+impl Shelf {
+    fn new(home: &Path, scratch: Option<&Path>, manifest: Manifest) -> Self {
+        let state = Mutex::new(State { manifest, open: HashMap::new(), recent: VecDeque::new(), replaced_at: 0 });
+        Self { home: home.to_owned(), scratch: scratch.map(Path::to_owned), salvages: false, state }
     }
 }
 
@@ -262,8 +276,4 @@ fn pass_on(mut stride: Result<Stride, LogError>, ahead: &SyncSender<Result<Strid
         }
     }
     ahead.send(stride).ok()
-}
-
-fn tolerate_damage<T>(result: Result<T, LogError>) -> Result<Option<T>, LogError> {
-    result.map(Some).or_else(|error| if error.is_damage() { Ok(None) } else { Err(error) })
 }

@@ -14,7 +14,7 @@ use fjall::{
 };
 use tempfile::TempDir;
 
-use super::{LogError, private_copy};
+use super::{LogError, journals, private_copy, tolerate_damage};
 use crate::{Seq, StoredEvent};
 
 const MIB: u64 = 1 << 20;
@@ -41,10 +41,34 @@ impl Volume {
     pub fn open_to_read(path: &Path, copy_into: Option<&Path>) -> Result<Self, LogError> {
         // fjall would make an empty database where there is none.
         fs::metadata(path.join("version")).map_err(LogError::io(path))?;
-        let attempt = || {
-            let copy = copy_into.map(|scratch| private_copy::make(path, scratch)).transpose();
-            Self::open(path, copy.map_err(LogError::io(path))?, 0)
+        Self::open_or_retry(path, copy_into, None)
+    }
+
+    /// A copy of as much as opens. fjall refuses a whole volume for one changed byte in its journal.
+    pub fn open_what_is_sound(path: &Path, scratch: &Path) -> Result<Self, LogError> {
+        let refusal = match Self::open_to_read(path, Some(scratch)) {
+            Err(refusal @ LogError::Volume { .. }) => refusal,
+            other => return other,
         };
+        let cut_to = |bytes| tolerate_damage(Self::open_or_retry(path, Some(scratch), Some(bytes)));
+        let mut volume = cut_to(0)?.ok_or(refusal)?;
+        let (mut sound, mut refused) = (0, journals::bytes(path).map_err(LogError::io(path))?);
+        while refused - sound > 1 {
+            let middle = sound.midpoint(refused);
+            match cut_to(middle)? {
+                Some(longer) => (volume, sound) = (longer, middle),
+                None => refused = middle,
+            }
+        }
+        Ok(volume)
+    }
+
+    fn open_or_retry(path: &Path, copy_into: Option<&Path>, journal_bytes: Option<u64>) -> Result<Self, LogError> {
+        let copy = |scratch| {
+            let copy = private_copy::make(path, scratch)?;
+            journal_bytes.map_or(Ok(()), |bytes| journals::cut(copy.path(), bytes)).map(|()| copy)
+        };
+        let attempt = || Self::open(path, copy_into.map(copy).transpose().map_err(LogError::io(path))?, 0);
         // Opening also writes. One failed sync of a copy must not make `recover` give up a sound volume.
         attempt().or_else(|error| if matches!(error, LogError::Io { .. }) { attempt() } else { Err(error) })
     }
@@ -87,7 +111,7 @@ impl Volume {
         })?;
         headers.finish().and_then(|()| bodies.finish()).map_err(failed)?;
         drop(volume);
-        empty_journals(path)
+        journals::empty(path).map_err(LogError::io(path))
     }
 
     /// After an error, the events may or may not be on disk.
@@ -180,19 +204,8 @@ impl Volume {
             keyspace.rotate_memtable().map_err(|error| failure(&self.path, error))?;
             self.await_flushes(keyspace, 0)?;
         }
-        empty_journals(&self.path)
+        journals::empty(&self.path).map_err(LogError::io(&self.path))
     }
-}
-
-fn empty_journals(volume: &Path) -> Result<(), LogError> {
-    for entry in fs::read_dir(volume).map_err(LogError::io(volume))? {
-        let path = entry.map_err(LogError::io(volume))?.path();
-        if path.extension().is_some_and(|extension| extension == "jnl") {
-            // fjall may be deleting a sealed journal at this moment, which serves as well.
-            let _ = fs::OpenOptions::new().write(true).truncate(true).open(path);
-        }
-    }
-    Ok(())
 }
 
 fn keys(range: Range<Seq>) -> Range<[u8; 8]> {
