@@ -11,8 +11,6 @@ pub enum HumanError {
     Duration,
     #[error("expected a time such as 2026-03-01T14:00:00Z, a date such as 2026-03-01, or a span such as 2h or 7d")]
     Time,
-    #[error("`M` could mean minutes or months. Write minutes as in 30m, or days as in 90d")]
-    MinutesOrMonths,
     #[error("expected a size such as 8MiB, or a number of bytes")]
     Size,
 }
@@ -36,9 +34,6 @@ pub fn future(text: &str) -> Result<Time, HumanError> {
 /// A date or time without an offset is in UTC, as are the times that sshledger prints.
 fn time(text: &str, from_now: impl FnOnce(Duration) -> Time) -> Result<Time, HumanError> {
     let text = text.trim();
-    if text.strip_suffix('M').and_then(|number| number.trim().parse().ok()).is_some_and(|count: u8| count <= 12) {
-        return Err(HumanError::MinutesOrMonths);
-    }
     let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     let absolute = text.parse::<Timestamp>().ok().or_else(civil);
     absolute.map(Time::from).or_else(|| duration(text).ok().map(from_now)).ok_or(HumanError::Time)
@@ -57,7 +52,7 @@ mod tests {
         for spelling in ["2026-03-01", "2026-03-01T00:00:00Z", "2026-03-01 00:00", " 2026-03-01t02:00:00+02:00 "] {
             assert_eq!(past(spelling).unwrap().to_string(), "2026-03-01T00:00:00.000000Z", "{spelling}");
         }
-        for ambiguous in ["01/03/2026", "tuesday", "90", "3M", ""] {
+        for ambiguous in ["01/03/2026", "tuesday", "90", ""] {
             assert!(past(ambiguous).is_err(), "{ambiguous}");
         }
     }
@@ -69,6 +64,6 @@ mod tests {
             [90, 1800, 7200, 90_000, 604_800]
         );
         assert_eq!(["8MiB", "8 mib", "1024"].map(|text| size(text).unwrap()), [8 << 20, 8 << 20, 1024]);
-        assert!(past("30M").unwrap() < Time::now() && Time::now() < future("2h").unwrap());
+        assert!(past("2h").unwrap() < Time::now() && Time::now() < future("2h").unwrap());
     }
 }

@@ -7,6 +7,7 @@ use super::{
     Context,
     clients::{self, Client},
     output::{self, or_blank},
+    when,
 };
 use crate::{
     control::Operation,
@@ -26,7 +27,7 @@ pub enum Command {
         #[arg(long, ignore_case = true)]
         client: Option<Client>,
         /// A time, or a span from now such as 90d
-        #[arg(long, value_name = "WHEN", value_parser = human::future)]
+        #[arg(long, value_name = "WHEN", value_parser = when::future)]
         expires: Option<Time>,
         /// The most output in one result
         #[arg(long, value_name = "SIZE", value_parser = human::size)]
@@ -50,7 +51,7 @@ pub enum Command {
     Rotate {
         name: String,
         /// A new expiry
-        #[arg(long, value_name = "WHEN", value_parser = human::future)]
+        #[arg(long, value_name = "WHEN", value_parser = when::future)]
         expires: Option<Time>,
     },
     /// End an agent's access; its waiting calls will not run

@@ -13,7 +13,7 @@ use sshledger_events::{Status, Time};
 use super::{
     Context, input,
     output::{self, fields, note, or_blank, visible},
-    rule, script,
+    rule, script, when,
 };
 use crate::{
     address::address,
@@ -40,7 +40,7 @@ pub struct Approve {
     #[arg(long)]
     rule: bool,
     /// When those rules end: a time, or a span such as 8h
-    #[arg(long, value_name = "WHEN", requires = "rule", value_parser = human::future)]
+    #[arg(long, value_name = "WHEN", requires = "rule", value_parser = when::future)]
     expires: Option<Time>,
     /// Also let this agent work unasked on this connection for a span, such as 30m; guards still apply
     #[arg(long, value_name = "SPAN", value_parser = human::duration)]

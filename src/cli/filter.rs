@@ -3,8 +3,7 @@
 use sshledger_events::{CallId, Status, Time, Tool};
 use sshledger_replay::Filter;
 
-use super::Usage;
-use crate::human;
+use super::{Usage, when};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which calls")]
@@ -52,10 +51,10 @@ pub struct Which {
 #[derive(Clone, Copy, clap::Args)]
 pub struct Period {
     /// A time, a date, or an age such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = human::past)]
+    #[arg(long, value_name = "WHEN", value_parser = when::past)]
     since: Option<Time>,
     /// Up to this time, and not at it
-    #[arg(long, value_name = "WHEN", value_parser = human::past)]
+    #[arg(long, value_name = "WHEN", value_parser = when::past)]
     until: Option<Time>,
 }
 

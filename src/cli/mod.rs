@@ -42,6 +42,7 @@ mod spreadsheet;
 mod stop;
 mod user;
 mod webhook;
+mod when;
 mod work_session;
 
 use std::{io, path::PathBuf, process::ExitCode, sync::OnceLock};

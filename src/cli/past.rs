@@ -5,13 +5,13 @@ use sshledger_replay::{HistoryRow, Point};
 use super::{
     Context, history,
     output::{self, fields, or_blank},
-    rule,
+    rule, when,
 };
 use crate::{
     address::address,
     forensics::{Inquiry, PastView},
     gateway::operator::{ConnectionView, HaltView},
-    human::{self, HumanError},
+    human::HumanError,
 };
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct State {
 }
 
 fn point(text: &str) -> Result<Point, HumanError> {
-    text.trim().parse().map(Point::Seq).or_else(|_| human::past(text).map(Point::Time))
+    text.trim().parse().map(Point::Seq).or_else(|_| when::past(text).map(Point::Time))
 }
 
 impl State {

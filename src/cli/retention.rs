@@ -5,11 +5,11 @@ use sshledger_events::Time;
 use super::{
     Context,
     output::{self, note, or_blank, visible},
+    when,
 };
 use crate::{
     control::Operation,
     gateway::operator::{ErasedCall, ExpiryView, HoldSpec, HoldView, Leftover},
-    human,
 };
 
 #[derive(clap::Subcommand)]
@@ -23,10 +23,10 @@ pub enum Hold {
         #[arg(long, group = "scope", value_name = "NAME")]
         connection: Option<String>,
         /// A time, a date, or an age such as 30d
-        #[arg(long, group = "scope", value_name = "WHEN", value_parser = human::past)]
+        #[arg(long, group = "scope", value_name = "WHEN", value_parser = when::past)]
         since: Option<Time>,
         /// Up to this time, and not at it
-        #[arg(long, group = "scope", value_name = "WHEN", value_parser = human::past)]
+        #[arg(long, group = "scope", value_name = "WHEN", value_parser = when::past)]
         until: Option<Time>,
         /// Why; it stays in the log for good
         #[arg(long, value_name = "TEXT")]

@@ -6,11 +6,12 @@ use sshledger_events::{Effect, ShellCommand, Time};
 use super::{
     Context,
     output::{self, note, visible},
+    when,
 };
 use crate::{
     control::Operation,
     gateway::operator::{RuleSpec, RuleTrial, RuleView, TrialResult},
-    human, policy,
+    policy,
 };
 
 #[derive(Subcommand)]
@@ -82,7 +83,7 @@ pub struct Scope {
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// A time, or a span from now such as 8h
-    #[arg(long, value_name = "WHEN", value_parser = human::future)]
+    #[arg(long, value_name = "WHEN", value_parser = when::future)]
     expires: Option<Time>,
 }
 

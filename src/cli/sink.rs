@@ -7,11 +7,11 @@ use sshledger_events::{ExportFormat, SinkKind, Time};
 use super::{
     Context, input,
     output::{self, note, or_blank, visible},
+    when,
 };
 use crate::{
     control::Operation,
     gateway::operator::{SinkCredentials, SinkSpec, SinkView},
-    human,
     sinks::Sent,
 };
 
@@ -44,7 +44,7 @@ pub struct Add {
     #[arg(long, default_value = "ocsf")]
     format: ExportFormat,
     /// Leave out earlier events: a time, a date, or an age such as 2h or 0s [default: the whole log]
-    #[arg(long, value_name = "WHEN", value_parser = human::past)]
+    #[arg(long, value_name = "WHEN", value_parser = when::past)]
     since: Option<Time>,
     /// Include the chunks of recorded output
     #[arg(long)]

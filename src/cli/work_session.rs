@@ -6,11 +6,11 @@ use sshledger_events::{Time, WorkScope};
 use super::{
     Context,
     output::{self, note, visible},
+    when,
 };
 use crate::{
     control::Operation,
     gateway::operator::{WorkSessionChange, WorkSessionView},
-    human,
 };
 
 #[derive(Subcommand)]
@@ -59,7 +59,7 @@ pub struct Reach {
     #[arg(long, value_name = "PATTERN")]
     sudo: Vec<String>,
     /// A time, or a span from now such as 4h [default for a new one: 1h]
-    #[arg(long, value_name = "WHEN", value_parser = human::future)]
+    #[arg(long, value_name = "WHEN", value_parser = when::future)]
     expires: Option<Time>,
 }
 
