@@ -213,8 +213,16 @@ fn keys(range: Range<Seq>) -> Range<[u8; 8]> {
 }
 
 fn failure(path: &Path, error: fjall::Error) -> LogError {
-    match error {
-        fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) => LogError::io(path)(cause),
-        other => LogError::Volume { path: path.to_owned(), cause: format!("{other:?}") },
-    }
+    use fjall::{Error, LsmError};
+
+    // fjall's own messages are the names of its variants.
+    let cause = match error {
+        Error::Io(cause) | Error::Storage(LsmError::Io(cause)) => return LogError::io(path)(cause),
+        Error::JournalRecovery(_) | Error::InvalidTrailer | Error::InvalidTag(_) => "its journal is damaged".into(),
+        Error::Storage(LsmError::ChecksumMismatch { .. }) => "a file of it does not match its checksum".into(),
+        Error::Unrecoverable | Error::Storage(LsmError::Unrecoverable) => "a file of it is missing or damaged".into(),
+        Error::Poisoned => "an earlier write to it failed".into(),
+        other => format!("{other:?}"),
+    };
+    LogError::Volume { path: path.to_owned(), cause }
 }
