@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Header, Kind, Seq};
+use crate::{Body, Hash, Header, Kind, Seq, Tree};
 
 const SALT_BYTES: usize = 16;
 const USUAL_BODY_BYTES: usize = 512;
@@ -84,7 +84,8 @@ pub struct StoredEvent {
     pub seq: Seq,
     pub(crate) header: fjall::Slice,
     pub(crate) salted: Option<fjall::Slice>,
-    /// That of `salted`, if another thread has had time to work it out.
+    /// The hashes of those two, if another thread has had time to work them out.
+    leaf: Option<Hash>,
     digest: Option<Digest>,
 }
 
@@ -94,11 +95,12 @@ impl StoredEvent {
     }
 
     pub(crate) fn of_slices(seq: Seq, header: fjall::Slice, salted: Option<fjall::Slice>) -> Self {
-        Self { seq, header, salted, digest: None }
+        Self { seq, header, salted, leaf: None, digest: None }
     }
 
-    /// Does the costly part of `checked_body` now.
+    /// Does the costly part of `leaf` and `checked_body` now.
     pub(crate) fn hash_ahead(&mut self) {
+        self.leaf = Some(self.leaf());
         self.digest = self.salted.as_ref().map(|salted| blake3::hash(salted).into());
     }
 
@@ -108,6 +110,11 @@ impl StoredEvent {
 
     pub fn header_bytes(&self) -> &[u8] {
         &self.header
+    }
+
+    /// The header's hash in the tree.
+    pub fn leaf(&self) -> Hash {
+        self.leaf.unwrap_or_else(|| Tree::leaf(&self.header))
     }
 
     pub fn salt_and_body(&self) -> Option<(&[u8], &[u8])> {

@@ -8,6 +8,7 @@ mod event;
 mod header;
 mod id;
 mod log;
+mod sha256;
 mod time;
 mod tree;
 mod vocabulary;
@@ -23,6 +24,7 @@ pub use log::{
     Anchors, CommitTimes, Log, LogError, Ranges, Reader, Restart, ScratchLog, Tail, discard_import, import,
     replace_file, set_aside_directories,
 };
+pub use sha256::Sha256;
 pub use time::Time;
 pub use tree::{Hash, Tree};
 pub use vocabulary::{Status, Stream, Tool, ToolGroup, UnknownWord};

@@ -1,8 +1,6 @@
 //! The RFC 6962 Merkle tree over headers.
 
-use sha2::{Digest, Sha256};
-
-use crate::Receipt;
+use crate::{Receipt, Sha256};
 
 pub type Hash = [u8; 32];
 
@@ -20,7 +18,11 @@ impl Tree {
     }
 
     pub fn push(&mut self, header: &[u8]) {
-        self.join(0, Self::leaf(header));
+        self.push_leaf(Self::leaf(header));
+    }
+
+    pub fn push_leaf(&mut self, leaf: Hash) {
+        self.join(0, leaf);
     }
 
     /// Appends `1 << height` leaves by their root. Refuses if no such subtree begins here.
@@ -42,7 +44,7 @@ impl Tree {
 
     pub fn root(&self) -> Hash {
         let joined = self.edge.iter().rev().copied().reduce(|right, left| Self::node(&left, &right));
-        joined.unwrap_or_else(|| Sha256::digest([]).into())
+        joined.unwrap_or_else(|| Sha256::of(&[]))
     }
 
     pub fn receipt(&self) -> Receipt {
@@ -50,17 +52,19 @@ impl Tree {
     }
 
     pub fn leaf(header: &[u8]) -> Hash {
-        Sha256::new().chain_update([0]).chain_update(header).finalize().into()
+        Sha256::of(&[&[0], header])
     }
 
     pub fn node(left: &Hash, right: &Hash) -> Hash {
-        Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
+        Sha256::of(&[&[1], left, right])
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use sha2::{Digest, Sha256};
+
+    use super::{Hash, Tree};
 
     /// The recursive definition of RFC 6962, section 2.1.
     fn defined_root(leaves: &[Vec<u8>]) -> Hash {

@@ -138,7 +138,7 @@ fn is_only_newer(error: &LogError, reader: &Reader, walk: &Walk, anchors: &Ancho
     let (mut tree, mut covered) = (walk.tail.tree.clone(), false);
     let Some(head) = &anchors.head else { return false };
     let _: Result<(), LogError> = reader.scan_headers(*seq..Seq::MAX, |event| {
-        tree.push(event.header_bytes());
+        tree.push_leaf(event.leaf());
         covered |= tree.size() == head.tree.size && head.tree == tree.receipt();
         Ok(())
     });

@@ -150,7 +150,7 @@ impl Walk {
         {
             self.start_epoch(seq, epoch)?;
         }
-        self.tail.tree.push(event.header_bytes());
+        self.tail.tree.push_leaf(event.leaf());
         self.keys.last().inspect(|key| self.trail.step(key, &self.tail.tree, seq + 1));
         self.tail.time = header.time;
         self.advance(1).map(|()| header)

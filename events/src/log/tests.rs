@@ -66,6 +66,7 @@ fn more_output_than_memory_holds_is_read_back_in_order_and_a_long_scan_can_be_le
     let mut seen = Vec::new();
     let left = log.reader().scan(1..Seq::MAX, |event| {
         seen.push(event.body(&event.header().unwrap()).unwrap().output().unwrap()[0]);
+        assert_eq!(event.leaf(), crate::Tree::leaf(event.header_bytes()));
         if event.seq < 100 { Ok(()) } else { Err(LogError::Closed) }
     });
     assert!(matches!(left, Err(LogError::Closed)));

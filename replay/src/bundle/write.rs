@@ -47,7 +47,7 @@ pub fn write_bundle<E: From<Damage> + From<io::Error>>(
         let place = if header.kind == Kind::EpochStarted { 0 } else { hidden.end };
         let ends_a_tree = header.seq + 1 == end || sizes.contains(&(place + 1));
         if !(with_body || ends_a_tree || plan.needs_header(header.seq) || checker.needs_every_header()) {
-            hidden.push(0, Tree::leaf(event.header_bytes()));
+            hidden.push(0, event.leaf());
             return Ok(());
         }
         let event = if with_body && !plan.is_erased(header.seq) { whole(reader, event)? } else { event };

@@ -10,7 +10,7 @@ use std::{
 
 use reqwest::{Body, Method, RequestBuilder, Url, header};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use sshledger_events::Sha256;
 use tempfile::NamedTempFile;
 use tokio_util::io::ReaderStream;
 
@@ -36,7 +36,8 @@ impl Source {
     pub fn open(path: PathBuf) -> Result<Self, Failure> {
         let open = || {
             regular(&fs::metadata(&path)?)?;
-            let (mut reader, mut hasher) = (BufReader::with_capacity(BLOCK_BYTES, File::open(&path)?), Sha256::new());
+            let (mut reader, mut hasher) =
+                (BufReader::with_capacity(BLOCK_BYTES, File::open(&path)?), Sha256::default());
             while let block @ [_, ..] = reader.fill_buf()? {
                 hasher.update(block);
                 let length = block.len();
@@ -45,7 +46,7 @@ impl Source {
             let mut file = reader.into_inner();
             let bytes = file.stream_position()?;
             file.rewind()?;
-            Ok(Self { path: path.clone(), file, bytes, sha256: hex::encode(hasher.finalize()) })
+            Ok(Self { path: path.clone(), file, bytes, sha256: hex::encode(hasher.finish()) })
         };
         open().map_err(local(&path, "read"))
     }
@@ -125,12 +126,12 @@ impl Destination {
     /// Gives the checksum of what arrived.
     async fn receive(&mut self, request: RequestBuilder) -> Result<String, Failure> {
         let mut response = request.send().await.and_then(|response| response.error_for_status()).map_err(broken)?;
-        let mut hasher = Sha256::new();
+        let mut hasher = Sha256::default();
         while let Some(block) = response.chunk().await.map_err(broken)? {
             hasher.update(&block);
             self.staged.write_all(&block).map_err(local(&self.path, "written"))?;
         }
-        Ok(hex::encode(hasher.finalize()))
+        Ok(hex::encode(hasher.finish()))
     }
 }
 

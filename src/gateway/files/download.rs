@@ -1,7 +1,6 @@
 //! `download`.
 
-use sha2::{Digest as _, Sha256};
-use sshledger_events::{Digest, FileEnd, Finished};
+use sshledger_events::{Digest, FileEnd, Finished, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
@@ -39,7 +38,7 @@ impl Errand<'_> {
         let (outlet, blocks) = mpsc::channel(BLOCKS_QUEUED);
         begun.send(Outflow { size, blocks }).map_err(|_| TransferError::Broken(0))?;
 
-        let (mut bytes, mut hasher) = (0, Sha256::new());
+        let (mut bytes, mut hasher) = (0, Sha256::default());
         while let Some(block) = reading.next().await? {
             let sent = bytes;
             bytes += block.len() as u64;
@@ -50,6 +49,6 @@ impl Errand<'_> {
         if size.is_some_and(|size| bytes < size) {
             return Err(FileError::Shrank.into());
         }
-        Ok(done(FileEnd { bytes, sha256: Some(Digest(hasher.finalize().into())), ..FileEnd::default() }, None))
+        Ok(done(FileEnd { bytes, sha256: Some(Digest(hasher.finish())), ..FileEnd::default() }, None))
     }
 }

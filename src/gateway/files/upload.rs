@@ -4,8 +4,7 @@ use std::io;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
-use sha2::{Digest as _, Sha256};
-use sshledger_events::{Digest, FileEnd, Finished};
+use sshledger_events::{Digest, FileEnd, Finished, Sha256};
 use tokio::time::timeout;
 
 use super::{
@@ -46,7 +45,7 @@ impl Errand<'_> {
         staged: &mut Staged<'_>,
         expected: Option<Digest>,
     ) -> Result<FileEnd, Refusal> {
-        let (mut bytes, mut hasher) = (0, Sha256::new());
+        let (mut bytes, mut hasher) = (0, Sha256::default());
         while let Some(piece) =
             timeout(CLIENT_PATIENCE, content.next()).await.map_err(|_| TransferError::Broken(bytes))?
         {
@@ -56,7 +55,7 @@ impl Errand<'_> {
             hasher.update(&piece);
             staged.write(&piece).await?;
         }
-        let got = Digest(hasher.finalize().into());
+        let got = Digest(hasher.finish());
         if expected.is_some_and(|expected| expected != got) {
             return Err(TransferError::Checksum { got }.into());
         }
