@@ -263,7 +263,7 @@ fn erased_from(evidence: &impl Evidence, first: Seq) -> Result<Ranges, Damage> {
 /// The first event at or after `time`, or the end of the log. It allows for the gaps of a bundle.
 pub fn first_event_at(reader: &Reader, time: Time) -> Result<Seq, LogError> {
     enum Found {
-        Event(StoredEvent),
+        Event(Seq, Time),
         Failure(LogError),
     }
     impl From<LogError> for Found {
@@ -271,14 +271,14 @@ pub fn first_event_at(reader: &Reader, time: Time) -> Result<Seq, LogError> {
             Self::Failure(error)
         }
     }
+    let stop_at =
+        |event: StoredEvent| Err(Found::Event(event.seq, event.header().map_err(LogError::event(event.seq))?.time));
     let (mut low, mut high) = (0, reader.end()?);
     while low < high {
         let middle = low + (high - low) / 2;
-        match reader.scan_headers(middle..high, |event| Err(Found::Event(event))) {
+        match reader.scan_headers(middle..high, stop_at) {
             Err(Found::Failure(error)) => return Err(error),
-            Err(Found::Event(event)) if event.header().map_err(LogError::event(event.seq))?.time < time => {
-                low = event.seq + 1;
-            }
+            Err(Found::Event(seq, its_time)) if its_time < time => low = seq + 1,
             _ => high = middle,
         }
     }
