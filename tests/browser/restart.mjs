@@ -1,7 +1,7 @@
 // Live across a crash and a clean stop, in more tabs than a browser has connections.
 
 import assert from "node:assert/strict";
-import { agent, approve, cardOf, cli, complaints, finish, order, see, signIn, until } from "./stage.mjs";
+import { agent, approve, cardOf, cli, finish, order, see, signIn, until } from "./stage.mjs";
 
 const [page, bot] = [await signIn(), await agent()];
 await page.context().addInitScript(() => {
@@ -43,5 +43,4 @@ cli("user", "add", "second", "--role", "admin");
 cli("user", "disable", "admin");
 await tabs[0].waitForURL(/sign-in/);
 
-complaints.push(...complaints.splice(0).filter((complaint) => !/net::ERR_|EventSource/.test(complaint)));
-await finish();
+await finish(/net::ERR_|EventSource/);

@@ -112,8 +112,9 @@ export async function inspect(page, name) {
   await page.setViewportSize(DESK);
 }
 
-export async function finish() {
+/** Tabs may complain until the browser has closed, so the expected complaints are left out only then. */
+export async function finish(expected) {
   await browser.close();
-  assert.deepEqual(complaints, []);
+  assert.deepEqual(complaints.filter((complaint) => !expected?.test(complaint)), []);
   process.exit(0);
 }

@@ -48,6 +48,12 @@ impl SmallDisk {
     fn leave_free(&self, bytes: u64) {
         let mut filler = fs::File::options().create(true).append(true).open(self.0.join("filler")).unwrap();
         assert_eq!(io::copy(&mut io::repeat(1), &mut filler).unwrap_err().kind(), io::ErrorKind::StorageFull);
+        self.free(bytes);
+    }
+
+    /// Unlike `leave_free`, this is at no moment a full disk for a gateway that runs.
+    fn free(&self, bytes: u64) {
+        let filler = fs::File::options().write(true).open(self.0.join("filler")).unwrap();
         filler.set_len(filler.metadata().unwrap().len() - bytes).unwrap();
     }
 }
@@ -90,8 +96,9 @@ fn a_full_disk_stops_the_gateway_and_with_room_again_nothing_is_lost() {
     disk.leave_free(12 * MIB);
     gateway.serve();
     assert_refused(&load.scene.agent.exec("true"), "disk_reserve", "free space");
-    disk.leave_free(64 * MIB);
-    assert_eq!(load.scene.agent.exec("true")["exitCode"], 0);
+    disk.free(52 * MIB);
+    let result = load.scene.agent.exec("true");
+    assert_eq!(result["exitCode"], 0, "{result}");
     load.audit();
     drop(disk);
 }
