@@ -2,10 +2,13 @@
 
 use std::{
     fs,
+    os::unix::process::CommandExt,
     path::Path,
-    process::{Child, Command, Output},
+    process::{Child, Command, ExitStatus, Stdio},
     thread::JoinHandle,
 };
+
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::load::Load;
 use crate::support::*;
@@ -78,27 +81,35 @@ fn one_failed_write_or_sync_of_any_file_of_the_log_is_final_and_loses_nothing() 
 }
 
 /// Runs a command whose `nth` use of `call` in each thread meets `fault`. None if no thread came that far.
-fn with_fault(gateway: &Gateway, arguments: &[&str], call: &str, fault: &str, nth: usize) -> Option<Output> {
-    let (mut strace, calls) = (Command::new("strace"), gateway.path("calls"));
+fn with_fault(gateway: &Gateway, arguments: &[&str], call: &str, fault: &str, nth: usize) -> Option<ExitStatus> {
+    let (mut strace, calls, stderr) = (Command::new("strace"), gateway.path("calls"), gateway.path("stderr"));
     strace.args(["-f", "-e", &format!("trace={call}"), "-e", &format!("inject={call}:{fault}:when={nth}"), "-o"]);
-    let output =
-        strace.arg(&calls).arg(binary()).args(arguments).env("SSHLEDGER_HOME", gateway.home()).output().unwrap();
+    strace.arg(&calls).arg(binary()).args(arguments).env("SSHLEDGER_HOME", gateway.home()).process_group(0);
+    strace.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(&stderr).unwrap());
+    let (mut tracer, said) = (strace.spawn().unwrap(), || fs::read_to_string(&stderr).unwrap());
+
+    // tokio wakes its threads with a write that no disk can fail, and hangs if it does. That step gets a kill instead.
+    let hit_a_wake_up = || said().contains("failed to wake I/O driver");
+    wait_until("it ends", || tracer.try_wait().unwrap().is_some() || hit_a_wake_up());
+    if tracer.try_wait().unwrap().is_none() {
+        let _ = kill_process_group(Pid::from_child(&tracer), Signal::KILL);
+    }
+    let status = tracer.wait().unwrap();
+    println!("{fault} at {call} {nth}: {status}: {}", said());
+    assert!(hit_a_wake_up() || !said().contains("panicked"));
     let calls = fs::read_to_string(calls).unwrap();
-    (calls.contains("(INJECTED)") || calls.contains("killed by SIGKILL")).then_some(output)
+    (calls.contains("(INJECTED)") || calls.contains("killed by SIGKILL")).then_some(status)
 }
 
 /// Tries `arguments` on a fresh home from `prepare` with a fault at one step after another, and gives each to `check`.
-fn at_each_step(prepare: impl Fn() -> Gateway, arguments: &[&str], check: impl Fn(&Gateway, &Output)) {
+fn at_each_step(prepare: impl Fn() -> Gateway, arguments: &[&str], check: impl Fn(&Gateway, ExitStatus)) {
     let Some(_) = require_program("strace") else { return };
     let (all, mut tried) = (["fsync", "fdatasync", "/^rename", "/^unlink", "/^mkdir", "write", "ftruncate"], 0);
     for (call, fault) in extent(&all[..1], &all).iter().flat_map(|call| [(call, "error=EIO"), (call, "signal=KILL")]) {
         for nth in (extent(4, 1)..).step_by(extent(23, 1)) {
             let gateway = prepare();
-            let Some(output) = with_fault(&gateway, arguments, call, fault, nth) else { break };
-            let said = String::from_utf8_lossy(&output.stderr);
-            println!("{fault} at {call} {nth}: {}: {said}", output.status);
-            assert!(!said.contains("panicked"));
-            check(&gateway, &output);
+            let Some(status) = with_fault(&gateway, arguments, call, fault, nth) else { break };
+            check(&gateway, status);
             assert_fields(&gateway.row(&["verify"]), json!({"ok": true}));
             tried += 1;
         }
@@ -109,9 +120,9 @@ fn at_each_step(prepare: impl Fn() -> Gateway, arguments: &[&str], check: impl F
 
 #[test]
 fn a_home_whose_making_fails_at_any_step_is_made_at_the_next_try() {
-    at_each_step(Gateway::stopped, &["rule", "add", "deny", "first *"], |gateway, output| {
+    at_each_step(Gateway::stopped, &["rule", "add", "deny", "first *"], |gateway, status| {
         gateway.cli(&["rule", "add", "deny", "second *"]);
-        assert!(!output.status.success() || gateway.rows(&["rule", "list"]).len() == 2);
+        assert!(!status.success() || gateway.rows(&["rule", "list"]).len() == 2);
     });
 }
 
@@ -131,9 +142,9 @@ fn an_erasure_that_fails_at_any_step_is_either_not_begun_or_finished_later() {
     at_each_step(
         || original.copy(),
         &["erase", id(&call), "--reason", "a leak"],
-        |gateway, output| {
+        |gateway, status| {
             let is_erased = gateway.row(&["show", id(&call)])["erased"].is_object();
-            assert!(!output.status.success() || (is_erased && gateway.files_holding(&secret).is_empty()));
+            assert!(!status.success() || (is_erased && gateway.files_holding(&secret).is_empty()));
             gateway.cli(&["expire"]);
             assert_eq!(gateway.files_holding(&secret).is_empty(), is_erased);
             gateway.cli(&["verify", "--receipt", call["receipt"].as_str().unwrap()]);
@@ -149,9 +160,9 @@ fn a_rotation_that_fails_at_any_step_leaves_a_key_that_signs() {
     at_each_step(
         || original.copy(),
         &["key", "rotate"],
-        |gateway, output| {
+        |gateway, status| {
             gateway.cli(&["rule", "add", "deny", "second *"]);
-            assert!(!output.status.success() || gateway.cli(&["key"]) != key);
+            assert!(!status.success() || gateway.cli(&["key"]) != key);
             assert_fields(&gateway.row(&["verify", "--key", key.trim()]), json!({"lostEvents": 0}));
         },
     );
