@@ -50,10 +50,36 @@ fn a_journal_that_is_changed_or_cut_anywhere_loses_nothing_in_silence() {
         refused += 1;
         gateway.cli_fails(1, &verify);
         gateway.cli(&["recover"]);
-        assert!(starts(&gateway) && gateway.row(&["verify"])["lostEvents"] != 0);
+        assert!(starts(&gateway));
+        // The kill may have come between a commit and its head. No one was told of that commit.
+        if gateway.row(&["verify"])["lostEvents"] == 0 {
+            gateway.cli(&verify);
+        }
     }
     assert!(refused > 0);
     report(&format!("{rounds} damaged journals, of which {refused} were refused and recovered"));
+}
+
+#[test]
+fn damage_to_a_commit_that_the_head_does_not_cover_loses_nothing_that_was_told() {
+    let gateway = Gateway::stopped();
+    gateway.cli(&["rule", "add", "deny", "told *"]);
+    let before = gateway.copy();
+    gateway.cli(&["rule", "add", "deny", "in-flight *"]);
+    for anchor in ["head", "checkpoint", "trail"] {
+        fs::copy(before.home().join(anchor), gateway.home().join(anchor)).unwrap();
+    }
+    let mut journal = fs::read(gateway.journal()).unwrap();
+    let place = memchr::memmem::rfind(&journal, b"in-flight").unwrap();
+    journal[place] ^= 1;
+    fs::write(gateway.journal(), journal).unwrap();
+
+    assert!(!starts(&gateway));
+    gateway.cli(&["recover"]);
+    assert_eq!(gateway.row(&["rule", "list"])["pattern"], "told *");
+    assert!(starts(&gateway));
+    let checkpoint = before.home().join("checkpoint");
+    assert_fields(&gateway.row(&["verify", "--checkpoint", checkpoint.to_str().unwrap()]), json!({"lostEvents": 0}));
 }
 
 #[test]
