@@ -309,7 +309,7 @@ mod tests {
         fs::copy(file(first), file(second)).unwrap();
         assert!(matches!(store.get(second), Err(SecretError::WrongKey(_))));
         assert!(matches!(SecretStore::open(home.path(), Some(&other), false), Err(SecretError::WrongKey(_))));
-        assert!(matches!(SecretStore::open(home.path(), None, false), Err(SecretError::Io { .. })));
+        assert!(matches!(SecretStore::open(home.path(), None, false), Err(SecretError::NoKey(_))));
 
         store.sweep(&[first].into()).unwrap();
         assert!(file(first).exists() && !file(second).exists());
