@@ -49,6 +49,7 @@ fn on_a_trusted_host(scenario: &str) -> Option<Gateway> {
 fn from_the_first_link_to_history() {
     let Some(mut host) = Host::builder().start() else { return };
     let mut gateway = Gateway::start();
+    wait_until("it has printed the whole link", || gateway.trace().contains("Next, in another terminal"));
     let Some(()) = play("first-steps", &mut gateway, &mut host) else { return };
     let [approved] = gateway.events("approved").try_into().unwrap();
     assert_fields(&approved["body"]["by"], json!({"name": "admin", "via": "console"}));
