@@ -189,10 +189,8 @@ fn a_changed_byte_in_the_journal_costs_only_what_follows_and_no_secret_is_delete
     gateway.cli(&["rule", "add", "deny", &pattern]);
     gateway.add_agent("lost");
     gateway.stop();
-    let (kept, mut journal) = (gateway.events("rule_added")[1]["seq"].take(), fs::read(gateway.journal()).unwrap());
-    let place = memchr::memmem::find(&journal, pattern.as_bytes()).unwrap();
-    journal[place] ^= 1;
-    fs::write(gateway.journal(), journal).unwrap();
+    let kept = gateway.events("rule_added")[1]["seq"].take();
+    gateway.damage_journal_at(&pattern);
     assert_refuses_to_serve(&gateway);
 
     let recovery = gateway.row(&["recover"]);

@@ -69,10 +69,7 @@ fn damage_to_a_commit_that_the_head_does_not_cover_loses_nothing_that_was_told()
     for anchor in ["head", "checkpoint", "trail"] {
         fs::copy(before.home().join(anchor), gateway.home().join(anchor)).unwrap();
     }
-    let mut journal = fs::read(gateway.journal()).unwrap();
-    let place = memchr::memmem::rfind(&journal, b"in-flight").unwrap();
-    journal[place] ^= 1;
-    fs::write(gateway.journal(), journal).unwrap();
+    gateway.damage_journal_at("in-flight");
 
     assert!(!starts(&gateway));
     gateway.cli(&["recover"]);

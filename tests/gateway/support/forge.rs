@@ -40,6 +40,14 @@ impl Gateway {
         journals.max().unwrap()
     }
 
+    /// Changes one bit where the journal first has this text.
+    pub fn damage_journal_at(&self, text: &str) {
+        let mut journal = fs::read(self.journal()).unwrap();
+        let place = memchr::memmem::find(&journal, text.as_bytes()).unwrap();
+        journal[place] ^= 1;
+        fs::write(self.journal(), journal).unwrap();
+    }
+
     /// Stores each event under the number in its header, in a log of one volume. The anchors stay as they are.
     pub fn tamper(&self, change: impl FnOnce(&mut Vec<Event>)) -> Vec<Event> {
         let [volume] = self.volumes().try_into().unwrap();
