@@ -154,6 +154,11 @@ impl Signer {
         Self { verifier: VerifierKey { name: origin.to_owned(), key: key.verifying_key() }, key }
     }
 
+    /// The same key for another origin.
+    pub fn renamed(&self, origin: &str) -> Self {
+        Self::new(origin, &self.key.to_bytes())
+    }
+
     pub fn verifier(&self) -> &VerifierKey {
         &self.verifier
     }

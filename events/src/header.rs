@@ -2,7 +2,7 @@
 
 use ciborium_ll::{Encoder, Header as Item, simple};
 
-use crate::{AgentId, CallId, ConnectionId, Digest, EventError, Kind, Seq, SessionId, Status, Time, Tool};
+use crate::{AgentId, Body, CallId, ConnectionId, Digest, EventError, Kind, Seq, SessionId, Status, Time, Tool};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Header {
@@ -33,16 +33,24 @@ pub struct Labels {
     pub parent: Option<CallId>,
     /// A keyed hash of an idempotency key.
     pub key: Option<u64>,
+    /// On the last event of a command that exited, so that calls which wait for it still know once it is erased.
+    pub exit_code: Option<u32>,
 }
 
+/// Without the exit code, which is left out where there is none.
 const FIELDS: usize = 15;
 
 impl Header {
+    /// For trying an event on a projection, without recording it.
+    pub fn draft(labels: Labels, body: &Body) -> Self {
+        Self { seq: 0, time: Time::now(), kind: body.kind(), labels, digest: Digest([0; 32]) }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let labels = &self.labels;
         let number = |value: Option<u64>| value.map_or(Item::Simple(simple::NULL), Item::Positive);
         let items = [
-            Item::Array(Some(FIELDS)),
+            Item::Array(Some(FIELDS + usize::from(labels.exit_code.is_some()))),
             Item::Positive(self.seq),
             Item::Positive(self.time.0),
             Item::Positive(self.kind.code()),
@@ -57,11 +65,11 @@ impl Header {
             number(labels.length.map(u64::from)),
             number(labels.parent.map(|id| id.0)),
             number(labels.key),
-            Item::Bytes(Some(self.digest.0.len())),
         ];
+        let exit_code = labels.exit_code.map(|code| Item::Positive(code.into()));
         let mut bytes = Vec::with_capacity(128);
         let mut encoder = Encoder::from(&mut bytes);
-        for item in items {
+        for item in items.into_iter().chain(exit_code).chain([Item::Bytes(Some(self.digest.0.len()))]) {
             // Writing to a vector cannot fail.
             let _ = encoder.push(item);
         }
@@ -90,9 +98,10 @@ impl Header {
             length: fields.number()?,
             parent: fields.number()?.map(CallId),
             key: fields.number()?,
+            exit_code: if count > FIELDS { fields.number()? } else { None },
         };
         // A later release may add numbers before the digest.
-        for _ in FIELDS..count {
+        for _ in FIELDS + 1..count {
             fields.number::<u64>()?;
         }
         if fields.item()? != Item::Bytes(Some(digest.len())) || !fields.0.is_empty() {
@@ -167,7 +176,7 @@ mod tests {
             seq in (any::<u64>(), 0..64).prop_map(|(number, shift)| number >> shift),
             (time, call, previous, last) in any::<(u64, Option<u64>, Option<u64>, bool)>(),
             (connection, agent, session, length) in any::<(Option<u32>, Option<u32>, Option<u64>, Option<u32>)>(),
-            (parent, key, digest) in any::<(Option<u64>, Option<u64>, [u8; 32])>(),
+            (parent, key, exit_code, digest) in any::<(Option<u64>, Option<u64>, Option<u32>, [u8; 32])>(),
             kind in select(Kind::ALL),
             tool in proptest::option::of(select(Tool::ALL)),
             outcome in proptest::option::of(select(Status::ALL)),
@@ -175,7 +184,7 @@ mod tests {
             let labels = Labels {
                 call: call.map(CallId), previous, last, connection: connection.map(ConnectionId),
                 agent: agent.map(AgentId), session: session.map(SessionId), tool, outcome, length,
-                parent: parent.map(CallId), key,
+                parent: parent.map(CallId), key, exit_code,
             };
             Header { seq, time: Time(time), kind, labels, digest: Digest(digest) }
         }
@@ -189,14 +198,17 @@ mod tests {
             let bytes = header.encode();
             let items: Vec<ciborium::Value> = ciborium::from_reader(&bytes[..]).unwrap();
             prop_assert_eq!(&items[0], &header.seq.into());
-            prop_assert_eq!(&items[FIELDS - 1], &header.digest.0[..].into());
+            prop_assert_eq!(items.last().unwrap(), &header.digest.0[..].into());
             prop_assert_eq!(Header::decode(&bytes).unwrap(), header);
         }
 
         #[test]
         fn a_field_from_a_later_release_is_passed_over(header in headers(), extra: u64) {
             let mut items: Vec<ciborium::Value> = ciborium::from_reader(&header.encode()[..]).unwrap();
-            items.insert(FIELDS - 1, extra.into());
+            if header.labels.exit_code.is_none() {
+                items.insert(FIELDS - 1, ciborium::Value::Null);
+            }
+            items.insert(FIELDS, extra.into());
             let mut bytes = Vec::new();
             ciborium::into_writer(&items, &mut bytes).unwrap();
             prop_assert_eq!(Header::decode(&bytes).unwrap(), header);

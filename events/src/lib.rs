@@ -21,7 +21,7 @@ pub use id::*;
 #[cfg(feature = "simulation")]
 pub use log::ManualCommitter;
 pub use log::{
-    Anchors, CommitTimes, Log, LogError, Ranges, Reader, Restart, ScratchLog, Tail, discard_import, import,
+    Anchors, CommitTimes, Log, LogError, Ranges, Reader, Restart, ScratchLog, Snapshot, Tail, discard_import, import,
     replace_file, set_aside_directories,
 };
 pub use sha256::Sha256;
@@ -30,4 +30,4 @@ pub use tree::{Hash, Tree};
 pub use vocabulary::{Status, Stream, Tool, ToolGroup, UnknownWord};
 
 /// The version of the stored format that this release writes, and the newest that it opens.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;

@@ -39,7 +39,7 @@ fn under<T>(mode: Mode, rules: &[(Effect, &str)], judge: impl FnOnce(&Context) -
     };
     let rules: Vec<Rule> = rules.iter().zip(0..).map(rule).collect();
     let connection = Connection { mode, ..connection };
-    judge(&Context { connection: &connection, agent: None, rules: &rules, terms: Terms::default(), now: Time(0) })
+    judge(&Context { connection: &connection, home: None, agent: None, rules: &rules, terms: Terms::default(), now: Time(0) })
 }
 
 fn decide(mode: Mode, rules: &[(Effect, &str)], subject: &Subject) -> Decision {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sshledger_events::{
-    Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels, OutletId, Rule,
-    RuleId, ScriptApproved, ScriptId, SecretId, Setting, SudoAccess, Time, Tool, Webhook,
+    AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels,
+    OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, Setting, SudoAccess, Time, Tool, Webhook,
 };
 
 use crate::{KnownSink, People, Settings, WorkSessions};
@@ -45,6 +45,8 @@ pub enum MadeFromCall {
 pub struct KnownConnection {
     pub connection: Connection,
     pub trusted: Vec<HostKey>,
+    /// By account, as the host last told them.
+    pub homes: BTreeMap<String, AccountHome>,
     pub removed: bool,
 }
 
@@ -103,6 +105,33 @@ impl Configuration {
         self.agents.get(&id).map_or_else(|| id.to_string(), |known| known.agent.name.clone())
     }
 
+    /// `connection` is as its user logs in to it.
+    pub fn home_of(&self, connection: &Connection) -> Option<&AccountHome> {
+        self.connections.get(&connection.id)?.homes.get(&connection.user)
+    }
+
+    pub fn is_revoked(&self, agent: AgentId) -> bool {
+        self.agents.get(&agent).is_none_or(|known| known.revoked_at.is_some())
+    }
+
+    /// Those that have not expired, and are not only for connections that were removed or agents that were revoked.
+    pub fn rules_in_force(&self, now: Time) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(move |Rule { scope, .. }| {
+            let has_a_connection = scope.connections.iter().any(|id| self.connection(*id).is_some());
+            (has_a_connection || scope.connections.is_empty() || !scope.tags.is_empty())
+                && (scope.agents.is_empty() || !scope.agents.iter().all(|id| self.is_revoked(*id)))
+                && scope.expires_at.is_none_or(|expiry| now < expiry)
+        })
+    }
+
+    /// Without those of a removed connection or a revoked agent.
+    pub fn halts_in_force(&self) -> impl Iterator<Item = &Halt> {
+        self.halts.iter().filter(|halt| {
+            halt.agent.is_none_or(|id| !self.is_revoked(id))
+                && halt.connection.is_none_or(|id| self.connection(id).is_some())
+        })
+    }
+
     pub fn has_tool(&self, agent: AgentId, tool: Tool) -> bool {
         self.agents.get(&agent).is_some_and(|known| known.agent.has_tool(tool))
     }
@@ -143,6 +172,7 @@ impl Configuration {
                 // Trust was given to the host at one address.
                 if (&known.connection.host, known.connection.port) != (&set.connection.host, set.connection.port) {
                     known.trusted.clear();
+                    known.homes.clear();
                     // So were people's own credentials.
                     self.people.forget_accounts(set.connection.id);
                 } else if !set.connection.personal {
@@ -151,12 +181,16 @@ impl Configuration {
                 known.connection = set.connection.clone();
             }
             (Body::ConnectionSet(set), None, _) => {
-                let known = KnownConnection { connection: set.connection.clone(), trusted: Vec::new(), removed: false };
+                let (trusted, homes) = Default::default();
+                let known = KnownConnection { connection: set.connection.clone(), trusted, homes, removed: false };
                 self.connections.insert(set.connection.id, known);
             }
             (Body::ConnectionRemoved(_), Some(known), _) => {
                 known.removed = true;
                 self.people.forget_accounts(known.connection.id);
+            }
+            (Body::HomeLearned(learned), Some(known), _) => {
+                known.homes.insert(learned.user.clone(), learned.home.clone());
             }
             (Body::WebhookSet(set), ..) => self.webhook = set.webhook,
             (Body::HostKeysTrusted(trust), Some(known), _) => known.trusted.clone_from(&trust.keys),

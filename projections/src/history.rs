@@ -1,6 +1,9 @@
 //! One small row for each call. Its text stays in the log.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
 use sshledger_events::{AgentId, CallId, ConnectionId, Header, Kind, Labels, Seq, SessionId, Status, Time, Tool};
 
@@ -26,6 +29,8 @@ pub struct Call {
     /// A person said yes. Its status stays as it is until it is dispatched.
     pub approved: bool,
     pub dispatched: bool,
+    /// Unknown for a command that ended under format 1, whose story has it.
+    pub exit_code: Option<u32>,
     /// None of its events has a body, so it has no story.
     pub erased: bool,
     /// Also set where only its output is gone.
@@ -87,12 +92,25 @@ pub struct History {
     /// The few that still take events, so that replay does not search the large map for each.
     open: HashMap<CallId, usize>,
     steps: Lists<Seq>,
+    /// The places of the calls that are earlier than the one before them, since the clock was set back.
+    set_backs: Vec<usize>,
 }
 
 impl History {
     /// Oldest first.
     pub fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    /// The shortest stretch of `calls` that has all those requested from `since` up to but not at `until`.
+    pub fn period(&self, since: Option<Time>, until: Option<Time>) -> Range<usize> {
+        let ends = self.set_backs.iter().copied().chain([self.calls.len()]);
+        let runs = [0].into_iter().chain(self.set_backs.iter().copied()).zip(ends).map(|(first, end)| {
+            let run = self.calls.get(first..end).unwrap_or_default();
+            let place = |time: Time| first + run.partition_point(|call| call.requested_at < time);
+            since.map_or(first, place)..until.map_or(end, place)
+        });
+        runs.filter(|run| !run.is_empty()).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
     }
 
     pub fn get(&self, id: CallId) -> Option<&Call> {
@@ -129,7 +147,8 @@ impl History {
         let call = self.calls.get_mut(slot)?;
         (call.latest, call.updated_at) = (header.seq, header.time);
         call.status = labels.outcome.unwrap_or(call.status);
-        call.approved |= header.kind == Kind::Approved;
+        call.exit_code = labels.exit_code;
+        call.approved = header.kind == Kind::Approved || (call.approved && header.kind != Kind::ApprovalLapsed);
         call.dispatched |= header.kind == Kind::Dispatched;
         call.asks_ahead = header.kind == Kind::AskedAhead || (call.asks_ahead && header.kind != Kind::Decided);
         if labels.length.is_none() {
@@ -160,11 +179,15 @@ impl History {
             latest: header.seq,
             approved: false,
             dispatched: false,
+            exit_code: None,
             erased: false,
             erasure: None,
             asks_ahead: false,
             steps: List::default(),
         };
+        if self.calls.last().is_some_and(|last| header.time < last.requested_at) {
+            self.set_backs.push(self.calls.len());
+        }
         self.slots.insert(id, self.calls.len().try_into().ok()?);
         self.open.insert(id, self.calls.len());
         self.calls.push(call);

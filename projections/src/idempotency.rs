@@ -7,6 +7,8 @@ use std::{
 
 use sshledger_events::{AgentId, CallId, Header, Time};
 
+use crate::clock::Step;
+
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 type Key = (AgentId, u64);
@@ -37,6 +39,17 @@ impl IdempotencyKeys {
             }
         }
         self.spend(key, call, header.time);
+    }
+
+    /// Moves the keys' times with the clock, so that a jump does not let a retry run again.
+    pub(crate) fn follow(&mut self, step: Step) {
+        let times = self.calls.values_mut().map(|(_, used)| used);
+        for used in times.chain(self.oldest_first.iter_mut().map(|(_, used)| used)) {
+            *used = match step {
+                Step::Ahead(length) => used.plus(length),
+                Step::Back(length) => used.minus(length),
+            };
+        }
     }
 
     pub(crate) fn spend(&mut self, key: Key, call: CallId, at: Time) {

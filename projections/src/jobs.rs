@@ -21,6 +21,8 @@ pub struct Job {
     pub state: JobState,
     /// Its chain takes more events. That lasts past its end, until its directory on the host is removed.
     pub open: bool,
+    /// Someone asked for its end, which is tried until the host has confirmed it.
+    pub cancel_requested: bool,
     pub started_at: Time,
     /// The time and place of its latest event.
     pub updated_at: Time,
@@ -67,6 +69,11 @@ impl Jobs {
         self.open.iter().filter_map(|slot| self.jobs.get(*slot))
     }
 
+    /// Those that may still run, oldest first.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Job> {
+        self.open().filter(|job| !job.state.has_ended())
+    }
+
     pub fn get(&self, id: CallId) -> Option<&Job> {
         self.jobs.get(*self.slots.get(&id)?)
     }
@@ -100,6 +107,7 @@ impl Jobs {
         {
             job.state = *state;
         }
+        job.cancel_requested |= header.kind == Kind::JobCancelRequested;
         if matches!(header.kind, Kind::JobOutput | Kind::JobGap) {
             job.cursor = Some(header.seq);
         }
@@ -123,6 +131,7 @@ impl Jobs {
             session: header.labels.session?,
             state: JobState::Starting,
             open: true,
+            cancel_requested: false,
             started_at: header.time,
             updated_at: header.time,
             latest: header.seq,

@@ -3,6 +3,7 @@
 //! Calls are folded from headers alone. So replay reads none of their bodies, and no state depends on one that is erased.
 
 mod access;
+mod clock;
 mod configuration;
 mod fleet;
 mod history;
@@ -20,6 +21,7 @@ mod work_sessions;
 
 use std::sync::Arc;
 
+pub use clock::Clock;
 pub use configuration::{Configuration, Halt, KnownAgent, KnownConnection, MadeFromCall};
 pub use fleet::{Fleet, Milestones};
 pub use history::{Call, History, Lookup};
@@ -39,6 +41,7 @@ pub use work_sessions::{KnownWorkSession, WorkSessions};
 pub struct State {
     /// Shared, so that a decision can be made outside a lock and then be checked to be current.
     pub configuration: Arc<Configuration>,
+    pub clock: Clock,
     pub history: History,
     pub output: OutputIndex,
     pub jobs: Jobs,
@@ -71,11 +74,14 @@ pub struct Outline {
 impl State {
     /// Whether `apply` needs the body of such an event.
     pub fn reads_body(kind: Kind) -> bool {
-        kind.is_configuration() || kind == Kind::Erased
+        kind.is_configuration() || matches!(kind, Kind::Erased | Kind::ClockJumped | Kind::ClockConfirmed)
     }
 
     /// The one fold, for live events and for replay.
     pub fn apply(&mut self, header: &Header, body: Option<&Body>) {
+        if let Some(step) = self.clock.apply(header, body) {
+            self.idempotency.follow(step);
+        }
         if let Some(body) = body.filter(|_| header.kind.is_configuration()) {
             Arc::make_mut(&mut self.configuration).apply(header, body);
             self.configuration_events.push((header.seq, header.kind));

@@ -123,7 +123,7 @@ impl State {
         self.history.get(call.parent.filter(|_| call.tool == Tool::ExecuteCommand)?)
     }
 
-    fn is_under(&self, hold: &Hold, call: &Call) -> bool {
+    pub fn is_under(&self, hold: &Hold, call: &Call) -> bool {
         let attached = self.retention.attached.get(&call.id);
         let ended = attached.map_or(call.updated_at, |attached| attached.updated_at.max(call.updated_at));
         let parent = call.parent.map(|parent| self.call_behind(parent));

@@ -32,7 +32,9 @@ impl Limit {
             Setting::ExecStoredOutputLimitBytes => (Unit::Bytes, 64 * MIB, 16 * MIB..=256 * MIB),
             Setting::JobStoredOutputLimitBytes => (Unit::Bytes, GIB, MIB..=64 * GIB),
             Setting::FreeSpaceReserveBytes => (Unit::Bytes, 256 * MIB, 16 * MIB..=1024 * 1024 * GIB),
-            Setting::RetentionDays | Setting::OutputRetentionDays => (Unit::Days, 90, 1..=36_500),
+            // A year of audit log, and a month to review it in.
+            Setting::RetentionDays => (Unit::Days, 400, 1..=36_500),
+            Setting::OutputRetentionDays => (Unit::Days, 90, 1..=36_500),
             Setting::ArchiveIntervalSec => (Unit::Seconds, 10, 0..=24 * 3600),
             Setting::TransferUrlLifetimeSec => (Unit::Seconds, 600, 30..=24 * 3600),
             Setting::TransferMaxBytes => (Unit::Bytes, GIB, MIB..=64 * GIB),
@@ -51,7 +53,10 @@ pub struct Settings(BTreeMap<Setting, SettingValue>);
 impl Settings {
     pub fn value(&self, setting: Setting) -> SettingValue {
         let default = || match Limit::of(setting) {
-            _ if setting == Setting::OutputRetentionDays => self.value(Setting::RetentionDays),
+            // Only a log of format 1 has the one without the other, and there it stood for both.
+            _ if setting == Setting::OutputRetentionDays && self.is_set(Setting::RetentionDays) => {
+                self.value(Setting::RetentionDays)
+            }
             Some(limit) => SettingValue::Number(limit.default),
             None if setting == Setting::PublicUrl => SettingValue::Text(String::new()),
             None => SettingValue::Switch(false),
@@ -64,6 +69,16 @@ impl Settings {
             SettingValue::Number(number) => number,
             SettingValue::Text(_) | SettingValue::Switch(_) => 0,
         }
+    }
+
+    pub fn is_set(&self, setting: Setting) -> bool {
+        self.0.contains_key(&setting)
+    }
+
+    /// For how many days calls are kept, and for how many their output.
+    pub fn retention_days(&self) -> (u64, u64) {
+        let calls = self.number(Setting::RetentionDays);
+        (calls, calls.min(self.number(Setting::OutputRetentionDays)))
     }
 
     pub fn is_on(&self, setting: Setting) -> bool {

@@ -6,7 +6,7 @@ use std::{
     sync::OnceLock,
 };
 
-use sshledger_events::{Anchors, LogError, Reader, Seq, StoredEvent};
+use sshledger_events::{Anchors, LogError, Reader, Seq, Snapshot, StoredEvent};
 use sshledger_projections::State;
 
 use crate::{Bundle, Damage, Verification, rebuild};
@@ -21,6 +21,11 @@ pub trait Evidence {
 
     /// Looks at the projections. On return, the reader has every event that they were folded from.
     fn look<T>(&self, at: impl FnOnce(&State) -> T) -> Result<T, Damage>;
+
+    /// What its files hold, where `reader` answers from the memory of a running gateway.
+    fn snapshot(&self) -> Result<Option<Snapshot<'_>>, LogError> {
+        Ok(None)
+    }
 
     /// What was found when it was opened, if it was checked then.
     fn verified(&self) -> Option<&Verification> {

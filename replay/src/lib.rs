@@ -29,12 +29,12 @@ pub use bundle::{Bundle, Contents, Flaw, Selection, verify_bundle, write_bundle}
 pub use calls::{Found, Order, changes, each_call, history};
 pub use erased::{ErasureNote, recall};
 pub use evidence::{Evidence, Progress, StoppedHome};
-pub use export::{Exporter, Record, Severity, first_event_at};
+pub use export::{Exporter, Record, Severity};
 pub use history::{Filter, HistoryRow};
 pub use job::{JobOutline, JobRow, JobStory};
 pub use output::{read_output, visit_output};
 pub use overview::{Activity, Page, SessionRow, activity, page, sessions, under_way};
-pub use past::{Past, Point, state_at};
+pub use past::{Past, Point, events_between, state_at};
 pub use rebuild::{Rebuilt, rebuild};
 pub use salvage::{Salvage, erasure_of_holes, salvage};
 pub use search::{Hit, LineSearch};

@@ -168,7 +168,5 @@ fn each_row(evidence: &impl Evidence, filter: &Filter, mut visit: impl FnMut(&Ca
 
 /// The places in the history of the calls between `since` and `until`.
 pub(crate) fn period(state: &State, filter: &Filter) -> Range<usize> {
-    let calls = state.history.calls();
-    let before = |time: Option<Time>| time.map(|time| calls.partition_point(|call| call.requested_at < time));
-    before(filter.since).unwrap_or(0)..before(filter.until).unwrap_or(calls.len())
+    state.history.period(filter.since, filter.until)
 }

@@ -50,22 +50,28 @@ impl Story {
         stated.map(|stated| &stated.purpose).or(self.request.context.reason.as_ref())
     }
 
+    /// None also once it has lapsed.
     pub fn approval(&self) -> Option<&Approved> {
-        self.latest(|_, body| if let Body::Approved(approved) = body { Some(approved) } else { None })
+        self.latest(|_, body| match body {
+            Body::Approved(approved) => Some(Some(approved)),
+            Body::ApprovalLapsed(_) => Some(None),
+            _ => None,
+        })?
     }
 
     /// The person who approved or denied it.
     pub fn reviewer(&self) -> Option<&Actor> {
-        self.latest(|_, body| match body {
-            Body::Approved(approved) => Some(&approved.by),
-            Body::Denied(denied) => Some(&denied.by),
-            _ => None,
-        })
+        let denier = self.latest(|_, body| if let Body::Denied(denied) = body { Some(&denied.by) } else { None });
+        denier.or(self.approval().map(|approved| &approved.by))
     }
 
     /// The first of two approvers. An approval that lapsed is replaced by the next.
     pub fn first_approver(&self) -> Option<&String> {
-        self.latest(|_, body| if let Body::Endorsed(first) = body { Some(&first.person) } else { None })
+        self.latest(|_, body| match body {
+            Body::Endorsed(first) => Some(Some(&first.person)),
+            Body::ApprovalLapsed(lapsed) => Some(lapsed.first_approver.as_ref()),
+            _ => None,
+        })?
     }
 
     pub fn stop_requested(&self) -> Option<&StopRequested> {

@@ -67,7 +67,7 @@ impl Built {
         Anchors {
             head: Some(self.head()),
             checkpoint: Some(self.signer.sign(&self.head().to_string())),
-            trail: Vec::new(),
+            ..Anchors::default()
         }
     }
 

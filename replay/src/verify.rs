@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Anchors, Body, CallId, EventError, Header, Kind, LogError, Receipt, Seq, StoredEvent, VerifierKey,
+    Anchors, Body, CallId, EventError, Header, Kind, LogError, Reader, Receipt, Seq, StoredEvent, VerifierKey,
 };
 
 use crate::{
@@ -58,12 +58,23 @@ pub fn verify_with_progress(evidence: &impl Evidence, trust: &Trust, progress: P
     if let Some(verification) = evidence.verified() {
         return verification.clone();
     }
+    match evidence.snapshot() {
+        Ok(None) => check(evidence.reader(), evidence.anchors(), trust, progress),
+        Ok(Some(files)) => {
+            let found = check(&files.reader, Ok(files.anchors.clone()), trust, progress);
+            Verification { damage: found.damage.as_deref().map(|damage| files.about_the_home(damage)), ..found }
+        }
+        Err(error) => check(evidence.reader(), Err(error), trust, progress),
+    }
+}
+
+fn check(reader: &Reader, anchors: Result<Anchors, LogError>, trust: &Trust, progress: Progress<'_>) -> Verification {
     let mut verifier = Verifier::default();
-    let outcome = evidence.anchors().map_err(Damage::from).and_then(|anchors| {
+    let outcome = anchors.map_err(Damage::from).and_then(|anchors| {
         verifier.expect(&anchors, trust)?;
         // Damage at the end is for the scan to find, since that names the first.
-        let end = evidence.reader().end().unwrap_or(0);
-        evidence.reader().scan(0..Seq::MAX, |event| {
+        let end = reader.end().unwrap_or(0);
+        reader.scan(0..Seq::MAX, |event| {
             progress(event.seq, end);
             verifier.step(&event).map(drop)
         })?;

@@ -53,6 +53,7 @@ impl Damage {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Record {
     Head,
+    RunningGateway,
     Checkpoint,
     Bundle,
     Segment,
@@ -65,6 +66,7 @@ impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Head => "the recorded head",
+            Self::RunningGateway => "the running gateway's tree",
             Self::Checkpoint => "the latest checkpoint",
             Self::Bundle => "the bundle's checkpoint",
             Self::Segment => "its checkpoint",
@@ -87,6 +89,17 @@ pub struct Epoch {
     pub lost: u64,
     /// The key before it is the same, or signed for this one.
     pub vouched_for: bool,
+}
+
+impl Epoch {
+    /// Whether it follows a `recover` or a `restore`.
+    pub fn follows_a_loss(&self) -> bool {
+        self.cause.as_deref().is_some_and(|cause| ![PreviousEpoch::ROTATE, PreviousEpoch::CLOCK].contains(&cause))
+    }
+
+    pub fn sets_clock_back(&self) -> bool {
+        self.cause.as_deref() == Some(PreviousEpoch::CLOCK)
+    }
 }
 
 struct Claim {
@@ -114,6 +127,9 @@ impl Walk {
     pub fn expect_anchors(&mut self, anchors: &Anchors) -> Result<(), Damage> {
         let Checkpoint { origin, tree } = anchors.head.clone().ok_or(Damage::Absent(Record::Head))?;
         self.claims.push(Claim { record: Record::Head, origin: Some(origin), ..Claim::of(tree) });
+        if let Some(Checkpoint { origin, tree }) = anchors.running.clone() {
+            self.claims.push(Claim { record: Record::RunningGateway, origin: Some(origin), ..Claim::of(tree) });
+        }
         anchors.trail.iter().for_each(|note| self.trail.expect(note));
         match &anchors.checkpoint {
             Some(note) => self.expect_note(Record::Checkpoint, note),
@@ -142,13 +158,16 @@ impl Walk {
         let seq = self.tail.next;
         let header = if event.seq == seq { event.header() } else { Err(EventError::Missing) };
         let header = header.map_err(LogError::event(seq))?;
-        if header.time < self.tail.time {
-            return Err(Damage::Inconsistent { seq, problem: "its time is before that of the event before it" });
-        }
         if header.kind == Kind::EpochStarted
             && let Body::EpochStarted(epoch) = body(&header)?
         {
+            if epoch.sets_clock_back() {
+                self.tail.time = header.time;
+            }
             self.start_epoch(seq, epoch)?;
+        }
+        if header.time < self.tail.time {
+            return Err(Damage::Inconsistent { seq, problem: "its time is before that of the event before it" });
         }
         self.tail.tree.push_leaf(event.leaf());
         self.keys.last().inspect(|key| self.trail.step(key, &self.tail.tree, seq + 1));

@@ -82,7 +82,9 @@ impl Command {
                 let client =
                     client.and_then(|client| client.to_possible_value()).map(|value| value.get_name().to_owned());
                 let spec = AgentSpec { name, client, expires_at: expires, output_limit, owner, access: access.into() };
-                out.show(&door.ask(Operation::AddAgent(spec))?, instructions)?;
+                let agent: AgentView = door.ask(Operation::AddAgent(spec))?;
+                out.show(&agent, instructions)?;
+                output::warn(&agent.warnings);
             }
             Self::Edit { name, access } => {
                 let agent: AgentView = door.ask(Operation::EditAgent(name, access.into()))?;
@@ -110,6 +112,7 @@ impl Command {
             Self::Revoke { name } => {
                 let agent: AgentView = door.ask(Operation::RevokeAgent(name))?;
                 out.done(&agent, &format!("Revoked {}.", agent.name))?;
+                output::warn(&agent.warnings);
             }
         }
         Ok(())

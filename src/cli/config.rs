@@ -30,6 +30,8 @@ pub enum Command {
         /// Remove the connections that the file lacks, and their stored credentials
         #[arg(long)]
         prune: bool,
+        #[command(flatten)]
+        yes: input::Yes,
     },
 }
 
@@ -40,9 +42,11 @@ impl Command {
                 let file: ConfigFile = door.ask(Operation::ExportConfig)?;
                 if out.json { output::json(&file)? } else { output::bytes(toml::to_string(&file)?.as_bytes())? }
             }
-            Self::Apply { file, dry_run, prune } => {
-                let differences: Vec<Difference> =
-                    door.list(Operation::ApplyConfig { file: read(&file)?, prune, dry_run })?;
+            Self::Apply { file, dry_run, prune, yes } => {
+                let file = read(&file)?;
+                let apply =
+                    |consent| Ok(door.list(Operation::ApplyConfig { file: file.clone(), prune, dry_run, consent })?);
+                let differences: Vec<Difference> = yes.ask(apply)?;
                 for difference in &differences {
                     out.show(difference, describe)?;
                 }

@@ -11,7 +11,11 @@ use super::{
 };
 use crate::{
     control::{self, Operation},
-    gateway::{Recovery, RecoveryRequest, operator::NewKey, recover},
+    gateway::{
+        Recovery, RecoveryRequest,
+        operator::{NewKey, Repair},
+        recover,
+    },
     home::Home,
 };
 
@@ -44,7 +48,11 @@ impl Recover {
         let checkpoints = self.checkpoint.iter().map(|file| evidence::note_in(file)).collect::<Result<_, _>>()?;
         Home::existing(&door.home)?;
         let Some(home) = door.take_home()? else {
-            bail!("a gateway is running on {}. Stop it first", door.home.display());
+            if self.restored || !self.checkpoint.is_empty() {
+                bail!("a gateway is running on {}. Stop it first", door.home.display());
+            }
+            let repair: Repair = door.ask(Operation::Repair)?;
+            return Ok(out.show(&repair, account_of_repair)?);
         };
         let by = control::actor(rustix::process::getuid().as_raw());
         let request = RecoveryRequest { by, checkpoints, restored: self.restored };
@@ -59,6 +67,15 @@ impl Recover {
         );
         Ok(())
     }
+}
+
+fn account_of_repair(Repair { damage, kept_events, set_aside }: &Repair) -> String {
+    let Some((damage, set_aside)) = damage.as_ref().zip(set_aside.as_ref()) else {
+        return "The log verifies, so nothing was changed.".into();
+    };
+    let kept = format!("all {kept_events} events");
+    let fields = fields([("damage", damage.clone()), ("kept", kept), ("set aside", set_aside.display().to_string())]);
+    format!("The running gateway wrote the log again, and it verifies\n{fields}")
 }
 
 fn account(recovery: &Recovery) -> String {

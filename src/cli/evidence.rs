@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use sshledger_events::Receipt;
+use sshledger_events::{Receipt, Time};
 use sshledger_replay::Verification;
 
 use super::{
@@ -13,6 +13,7 @@ use super::{
 use crate::{
     control::Door,
     forensics::{CheckpointRow, EventRow, Inquiry, KeyRow, Outside, RawEventRow},
+    gateway::operator::DAMAGE_ADVICE,
 };
 
 #[derive(clap::Args)]
@@ -56,7 +57,13 @@ pub fn event_line(event: &EventRow, with_call: bool) -> String {
         (None, body) => visible(&body.to_string()),
     };
     let gateway = output::lead(&event.gateway);
-    format!("{gateway}{:>6}  {}  {:<18} {}{content}", event.seq, event.time, event.kind, or_blank(call))
+    format!("{gateway}{:>6}  {}  {:<18} {}{content}", event.seq, precise(event.time), event.kind, or_blank(call))
+}
+
+/// To the microsecond, in the user's zone.
+fn precise(time: Time) -> String {
+    let offset = jiff::tz::TimeZone::system().to_offset(time.timestamp());
+    if offset.is_zero() { time.to_string() } else { format!("{:.6}", time.timestamp().display_with_offset(offset)) }
 }
 
 pub(super) fn checkpoint(Context { door, out }: &Context) -> anyhow::Result<()> {
@@ -70,11 +77,15 @@ pub(super) fn key(Context { door, out }: &Context) -> anyhow::Result<()> {
 
 impl Verify {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let mut all_hold = true;
-        door.stream(Inquiry::Verify(self.known.read(door)?), |found: Verification| {
+        let (outside, mut all_hold) = (self.known.read(door)?, true);
+        let has_outside = outside.key.is_some() || !outside.checkpoints.is_empty() || !outside.receipts.is_empty();
+        door.stream(Inquiry::Verify(outside), |found: Verification| {
             all_hold &= found.ok;
             out.show(&found, verdict)
         })?;
+        if !all_hold && !has_outside && door.bundle.is_none() && !out.json {
+            output::note(&format!("{DAMAGE_ADVICE}."));
+        }
         if all_hold { Ok(()) } else { bail!(Reported) }
     }
 }

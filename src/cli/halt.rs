@@ -17,8 +17,8 @@ pub struct Scope {
 pub struct Halt {
     #[command(flatten)]
     scope: Scope,
-    /// Cancel background jobs too
-    #[arg(long)]
+    /// Cancel background jobs too; --jobs=false spares them
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = true, action = clap::ArgAction::Set)]
     jobs: bool,
 }
 

@@ -6,10 +6,14 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use console::Term;
 
-use crate::gateway::Secret;
+use crate::{
+    control::DoorError,
+    gateway::{Secret, operator::Consent},
+    visible::visible,
+};
 
 const LINE_BYTES: u64 = 4096;
 const FILE_BYTES: u64 = 4 << 20;
@@ -31,6 +35,29 @@ pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
 pub fn answer(question: &str) -> io::Result<String> {
     write!(io::stderr(), "{question} ")?;
     Ok(line()?.trim().to_owned())
+}
+
+/// The option of a command whose change may erase something.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Yes {
+    /// Do not ask before retention is shortened
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Yes {
+    /// Makes the request again if it needs the person's consent, and they give it.
+    pub fn ask<T>(self, request: impl Fn(Consent) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let unasked = if io::stdin().is_terminal() { Consent::CanBeAsked } else { Consent::Unattended };
+        let outcome = request(if self.yes { Consent::Given } else { unasked });
+        match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+            Some(DoorError::NeedsConsent(what)) if unasked == Consent::CanBeAsked => {
+                ensure!(confirm(&format!("{} Go ahead?", visible(what)))?, "nothing was changed");
+                request(Consent::Given)
+            }
+            _ => outcome,
+        }
+    }
 }
 
 /// No, unless the answer is yes.

@@ -21,6 +21,9 @@ pub enum Command {
     Cancel {
         /// The job's id, or the start of it
         id: String,
+        /// If the host does not confirm the end, give the job up as lost: for a host that is gone
+        #[arg(long)]
+        abandon: bool,
     },
 }
 
@@ -38,7 +41,7 @@ impl Command {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
             Self::List(options) => options.examine(context, list),
-            Self::Cancel { id } => cancel(context, Operation::CancelJob(id)),
+            Self::Cancel { id, abandon } => cancel(context, Operation::CancelJob { job: id, abandon }),
         }
     }
 }
@@ -79,7 +82,9 @@ pub(super) fn cancel(context: &Context, operation: Operation) -> anyhow::Result<
     for cancellation in &cancellations {
         let JobRow { job_id, state, connection, .. } = &cancellation.job;
         let message = match &cancellation.error {
-            Some(error) => format!("The job {job_id} on {connection} may still run. {error}"),
+            Some(error) => {
+                format!("The job {job_id} on {connection} may still run. {error} The gateway goes on trying to end it.")
+            }
             None if *state == JobState::Cancelled => format!("The job {job_id} on {connection} is cancelled."),
             None if *state == JobState::Lost => {
                 format!("The job {job_id} on {connection} is lost, so nothing was stopped. Look for it on the host.")

@@ -131,7 +131,7 @@ enum Command {
     Job(job::Command),
     /// End one running call, or withdraw one that has not started
     Stop(stop::Stop),
-    /// End running commands and refuse new calls, for all or for one agent or connection
+    /// End running commands and jobs, and refuse new calls, for all or for one agent or connection
     Halt(halt::Halt),
     /// Lift a halt
     Resume(halt::Scope),
@@ -173,7 +173,7 @@ enum Command {
     /// Deliver those records continuously: to syslog, Splunk, OTLP or a file
     #[command(subcommand)]
     Sink(sink::Command),
-    /// Check permissions, disk, clock, sinks, and whether the log has an outside anchor
+    /// Check permissions, disk, clock, the log's files, sinks, and whether the log has an outside anchor
     Doctor,
     /// Give a monitoring system access to /metrics
     #[command(subcommand)]

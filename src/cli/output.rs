@@ -82,9 +82,9 @@ pub fn shortened(text: &str) -> String {
     visible(&crate::visible::shortened(text, CELL_CHARACTERS))
 }
 
-/// To the second, in UTC.
+/// For people: to the second, in the user's zone.
 pub fn time(time: Time) -> String {
-    format!("{:.0}", time.timestamp())
+    crate::human::show_time(time, &jiff::tz::TimeZone::system())
 }
 
 /// What a line from an archive begins with.
@@ -108,6 +108,10 @@ pub fn line(text: &str) -> io::Result<()> {
 pub fn bytes(bytes: &[u8]) -> io::Result<()> {
     let mut out = io::stdout().lock();
     out.write_all(bytes).and_then(|()| out.flush())
+}
+
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| note(&visible(&format!("Warning: {warning}"))));
 }
 
 pub fn note(text: &str) {

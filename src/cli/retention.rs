@@ -18,15 +18,15 @@ pub enum Hold {
     #[command(group = clap::ArgGroup::new("scope").required(true).multiple(true))]
     Add {
         /// A call or job, by its id or the start of it
-        #[arg(long, group = "scope", value_name = "ID", conflicts_with_all = ["connection", "since", "until"])]
+        #[arg(long, group = "scope", value_name = "ID")]
         call: Option<String>,
         #[arg(long, group = "scope", value_name = "NAME")]
         connection: Option<String>,
         /// A time, a date, or an age such as 30d
         #[arg(long, group = "scope", value_name = "WHEN", value_parser = when::past)]
         since: Option<Time>,
-        /// Up to this time, and not at it
-        #[arg(long, group = "scope", value_name = "WHEN", value_parser = when::past)]
+        /// Up to this time, and not at it; a span such as 30d counts on from now
+        #[arg(long, group = "scope", value_name = "WHEN", value_parser = when::future)]
         until: Option<Time>,
         /// Why; it stays in the log for good
         #[arg(long, value_name = "TEXT")]
@@ -55,6 +55,9 @@ pub struct Expire {
     /// Count what is due, and erase nothing
     #[arg(long)]
     dry_run: bool,
+    /// Confirm that the clock is right, so that the time by which it jumped counts
+    #[arg(long)]
+    trust_clock: bool,
 }
 
 impl Hold {
@@ -63,14 +66,26 @@ impl Hold {
             Self::Add { call, connection, since, until, reason } => {
                 let hold: HoldView =
                     door.ask(Operation::AddHold(HoldSpec { call, connection, since, until, reason }))?;
-                out.done(&hold, &format!("The hold {} keeps {}.", hold.id, scope(&hold)))?;
+                out.done(
+                    &hold,
+                    &format!("The hold {} keeps {}. It covers {} so far.", hold.id, scope(&hold), counted(hold.calls)),
+                )?;
             }
             Self::List => {
-                let titles = ["HOLD", "CALL", "CONNECTION", "SINCE", "UNTIL", "BY", "REASON"];
+                let titles = ["HOLD", "CALL", "CONNECTION", "SINCE", "UNTIL", "COVERS", "BY", "REASON"];
                 out.table(&door.list(Operation::ListHolds)?, "There are no holds.", titles, |hold: &HoldView| {
                     let [since, until] = [hold.since, hold.until].map(|time| or_blank(time.map(output::time)));
                     let (call, connection) = (or_blank(hold.call_id), or_blank(hold.connection.as_ref()));
-                    [hold.id.to_string(), call, connection, since, until, hold.by.clone(), hold.reason.clone()]
+                    [
+                        hold.id.to_string(),
+                        call,
+                        connection,
+                        since,
+                        until,
+                        counted(hold.calls),
+                        hold.by.clone(),
+                        hold.reason.clone(),
+                    ]
                 })?;
             }
             Self::Release { id } => {
@@ -80,6 +95,10 @@ impl Hold {
         }
         Ok(())
     }
+}
+
+fn counted(calls: usize) -> String {
+    format!("{calls} {}", if calls == 1 { "call" } else { "calls" })
 }
 
 fn scope(hold: &HoldView) -> String {
@@ -108,7 +127,7 @@ impl Erase {
 
 impl Expire {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let view: ExpiryView = door.ask(Operation::Expire { dry_run: self.dry_run })?;
+        let view: ExpiryView = door.ask(Operation::Expire { dry_run: self.dry_run, trusts_clock: self.trust_clock })?;
         let (verb, expired) = (if self.dry_run { "Would erase" } else { "Erased" }, &view.expired);
         let message = format!(
             "{verb} {} calls, and the output of {} more. Holds keep {} that are due.",
@@ -117,6 +136,12 @@ impl Expire {
         out.done(&view, &message)?;
         for outlet in &expired.lagging {
             note(&format!("Warning: {} calls that are due are kept, because the {outlet} lags.", expired.waiting));
+        }
+        if let Some(doubt) = &view.doubt {
+            note(&format!(
+                "Warning: {doubt}. Until then it keeps {} that the clock makes due.",
+                counted(expired.doubted)
+            ));
         }
         list(&view.not_reached);
         Ok(())

@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use sshledger_events::{Setting, SettingValue};
 
-use super::Context;
+use super::{Context, input::Yes, output::note};
 use crate::{control::Operation, gateway::operator::SettingView};
 
 #[derive(Subcommand)]
@@ -12,7 +12,12 @@ pub enum Command {
     #[command(alias = "list")]
     Get { name: Option<Setting> },
     /// Change a setting
-    Set { name: Setting, value: String },
+    Set {
+        name: Setting,
+        value: String,
+        #[command(flatten)]
+        yes: Yes,
+    },
 }
 
 impl Command {
@@ -25,8 +30,10 @@ impl Command {
                     [setting.name.to_string(), value(setting), setting.range.clone()]
                 })?;
             }
-            Self::Set { name, value: text } => {
-                let setting: SettingView = door.ask(Operation::SetSetting(name, text))?;
+            Self::Set { name, value: text, yes } => {
+                let setting: SettingView =
+                    yes.ask(|consent| Ok(door.ask(Operation::SetSetting(name, text.clone(), consent))?))?;
+                setting.warning.iter().for_each(|warning| note(warning));
                 out.done(&setting, &format!("{name} is now {}", value(&setting)))?;
             }
         }

@@ -10,6 +10,7 @@ mod guard;
 mod layout;
 mod pages;
 mod signed_in;
+mod zone;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         // So that a page which forgets to ask is closed all the same.
         .route_layer(middleware::from_extractor_with_state::<SignedIn, _>(Arc::clone(&gateway)))
         .merge(for_anyone)
+        .route_layer(middleware::from_fn(zone::adopt))
         .route_layer(DefaultBodyLimit::max(REQUEST_BYTES))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&gateway), guard::guard))
         .with_state(gateway)

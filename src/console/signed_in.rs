@@ -49,18 +49,21 @@ impl FromRequestParts<Arc<Gateway>> for SignedIn {
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
         let name = gateway.cookie_name();
-        let cookies = parts.headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
-        let mut cookies = cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
         // An open page keeps asking by itself.
         let attended = !parts.headers.contains_key("sshledger-unattended") && parts.uri.path() != "/pulse";
-        let operator =
-            cookies.find_map(|(each, token)| gateway.operator_for(token, VIA, attended).filter(|_| each == name));
+        let operator = cookies(&parts.headers)
+            .find_map(|(each, token)| gateway.operator_for(token, VIA, attended).filter(|_| each == name));
         let Some(operator) = operator else { return Err(to_sign_in(parts)) };
         if !operator.may(Permission::Look) && !parts.uri.path().starts_with(ACCOUNT_PATH) {
             return Err(Redirect::to(ACCOUNT_PATH).into_response());
         }
         Ok(Self { operator })
     }
+}
+
+pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='))
 }
 
 /// A shared link to a page still leads there afterwards.
@@ -122,6 +125,7 @@ impl From<OperatorError> for Problem {
             Error::Forbidden(_) | Error::TotpRequired | Error::PasswordRequired => StatusCode::FORBIDDEN,
             Error::NotFound { .. } | Error::DeadLink => StatusCode::NOT_FOUND,
             Error::NotPending { .. } | Error::Exists { .. } => StatusCode::CONFLICT,
+            Error::NeedsConsent(_) => StatusCode::PRECONDITION_REQUIRED,
             Error::TooManyAttempts(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Log(_) | Error::Secret(_) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::UNPROCESSABLE_ENTITY,

@@ -10,6 +10,14 @@ use crate::{
 };
 
 impl Request {
+    /// It only ends work, so at the home's socket no password stands in its way.
+    pub(super) fn only_stops(&self) -> bool {
+        use Operation::{CancelJob, CancelJobs, Halt, RevokeAgent, Stop};
+
+        let Self::Operate(operation) = self else { return false };
+        matches!(**operation, Halt(_) | Stop(_) | RevokeAgent(_) | CancelJobs(_) | CancelJob { abandon: false, .. })
+    }
+
     pub(super) fn permission(&self) -> Permission {
         match self {
             Self::Operate(operation) => operation.permission(),
@@ -33,14 +41,14 @@ impl Operation {
             Self::SetMetricsToken { .. } => Permission::Administer,
 
             Self::ListWorkSessions { .. } | Self::ShowWebhook => Permission::Audit,
-            Self::ListHolds | Self::Expire { dry_run: true } => Permission::Audit,
+            Self::ListHolds | Self::Expire { dry_run: true, .. } => Permission::Audit,
             Self::ListRules | Self::TryRules(_) | Self::ListScripts | Self::ExportConfig => Permission::Audit,
 
             Self::ListArchives | Self::ShowArchive(_) => Permission::Audit,
             Self::AddArchive(_) | Self::SetArchiveCredentials(..) => Permission::Administer,
             Self::SyncArchive(_) | Self::RemoveArchive(_) => Permission::Administer,
 
-            Self::Approve(..) | Self::Deny { .. } | Self::CancelJob(_) => Permission::Decide,
+            Self::Approve(..) | Self::Deny { .. } | Self::CancelJob { .. } => Permission::Decide,
 
             Self::ShowPending(_) => Permission::Look,
             Self::Stop(_) => Permission::Decide,
@@ -56,7 +64,7 @@ impl Operation {
             Self::UpdateWorkSession(..) | Self::CloseWorkSession(_) => Permission::Administer,
             Self::RevokeScript(_) | Self::CancelJobs(_) => Permission::Administer,
             Self::SetWebhook(_) | Self::AddHold(_) | Self::ReleaseHold(_) | Self::RotateKey => Permission::Administer,
-            Self::Erase { .. } | Self::Expire { dry_run: false } => Permission::Administer,
+            Self::Erase { .. } | Self::Expire { dry_run: false, .. } | Self::Repair => Permission::Administer,
             Self::IssueLink(_) | Self::SetSetting(..) | Self::Halt(_) | Self::Resume(_) => Permission::Administer,
         }
     }

@@ -14,7 +14,7 @@ use sshledger_events::Log;
 use sshledger_replay::StoppedHome;
 
 use super::{
-    CODE, END, FAILURE, Identity, Message, NOTE, Operation, PASSWORD, PROGRESS, ROW, Remote, Request, Rows,
+    CODE, CONSENT, END, FAILURE, Identity, Message, NOTE, Operation, PASSWORD, PROGRESS, ROW, Remote, Request, Rows,
     meter::Meter, server,
 };
 use crate::{
@@ -47,6 +47,8 @@ pub enum DoorError {
     PasswordRequired,
     #[error("this needs the code from your authenticator app")]
     CodeRequired,
+    #[error("{0} Nothing was changed. To go ahead, add --yes")]
+    NeedsConsent(String),
     #[error("cannot reach {url}{}", advice(cause))]
     Unreachable {
         url: String,
@@ -76,6 +78,7 @@ impl From<InquiryError> for DoorError {
             InquiryError::Output(error) => Self::Io(error),
             InquiryError::Operator(OperatorError::PasswordRequired) => Self::PasswordRequired,
             InquiryError::Operator(OperatorError::CodeRequired) => Self::CodeRequired,
+            InquiryError::Operator(OperatorError::NeedsConsent(what)) => Self::NeedsConsent(what),
             error => Self::Refused(error),
         }
     }
@@ -136,7 +139,7 @@ impl Door {
             let Request::Inquire(inquiry) = request else { return Err(DoorError::NotForBundles) };
             return Ok(inquiry.answer_from_copy(bundle, &self.examination, &mut rows)?);
         }
-        let mut message = Message { request, identity: None, takes_notes: true };
+        let mut message = Message { request, identity: None };
         if let Some(remote) = Remote::of(&self.home)? {
             return remote.relay(&message, &mut rows);
         }
@@ -204,7 +207,8 @@ impl Door {
         let operator = Operator::new(Arc::clone(&gateway), super::actor(rustix::process::getuid().as_raw()));
         let recovers =
             matches!(&message.request, Request::Operate(operation) if matches!(**operation, Operation::ResetPerson(_)));
-        let operator = if recovers && message.identity.is_none() { operator.recovering() } else { operator };
+        // Without this, `requireSignIn` and a lost password would lock the home for good.
+        let operator = if recovers && message.identity.is_none() { operator.in_an_emergency() } else { operator };
         let answered = server::answer_message(operator, runtime.handle(), message, rows);
         gateway.close().map_err(OpenError::from)?;
         Ok(answered?)
@@ -241,6 +245,9 @@ pub(super) fn read_answer(mut answer: impl BufRead, rows: &mut Rows) -> Result<(
             [END, b'\n'] => return Ok(()),
             [PASSWORD, b'\n'] => return Err(DoorError::PasswordRequired),
             [CODE, b'\n'] => return Err(DoorError::CodeRequired),
+            [CONSENT, what @ .., b'\n'] => {
+                return Err(serde_json::from_slice(what).map_or(DoorError::CutOff, DoorError::NeedsConsent));
+            }
             [FAILURE, message @ .., b'\n'] => {
                 return Err(serde_json::from_slice(message).map_or(DoorError::CutOff, DoorError::RefusedByGateway));
             }

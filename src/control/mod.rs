@@ -41,14 +41,13 @@ const FAILURE: u8 = b'!';
 /// Nothing was done. The request can be sent again with a person's password, or with a TOTP code.
 const PASSWORD: u8 = b'?';
 const CODE: u8 = b'#';
+/// Nothing was done. The rest of the line says what the person would have to agree to, as a JSON string.
+const CONSENT: u8 = b'=';
 
 #[derive(Serialize, Deserialize)]
 struct Message {
     request: Request,
     identity: Option<Identity>,
-    /// An older command line would take a note for a broken answer.
-    #[serde(default)]
-    takes_notes: bool,
 }
 
 /// Without a name, the password is the oldest admin's.

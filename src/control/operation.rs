@@ -7,9 +7,9 @@ use sshledger_events::{HostKey, NoticeFormat, Setting, Time};
 use crate::gateway::{
     Secret,
     operator::{
-        AgentChange, AgentSpec, Approval, ArchiveSpec, ConfigFile, ConnectionChange, HaltView, HoldSpec, ImportedHost,
-        Operator, OperatorError, PersonChange, PersonalLogin, RuleSpec, RuleTrial, SinkCredentials, SinkSpec,
-        WorkSessionChange,
+        AgentChange, AgentSpec, Approval, ArchiveSpec, ConfigFile, ConnectionChange, Consent, HaltView, HoldSpec,
+        ImportedHost, Operator, OperatorError, PersonChange, PersonalLogin, RuleSpec, RuleTrial, SinkCredentials,
+        SinkSpec, WorkSessionChange,
     },
 };
 
@@ -69,22 +69,23 @@ pub enum Operation {
     RevokeScript(String),
 
     GetSettings(Option<Setting>),
-    SetSetting(Setting, String),
+    SetSetting(Setting, String, Consent),
     ExportConfig,
-    ApplyConfig { file: ConfigFile, prune: bool, dry_run: bool },
+    ApplyConfig { file: ConfigFile, prune: bool, dry_run: bool, consent: Consent },
 
     ShowPending(sshledger_events::CallId),
     Stop(String),
     Halt(HaltView),
     Resume(HaltView),
 
-    CancelJob(String),
+    CancelJob { job: String, abandon: bool },
     CancelJobs(HaltView),
     ListHolds,
     AddHold(HoldSpec),
     ReleaseHold(String),
     Erase { call: String, reason: String },
-    Expire { dry_run: bool },
+    Expire { dry_run: bool, trusts_clock: bool },
+    Repair,
     RotateKey,
 
     ListSinks,
@@ -176,22 +177,25 @@ impl Operation {
                     .filter(|each| name.is_none_or(|name| name == **each))
                     .map(|each| operator.setting(*each)),
             ),
-            Self::SetSetting(name, value) => rows([operator.set_setting(name, &value).await?]),
+            Self::SetSetting(name, value, consent) => rows([operator.set_setting(name, &value, consent).await?]),
             Self::ExportConfig => rows([operator.export_config()]),
-            Self::ApplyConfig { file, prune, dry_run } => rows(operator.apply_config(file, prune, dry_run).await?),
+            Self::ApplyConfig { file, prune, dry_run, consent } => {
+                rows(operator.apply_config(file, prune, dry_run, consent).await?)
+            }
 
             Self::ShowPending(call) => rows(operator.pending_call(call).await?),
             Self::Stop(call) => rows([operator.stop(&call).await?]),
             Self::Halt(scope) => rows(operator.halt(&scope).await?),
             Self::Resume(scope) => rows(operator.resume(&scope).await?),
 
-            Self::CancelJob(id) => rows([operator.cancel_job(&id).await?]),
+            Self::CancelJob { job, abandon } => rows([operator.cancel_job(&job, abandon).await?]),
             Self::CancelJobs(scope) => rows(operator.cancel_jobs(&scope).await?),
             Self::ListHolds => rows(operator.holds()),
             Self::AddHold(spec) => rows([operator.add_hold(spec).await?]),
             Self::ReleaseHold(id) => rows([operator.release_hold(&id).await?]),
             Self::Erase { call, reason } => rows([operator.erase(&call, &reason).await?]),
-            Self::Expire { dry_run } => rows([operator.expire(dry_run).await?]),
+            Self::Expire { dry_run, trusts_clock } => rows([operator.expire(dry_run, trusts_clock).await?]),
+            Self::Repair => rows([operator.repair().await?]),
             Self::RotateKey => rows([operator.rotate_key().await?]),
 
             Self::ListSinks => rows(operator.sinks().await?),

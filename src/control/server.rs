@@ -11,7 +11,7 @@ use std::{
 use serde::de::DeserializeOwned;
 use tokio::{net::UnixListener, runtime::Handle, sync::Semaphore};
 
-use super::{CODE, END, FAILURE, Identity, Message, NOTE, PASSWORD, ROW, Request, Rows, actor};
+use super::{CODE, CONSENT, END, FAILURE, Identity, Message, PASSWORD, ROW, Request, Rows, actor};
 use crate::{
     forensics::{Inquiry, InquiryError},
     gateway::{
@@ -69,16 +69,15 @@ pub(super) fn respond(operator: Operator, runtime: &Handle, message: &[u8], out:
         [&[mark], json, b"\n"].iter().try_for_each(|part| out.write_all(part))?;
         if mark == ROW { Ok(()) } else { out.flush() }
     };
-    let outcome = serde_json::from_slice(message).map(|message: Message| {
-        let takes_notes = message.takes_notes;
-        let mut pass_on =
-            |mark, json: &[u8]| if mark == NOTE && !takes_notes { Ok(()) } else { write_line(mark, json) };
-        answer_message(operator, runtime, message, &mut Rows::new(&mut pass_on))
-    });
+    let outcome = serde_json::from_slice(message)
+        .map(|message| answer_message(operator, runtime, message, &mut Rows::new(&mut write_line)));
     match outcome {
         Ok(Ok(())) => write_line(END, b""),
         Ok(Err(InquiryError::Operator(OperatorError::PasswordRequired))) => write_line(PASSWORD, b""),
         Ok(Err(InquiryError::Operator(OperatorError::CodeRequired))) => write_line(CODE, b""),
+        Ok(Err(InquiryError::Operator(OperatorError::NeedsConsent(what)))) => {
+            write_line(CONSENT, &serde_json::to_vec(&what)?)
+        }
         Ok(Err(error)) => write_line(FAILURE, &serde_json::to_vec(&error.to_string())?),
         // The parser's own message could quote a secret.
         Err(_) => write_line(FAILURE, &serde_json::to_vec(NOT_UNDERSTOOD)?),
@@ -88,11 +87,12 @@ pub(super) fn respond(operator: Operator, runtime: &Handle, message: &[u8], out:
 pub(super) fn answer_message(
     operator: Operator,
     runtime: &Handle,
-    Message { request, identity, .. }: Message,
+    Message { request, identity }: Message,
     rows: &mut Rows,
 ) -> Result<(), InquiryError> {
     let operator = match identity {
         Some(Identity { name, password }) => runtime.block_on(operator.identify(name, password))?,
+        None if request.only_stops() => operator.in_an_emergency(),
         None => operator,
     };
     answer(&operator, runtime, request, rows)

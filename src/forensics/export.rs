@@ -1,8 +1,10 @@
 //! The log as records for a SIEM, a line each, and then the latest checkpoint.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use sshledger_events::{ExportFormat, Time};
-use sshledger_replay::{Evidence, Exporter, Record, first_event_at};
+use sshledger_replay::{Evidence, Exporter, Record, events_between};
 
 use super::InquiryError;
 use crate::control::Rows;
@@ -21,17 +23,20 @@ impl ExportOrder {
     pub(super) fn fill(&self, evidence: &impl Evidence, rows: &Rows) -> Result<(), InquiryError> {
         // First, so that the checkpoint covers no event that the export lacks.
         let (note, reader) = (evidence.anchors()?.checkpoint, evidence.reader());
-        let first = self.since.map_or(Ok(0), |since| first_event_at(reader, since))?;
-        let end = self.until.map_or_else(|| reader.end(), |until| first_event_at(reader, until))?;
-        let (mut exporter, mut line) = (Exporter::new(evidence, first, self.output)?, Vec::new());
+        let runs: Vec<_> = evidence.look(|state| state.clock.ordered_runs().collect())?;
+        let mut line = Vec::new();
         let mut send = |record: &Record| {
             line.clear();
             record.write(self.format, usize::MAX, &mut line);
             rows.send_line(&line).map(|()| true).map_err(InquiryError::from)
         };
-        while exporter.next() < end {
-            rows.progress(exporter.next() - first, end - first)?;
-            exporter.advance(evidence, end.min(exporter.next() + EVENTS_PER_PROGRESS), &mut send)?;
+        for run in runs {
+            let Range { start, end } = events_between(reader, &run, self.since, self.until)?;
+            let mut exporter = Exporter::new(evidence, start, self.output)?;
+            while exporter.next() < end {
+                rows.progress(exporter.next() - start, end - start)?;
+                exporter.advance(evidence, end.min(exporter.next() + EVENTS_PER_PROGRESS), &mut send)?;
+            }
         }
         let note = note.ok_or(InquiryError::NoCheckpoint)?;
         Exporter::checkpoint(evidence, &note, |record, _| send(record))?.transpose().map(drop)

@@ -75,14 +75,14 @@ impl PastView {
         let mut connections: Vec<_> =
             configuration.connections().map(|known| ConnectionView::new(configuration, known)).collect();
         connections.sort_by(|one, other| one.name.cmp(&other.name));
-        let rules = configuration.rules.iter().filter(|rule| rule.scope.expires_at.is_none_or(|expiry| at < expiry));
+        let rules = configuration.rules_in_force(at);
         let agents = configuration.agents.values().filter(|known| known.is_active(at)).map(|known| PastAgent {
             id: known.agent.id,
             name: known.agent.name.clone(),
             owner: known.agent.owner.clone(),
             expires_at: known.agent.expires_at,
         });
-        let halts = configuration.halts.iter().map(|halt| HaltView::of(halt, configuration));
+        let halts = configuration.halts_in_force().map(|halt| HaltView::of(halt, configuration));
         let partial = contents.is_some_and(|contents| {
             !contents.selection.is_whole_gateway() || contents.selection.until.is_some_and(|until| at >= until)
         });

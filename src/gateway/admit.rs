@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sshledger_events::{
-    Action, AgentId, Body, CallId, ConnectionId, Decided, Digest, Labels, LogError, Queued, Repeated, Request,
+    Action, AgentId, Body, CallId, ConnectionId, Decided, Digest, Ground, Labels, LogError, Queued, Repeated, Request,
     SessionId, Time, Verdict,
 };
 use sshledger_projections::Configuration;
@@ -18,7 +18,7 @@ use super::{
     ruling,
     wait::Hold,
 };
-use crate::policy::Purpose;
+use crate::policy::{self, Purpose};
 
 pub(super) enum Admitted {
     /// It was refused, and that is recorded.
@@ -56,9 +56,17 @@ impl Gateway {
         caller: &Caller,
         mut submission: Submission,
     ) -> Result<Admitted, Refusal> {
+        let known = self.ledger.configuration();
+        let is_connection = |name: &str| known.usable_named(caller.agent, name).is_some();
+        let holds_password = self.stored_passwords(&known, caller.agent).take_out_of(&mut submission, is_connection);
+        submission.refusal = submission.refusal.or(holds_password.then_some(Refusal::StoredPassword));
         self.ledger.recall_for_admission(caller.agent, &mut submission).await?;
         loop {
             let mut assessment = self.assess(self.ledger.configuration(), caller, &submission, None);
+            // What is learned changes the configuration, and so the request is assessed again.
+            if let Err(refusal) = self.ask_for_home(&assessment, caller).await {
+                assessment.refusal = Some(refusal);
+            }
             let kept = self.assess_file(&mut assessment, caller, &submission).await;
             let kept_env = self.keep_env_if_waiting(&mut assessment, kept.as_ref().unwrap_or(&submission.env)).await;
             let (digest, mut queued) = (assessment.request.digest, false);
@@ -80,6 +88,30 @@ impl Gateway {
                 }
             }
         }
+    }
+
+    /// Whether a search may run depends on where the account's home is, so the host is asked before the first.
+    async fn ask_for_home(&self, assessment: &Assessment, caller: &Caller) -> Result<(), Refusal> {
+        let Assessment { configuration, connection, request, decided, refusal, .. } = assessment;
+        let owner = configuration.owner(caller.agent);
+        let Some(known) = connection.and_then(|id| configuration.connection(id)) else { return Ok(()) };
+        let is_by_preset =
+            |decided: &Decided| decided.decision.grounds.iter().any(|it| matches!(it, Ground::Preset { .. }));
+        let needs_it = refusal.is_none()
+            && decided.as_ref().is_some_and(is_by_preset)
+            && configuration.home_of(&configuration.as_used_by(owner, &known.connection)).is_none()
+            && request.action.command().is_some_and(|command| policy::searches_directories(&command.text));
+        if !needs_it {
+            return Ok(());
+        }
+        let target = self.target(configuration, known.connection.id, owner)?;
+        let home = tokio::select! {
+            biased;
+            () = self.closing.cancelled() => Err(Refusal::Closing),
+            () = caller.cancelled.cancelled() => Err(Refusal::Withdrawn),
+            home = self.hosts.home(&target) => Ok(home?),
+        };
+        home?.map_or(Ok(()), |home| self.learn_home(&target, &home))
     }
 
     /// A file is judged by where its path leads, so its host is asked, unless the request ends here anyway. Gives

@@ -152,6 +152,6 @@ impl Desk<'_> {
         if call.tool == sshledger_events::Tool::ExecuteCommandMultiServer {
             return self.open_members(id).iter().try_for_each(|member| self.stop(member.id, cause.clone()));
         }
-        if call.dispatched { Ok(()) } else { self.finish(id, Refusal::Withdrawn.into()) }
+        if call.dispatched { Ok(()) } else { self.finish(id, Refusal::withdrawn_by(&cause).into()) }
     }
 }

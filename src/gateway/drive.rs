@@ -1,9 +1,10 @@
 //! Taking a dispatched call to its end. This goes on whether or not its agent still listens.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use sshledger_events::{Action, CallId, Finished};
+use sshledger_events::{AccountHome, Action, CallId, Finished};
 use sshledger_projections::Configuration;
+use sshledger_replay::Story;
 
 use super::{Env, Gateway, Refusal, ledger::Live, permit::Dispatch};
 
@@ -34,9 +35,19 @@ impl Gateway {
             call.connection.ok_or(Refusal::UnknownConnection)?,
             configuration.owner(call.agent),
         )?;
-        let permit = dispatch.into_permit(&self.ledger).await?;
-        let run = Run { permit, target, env, configuration, live };
-        match action {
+        let story = Arc::new(self.ledger.story(id).await?.ok_or(Refusal::UnknownCall)?);
+        let refused = Arc::new(OnceLock::new());
+        let last_check = {
+            let (gateway, story, target, refused) =
+                (Arc::clone(self), Arc::clone(&story), target.clone(), refused.clone());
+            move |home: Option<&AccountHome>| {
+                let learned = home.map_or(Ok(()), |home| gateway.learn_home(&target, home));
+                learned.and_then(|()| gateway.judge_last(id, &story)).map_err(|refusal| refused.set(refusal)).is_ok()
+            }
+        };
+        let permit = dispatch.into_permit(&self.ledger, Box::new(last_check)).await?;
+        let run = Run { permit, target, env, configuration, live, story };
+        let finished = match action {
             Action::Exec(exec) => self.run_command(run, exec.into()).await,
             Action::ExecuteCommand(command) => self.run_command(run, command.into()).await,
             Action::ExecuteFile(script) => self.run_script(run, script).await,
@@ -55,7 +66,8 @@ impl Gateway {
             | Action::ListCommands { .. }
             | Action::AwaitCall { .. }
             | Action::CancelCall { .. } => Err(Refusal::Withdrawn),
-        }
+        };
+        refused.get().cloned().map_or(finished, Err)
     }
 }
 
@@ -66,4 +78,6 @@ pub(super) struct Run {
     pub env: Env,
     pub configuration: Arc<Configuration>,
     pub live: Arc<Live>,
+    /// The call up to its dispatch.
+    pub story: Arc<Story>,
 }

@@ -47,7 +47,7 @@ pub(super) fn obstacle(command: &ShellCommand, connection: &Connection) -> Optio
 
 impl Gateway {
     pub(super) async fn run_command(&self, run: Run, exec: Invocation) -> Result<Finished, Refusal> {
-        let Run { permit, target, env, configuration, live } = run;
+        let Run { permit, target, env, configuration, live, .. } = run;
         let kept_bytes = configuration.settings.number(Setting::ExecStoredOutputLimitBytes);
         let recorder = Recorder::new(&self.ledger, permit.call(), Redactor::for_call(&target, &env)?, kept_bytes);
         let root_text = as_root(&exec.command);
@@ -70,6 +70,9 @@ impl Gateway {
         let stopped = || match live.stop_cause.get() {
             Some(StopRequested::Shutdown) => Refusal::Interrupted.into(),
             Some(StopRequested::Halt { .. }) => Finished { status: Status::Cancelled, ..Refusal::Halted.into() },
+            Some(StopRequested::Revoked { .. }) => {
+                Finished { status: Status::Cancelled, ..Refusal::AccessEnded.into() }
+            }
             Some(StopRequested::Person { .. }) => Refusal::StoppedByPerson.into(),
             _ => Refusal::Cancelled.into(),
         };

@@ -14,16 +14,21 @@ use std::{
 
 use parking_lot::{Mutex, MutexGuard};
 use sshledger_events::{
-    Actor, Anchors, Body, CallId, ConnectionId, Digest, Finished, Header, HostKey, Labels, Log, LogError, Reader,
-    Receipt, Sealed, Seq, Signer, SshLogin, Status, StopRequested, Stream, Time, Tool,
+    Actor, Anchors, Body, CallId, ClockJumped, ConnectionId, Digest, Finished, Header, HostKey, Labels, Log, LogError,
+    Reader, Receipt, Sealed, Seq, Signer, Snapshot, SshLogin, Status, StopRequested, Stream, Time, Tool,
 };
 use sshledger_projections::{Call, Configuration, Outline, State};
 use sshledger_replay::{Damage, Evidence, Story};
-use tokio::{runtime::Handle, sync::watch};
+use tokio::{runtime::Handle, sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use super::{blocking, files::Offer};
+use super::{blocking, files::Offer, lifecycle::new_origin};
 use crate::ssh::Witness;
+
+/// A clock that is set back by less only keeps the times of events standing until it has caught up.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(5);
+/// A stop or a sleep of the machine that is longer is not believed to have taken so long.
+const LONGEST_BELIEVED_GAP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub struct Ledger {
     pub(super) log: Log,
@@ -36,6 +41,8 @@ struct Books {
     state: State,
     live: HashMap<CallId, Arc<Live>>,
     tally: Tally,
+    /// Of the latest event, or of the start. Setting the clock does not move it.
+    appended_at: Instant,
     /// The calls of this run, by how they ended.
     ended: BTreeMap<Status, u64>,
 }
@@ -94,7 +101,8 @@ impl Drop for Counted<'_> {
 
 impl Ledger {
     pub(super) fn new(log: Log, state: State) -> Self {
-        let books = Mutex::new(Books { state, live: HashMap::new(), tally: Tally::default(), ended: BTreeMap::new() });
+        let (live, tally, ended) = Default::default();
+        let books = Mutex::new(Books { state, live, tally, appended_at: Instant::now(), ended });
         Self { log, books, configured: watch::Sender::default(), runtime: Handle::current() }
     }
 
@@ -162,6 +170,15 @@ impl Ledger {
     }
 }
 
+/// By how much `now` is further from the latest event than the gateway has `run_for` since, if that is much.
+pub(super) fn unexplained_time(state: &State, run_for: Duration, now: Time) -> Option<ClockJumped> {
+    let unexplained = now.since(state.clock.latest()).saturating_sub(run_for);
+    let (_, shortest_days) = state.configuration.settings.retention_days();
+    // So that a wrong clock takes at most a tenth off the retention.
+    let believed = LONGEST_BELIEVED_GAP.min(Duration::from_secs(shortest_days.saturating_mul(24 * 60 * 60) / 10));
+    (unexplained > believed).then_some(ClockJumped { seconds: unexplained.as_secs() })
+}
+
 /// Such a call is still in memory, and reading it takes less time than waking another thread would.
 fn is_small_and_recent(outline: &Outline, now: Time) -> bool {
     outline.call.tool == Tool::Exec
@@ -220,9 +237,11 @@ impl Desk<'_> {
     }
 
     pub fn finish(&mut self, id: CallId, finished: Finished) -> Result<(), LogError> {
-        let status = finished.status;
+        let Some(call) = self.open_call(id) else { return Ok(()) };
+        let (status, exit_code) = (finished.status, finished.command_end().and_then(|end| end.exit_code));
         let body = if status == Status::Interrupted { Body::Interrupted(finished) } else { Body::Finished(finished) };
-        self.step(id, Some(status), &body)
+        let exit_code = exit_code.map(i32::cast_unsigned);
+        self.record(Labels { outcome: Some(status), last: true, exit_code, ..call.next_labels() }, &body).map(drop)
     }
 
     /// Takes a chunk that was sealed outside the lock.
@@ -238,13 +257,44 @@ impl Desk<'_> {
 
     /// Starts an epoch under another key. It blocks for one sync.
     pub fn hand_over(&mut self, next: Signer, by: Actor) -> Result<(), LogError> {
-        let header = self.ledger.log.hand_over(next, by, Time::now())?;
+        let now = self.now()?;
+        let header = self.ledger.log.hand_over(next, by, now)?;
         self.books.state.apply(&header, None);
+        self.books.appended_at = Instant::now();
         Ok(())
     }
 
+    /// The time for the next event. If the clock was set since the last one, that is recorded first.
+    pub fn now(&mut self) -> Result<Time, LogError> {
+        let (now, Books { state, appended_at, .. }) = (Time::now(), &mut *self.books);
+        if state.clock.latest().since(now) > LONGEST_STANDSTILL
+            && let Some(header) = self.ledger.log.set_clock_back(&new_origin(), now)?
+        {
+            tracing::warn!("the clock was set back from {}, so the log goes on in a new epoch", state.clock.latest());
+            state.apply(&header, None);
+            *appended_at = Instant::now();
+        } else if let Some(jump) = unexplained_time(state, appended_at.elapsed(), now) {
+            tracing::warn!("the clock is ahead of what the gateway can account for; see `sshledger doctor`");
+            let body = Body::ClockJumped(jump);
+            self.append_at(now, Labels::default(), Sealed::new(&body), Some(&body))?;
+        }
+        Ok(now)
+    }
+
     fn append(&mut self, labels: Labels, sealed: Sealed, body: Option<&Body>) -> Result<Header, LogError> {
-        let header = self.ledger.log.append(labels, sealed, Time::now())?;
+        let now = self.now()?;
+        self.append_at(now, labels, sealed, body)
+    }
+
+    fn append_at(
+        &mut self,
+        now: Time,
+        labels: Labels,
+        sealed: Sealed,
+        body: Option<&Body>,
+    ) -> Result<Header, LogError> {
+        let header = self.ledger.log.append(labels, sealed, now)?;
+        self.books.appended_at = Instant::now();
         self.books.state.apply(&header, body);
         self.books.tally.chunks += u64::from(labels.length.is_some());
         self.books.tally.steps += u64::from(labels.length.is_none());
@@ -284,6 +334,12 @@ impl Evidence for Ledger {
     fn anchors(&self) -> Result<Anchors, LogError> {
         self.runtime.block_on(self.sync())?;
         self.log.anchors()
+    }
+
+    fn snapshot(&self) -> Result<Option<Snapshot<'_>>, LogError> {
+        // The files of a log that has failed can still be read.
+        let _ = self.anchors();
+        self.log.snapshot().map(Some)
     }
 
     fn look<T>(&self, at: impl FnOnce(&State) -> T) -> Result<T, Damage> {

@@ -5,6 +5,7 @@
 
 mod admit;
 mod answer;
+mod approvers;
 mod archiving;
 mod attempts;
 mod call;
@@ -16,6 +17,7 @@ mod fleet_call;
 mod group;
 mod jobs;
 mod json_action;
+mod judge;
 mod ledger;
 mod lifecycle;
 mod obstacles;
@@ -31,6 +33,7 @@ mod redact;
 mod refusal;
 mod restore;
 mod retention;
+mod revocation;
 pub mod ruling;
 mod schedule;
 mod scratch;
@@ -39,6 +42,7 @@ mod secrets;
 #[cfg(test)]
 mod simulation;
 mod status;
+mod stored_passwords;
 mod strangers;
 mod targets;
 mod tokens;

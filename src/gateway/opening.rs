@@ -1,10 +1,12 @@
 //! The first events of an epoch that follows a loss. They are folded as they are appended.
 
-use sshledger_events::{Actor, Body, CallId, Finished, Header, Labels, Restart, Seq, Status, Tail, Time};
+use std::time::Duration;
+
+use sshledger_events::{Actor, Body, CallId, EpochStarted, Finished, Header, Labels, Restart, Seq, Status, Tail, Time};
 use sshledger_projections::State;
 use sshledger_replay::erasure_of_holes;
 
-use super::Refusal;
+use super::{Refusal, ledger::unexplained_time};
 
 pub(super) struct Opening {
     pub restart: Restart,
@@ -17,6 +19,15 @@ impl Opening {
     /// `state` is that at the end of what is `kept`.
     pub fn new(kept: &Tail, state: State) -> Self {
         Self { restart: Restart::new(kept, Time::now()), state, erased: Vec::new() }
+    }
+
+    /// The first event. The time since the kept ones may be that of a wrong clock.
+    pub fn start_epoch(&mut self, started: EpochStarted) {
+        let jump = unexplained_time(&self.state, Duration::ZERO, Time::now());
+        self.record(Labels::default(), &Body::EpochStarted(started));
+        if let Some(jump) = jump.filter(|_| !self.state.history.calls().is_empty()) {
+            self.record(Labels::default(), &Body::ClockJumped(jump));
+        }
     }
 
     pub fn record(&mut self, labels: Labels, body: &Body) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sshledger_events::{Actor, Body, CallId, Dispatched, JobCancelRequested, LogError, Status};
+use sshledger_events::{AccountHome, Body, CallId, Dispatched, LogError, Status};
 use sshledger_projections::Configuration;
 
 use super::ledger::{Desk, Ledger};
@@ -14,11 +14,13 @@ pub(super) struct Dispatch {
     pub configuration: Arc<Configuration>,
 }
 
-/// Leave to act on a host, once. Only an event that is on disk yields one: `dispatched`, or a person's
-/// `job_cancel_requested`.
-#[derive(Debug)]
+/// Judges a call for the last time. It is told the account's home where the host has just named it.
+type LastCheck = Box<dyn Fn(Option<&AccountHome>) -> bool + Send + Sync>;
+
+/// Permission to act on a host, once. Only an event that is on disk yields one: `dispatched` or `job_cancel_requested`.
 pub struct Permit {
     call: CallId,
+    last_check: LastCheck,
 }
 
 impl Dispatch {
@@ -33,25 +35,32 @@ impl Dispatch {
 
     /// A crash before this returns leaves a call that never ran, and may be marked interrupted. After it, one that
     /// is marked interrupted and never sent again.
-    pub async fn into_permit(self, ledger: &Ledger) -> Result<Permit, LogError> {
+    pub async fn into_permit(self, ledger: &Ledger, last_check: LastCheck) -> Result<Permit, LogError> {
         ledger.sync().await?;
-        Ok(Permit { call: self.call })
+        Ok(Permit { call: self.call, last_check })
     }
 }
 
 impl Permit {
-    pub(super) async fn to_cancel_job(ledger: &Ledger, job: CallId, by: Actor) -> Result<Self, LogError> {
-        ledger.lock().job_step(job, &Body::JobCancelRequested(JobCancelRequested::Person { by }))?;
+    /// None unless the job's end was asked for, and it may still run.
+    pub(super) async fn to_cancel_job(ledger: &Ledger, job: CallId) -> Result<Option<Self>, LogError> {
+        let is_due = ledger.lock().open_job(job).is_some_and(|job| job.cancel_requested && !job.state.has_ended());
         ledger.sync().await?;
-        Ok(Self { call: job })
+        Ok(is_due.then(|| Self { call: job, last_check: Box::new(|_| true) }))
     }
 
     pub fn call(&self) -> CallId {
         self.call
     }
 
+    /// Waiting for a login or a free session can take minutes, so this is asked once the channel is ready. After a no,
+    /// nothing may be sent.
+    pub fn still_holds(&self, home: Option<&AccountHome>) -> bool {
+        (self.last_check)(home)
+    }
+
     #[cfg(test)]
     pub fn for_test() -> Self {
-        Self { call: CallId::fresh(|_| false) }
+        Self { call: CallId::fresh(|_| false), last_check: Box::new(|_| true) }
     }
 }

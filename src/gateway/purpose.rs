@@ -29,6 +29,7 @@ impl Gateway {
         let Some(first) = self.ledger.lock().lacking_purpose(id).first().copied() else { return Ok(()) };
         let kept_env = self.ledger.story(first.id).await?.and_then(|story| story.queued()?.env);
         mask_text(&mut purpose, &self.secrets.env(kept_env).unwrap_or_default());
+        self.stored_passwords(&self.ledger.configuration(), first.agent).mask(&mut purpose);
         let stated = Body::PurposeStated(PurposeStated { purpose });
         let lacking = {
             let mut desk = self.ledger.lock();

@@ -74,7 +74,7 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
     let secrets_set_aside = if lost > 0 { secrets.set_aside(&state.configuration.secrets())? } else { None };
     let erased = spoiled.into_iter().map(|seq| (seq, seq)).collect();
     let mut opening = Opening { erased, ..Opening::new(&tail, state) };
-    opening.record(Labels::default(), &Body::EpochStarted(EpochStarted::new(&signer, Some(previous))));
+    opening.start_epoch(EpochStarted::new(&signer, Some(previous)));
     let interrupted = opening.interrupt_open_calls();
     let erased = opening.erase(&broken, &by, "lost to damage");
     // A rule that was removed is back, and one that was added is gone, so a person looks before anything runs.

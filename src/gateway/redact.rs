@@ -39,6 +39,10 @@ pub(super) fn mask_text(text: &mut String, env: &Env) {
     }
 }
 
+pub(super) fn marks_in(content: &[u8]) -> usize {
+    memchr::memmem::find_iter(content, MARK).count()
+}
+
 fn env_secrets(env: &Env) -> impl Iterator<Item = &SecretString> {
     env.iter().filter(is_secret).map(|(_, value)| &value.0)
 }

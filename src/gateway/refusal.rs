@@ -1,6 +1,6 @@
 //! Every way in which a call ends short of `done`. Each has a stable code, and tells the agent what to do next.
 
-use sshledger_events::{CallId, Failure, Finished, LogError, Status, Time};
+use sshledger_events::{CallId, Failure, Finished, LogError, Status, StopRequested, Time};
 
 use super::{files::TransferError, secrets::SecretError};
 use crate::ssh::{SshError, sftp::FileError};
@@ -42,6 +42,14 @@ pub enum Refusal {
     IdempotencyConflict,
     #[error("{0}")]
     InlineCredential(String),
+    #[error(
+        "This request holds a password that the gateway has stored, and would leave it in the record, so nothing ran. The gateway gives sudo its password by itself; send any other secret in `env`. If the password is an ordinary word, ask the user to change it."
+    )]
+    StoredPassword,
+    #[error(
+        "Nothing was written: the content has [REDACTED], which stands for a stored password in what you read, and would take its place. Change only the lines that you mean to, with exec and sed, or use download and upload, which keep every byte."
+    )]
+    RedactedContent,
     #[error("No connection has this tag. Call list_connections for the tags.")]
     UnknownTag,
     #[error("Unknown dependency {0}. `run_after` takes the command_id of your own earlier calls.")]
@@ -82,6 +90,12 @@ pub enum Refusal {
     Overdue,
     #[error("This agent was revoked or has expired, so the call did not run.")]
     AgentRevoked,
+    #[error("A person revoked this agent, or its access to this connection, and that stopped the call. Tell the user.")]
+    AccessEnded,
+    #[error(
+        "What allowed this call had ended before it could start, so nothing ran. Send it again, with a new idempotencyKey if it had one, and it waits for a person."
+    )]
+    ApprovalRequired,
     #[error(
         "The connection was removed, or now leads to another host or account, so the call did not run. Send it again for a new decision."
     )]
@@ -151,6 +165,11 @@ impl From<SecretError> for Refusal {
 }
 
 impl Refusal {
+    /// The end of a call that was stopped before it started.
+    pub(super) fn withdrawn_by(cause: &StopRequested) -> Self {
+        if matches!(cause, StopRequested::Revoked { .. }) { Self::AccessEnded } else { Self::Withdrawn }
+    }
+
     /// Whether it is how the policy decided, and not something that stood in the way.
     pub(super) fn is_a_decision(&self) -> bool {
         use Refusal::{DeniedByPolicy, InlineCredential, NoSudoPattern, OutsideWorkSession, UndeclaredDestructive};
@@ -193,14 +212,16 @@ impl Refusal {
             Self::ScriptNotStaged => (Status::Failed, "script_not_staged"),
             Self::PurposeNotWanted => (Status::Failed, "purpose_not_wanted"),
             Self::Overdue => (Status::Expired, "schedule_overdue"),
-            Self::InlineCredential(_) => (Status::Denied, "command_inline_credential"),
+            Self::RedactedContent => (Status::Failed, "redacted_content"),
+            Self::ApprovalRequired => (Status::Denied, "approval_required"),
+            Self::InlineCredential(_) | Self::StoredPassword => (Status::Denied, "command_inline_credential"),
             Self::Erased(_) => (Status::Failed, "output_erased"),
             Self::File(error) => (Status::Failed, error.code()),
             Self::Transfer(error) => error.classify(),
             Self::DeniedByPolicy(_) => (Status::Denied, "denied_by_policy"),
             Self::DeniedByPerson(_) => (Status::Denied, "denied_by_person"),
             Self::Expired => (Status::Expired, "approval_expired"),
-            Self::AgentRevoked => (Status::Denied, "agent_revoked"),
+            Self::AgentRevoked | Self::AccessEnded => (Status::Denied, "agent_revoked"),
             Self::TargetChanged => (Status::Denied, "target_changed"),
             Self::Halted => (Status::Denied, "halted"),
             Self::TimedOut(_) => (Status::TimedOut, "timed_out"),

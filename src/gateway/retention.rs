@@ -26,14 +26,20 @@ pub struct Expired {
     /// Those that are due, and wait for the sinks and archives in `lagging`.
     pub waiting: usize,
     pub lagging: BTreeSet<String>,
+    /// Those that would lose something too, if a jump of the clock were believed.
+    pub doubted: usize,
 }
 
 /// One run of expiry.
+#[derive(Default)]
 pub(super) struct Expiry {
-    pub now: Time,
     /// Absent for the daily one.
     pub by: Option<Actor>,
     pub dry_run: bool,
+    /// For a dry run: the days for calls and for output, in place of those that are set.
+    pub days: Option<(u64, u64)>,
+    /// For a dry run: as if a person had confirmed the clock.
+    pub trusts_clock: bool,
 }
 
 impl Gateway {
@@ -43,7 +49,7 @@ impl Gateway {
         loop {
             let now = Time::now();
             if now < last || now.since(last) >= DAY {
-                match self.expire(Expiry { now, by: None, dry_run: false }).await {
+                match self.expire(Expiry::default()).await {
                     Ok(expired) => {
                         // What waits is looked at again in an hour.
                         if expired.waiting == 0 {
@@ -63,7 +69,10 @@ impl Gateway {
         }
     }
 
-    fn report(&self, Expired { calls, outputs, held, waiting, lagging }: &Expired) {
+    fn report(&self, Expired { calls, outputs, held, waiting, lagging, doubted }: &Expired) {
+        if *doubted > 0 {
+            tracing::warn!("{doubted} calls are kept that are due only by a clock that jumped; see `sshledger doctor`");
+        }
         for outlet in lagging {
             tracing::warn!("{waiting} calls are past their retention, and are kept because the {outlet} lags");
         }
@@ -98,20 +107,23 @@ impl Gateway {
         expired: &mut Expired,
     ) -> Result<Option<usize>, LogError> {
         let mut desk = self.ledger.lock();
-        let state = desk.state();
-        let [call_days, output_days] = [Setting::RetentionDays, Setting::OutputRetentionDays]
-            .map(|setting| state.configuration.settings.number(setting));
-        let is_past = |time: Time, days: u64| expiry.now.since(time).as_secs() >= days.saturating_mul(DAY.as_secs());
-        let calls = state.history.calls();
-        let old = calls.partition_point(|call| is_past(call.requested_at, call_days.min(output_days)));
+        let (now, state) = (desk.now()?, desk.state());
+        let (call_days, output_days) = expiry.days.unwrap_or(state.configuration.settings.retention_days());
+        let [call_age, output_age] = [call_days, output_days].map(|days| Duration::from_secs(days * DAY.as_secs()));
+        let (calls, old) = (state.history.calls(), state.history.period(None, Some(now.minus(output_age))).end);
 
         let (mut whole, mut output, mut next) = (Selection::default(), Selection::default(), from);
         for call in calls.get(from..old.min(from + STRIDE)).unwrap_or_default() {
             next += 1;
-            let output_only = !is_past(call.updated_at, call_days);
-            let is_due = !output_only || is_past(call.updated_at, output_days);
+            let claimed = state.clock.age_if_confirmed(call.latest, call.updated_at, now);
+            let age = if expiry.trusts_clock { claimed } else { state.clock.age(call.latest, call.updated_at, now) };
+            let output_only = age < call_age;
+            let would_lose_more = output_only && (claimed >= call_age || (claimed >= output_age && age < output_age));
+            if would_lose_more && state.select(call, claimed < call_age, &mut Selection::default()) {
+                expired.doubted += 1;
+            }
             let mut due = Selection::default();
-            if is_due && state.select(call, output_only, &mut due) {
+            if age >= output_age && state.select(call, output_only, &mut due) {
                 let lacks_it =
                     |outlet: &&OutletStatus| (outlet.output || !output_only) && due.last() >= Some(outlet.next);
                 let mut lagging = outlets.iter().filter(lacks_it).peekable();

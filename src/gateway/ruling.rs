@@ -86,7 +86,14 @@ pub(super) fn context<'a>(
     agent: Option<AgentId>,
 ) -> Context<'a> {
     let terms = agent.map(|agent| Terms::of(configuration, agent, &RequestContext::default())).unwrap_or_default();
-    Context { connection, agent, rules: &configuration.rules, terms, now: Time::now() }
+    Context {
+        connection,
+        home: configuration.home_of(connection),
+        agent,
+        rules: &configuration.rules,
+        terms,
+        now: Time::now(),
+    }
 }
 
 pub(super) fn context_of<'a>(

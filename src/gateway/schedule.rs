@@ -3,7 +3,6 @@
 use futures::future::select_all;
 use sshledger_events::{AgentId, CallId, LogError, Schedule, Status, Time, Tool};
 use sshledger_projections::{Call, State};
-use sshledger_replay::Story;
 
 use super::{Gateway, Refusal};
 
@@ -55,8 +54,17 @@ impl Gateway {
         if call.tool == Tool::ExecuteCommandMultiServer {
             return None;
         }
-        let story = self.ledger.story(call.id).await.ok().flatten();
-        match story.as_ref().and_then(Story::finished).and_then(|finished| finished.command_end()?.exit_code) {
+        let exit_code = match call.exit_code {
+            Some(code) => Some(code.cast_signed()),
+            None => self
+                .ledger
+                .story(call.id)
+                .await
+                .ok()
+                .flatten()
+                .and_then(|story| story.finished()?.command_end()?.exit_code),
+        };
+        match exit_code {
             Some(0) => None,
             Some(code) => Some(format!("exited with {code}")),
             None => Some("has no exit code on record".into()),

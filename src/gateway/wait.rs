@@ -4,18 +4,19 @@
 use std::{sync::Arc, time::Duration};
 
 use sshledger_events::{
-    Action, Body, CallId, Decided, Ground, LogError, Queued, Reached, Request, SecretId, Setting, Status, Time, Verdict,
+    Action, ApprovalLapsed, Body, CallId, Decided, Ground, LogError, Queued, Reached, Request, SecretId, Setting,
+    Status, Time, Verdict,
 };
 use sshledger_projections::{Call, Configuration, Settings};
 use sshledger_replay::Story;
 
 use super::{
-    Env, Gateway, Refusal, files,
+    Env, Gateway, Refusal, approvers, files,
+    judge::judge,
     ledger::{Desk, Live},
     permit::Dispatch,
     ruling,
     schedule::Readiness,
-    targets,
 };
 use crate::policy::Purpose;
 
@@ -112,6 +113,10 @@ impl Gateway {
                 return Ok(false);
             };
             let configuration = self.ledger.configuration();
+            if let Some(lapsed) = approvers::lapse(&configuration, &call, &story) {
+                self.ask_again(&call, &story, &configuration, lapsed)?;
+                continue;
+            }
             let is_halted = configuration.is_halted(call.agent, call.connection);
             let readiness = match story.request.action.schedule().filter(|_| call.status == Status::Scheduled) {
                 Some(schedule) => self.readiness(id, schedule).await?,
@@ -131,7 +136,7 @@ impl Gateway {
                     tokio::select! {
                         biased;
                         _ = changes.changed() => {}
-                        _ = configuration_changes.changed(), if is_halted => {}
+                        _ = configuration_changes.changed(), if is_halted || call.approved => {}
                         () = self.next_dependency_ends(&readiness) => {}
                         () = tokio::time::sleep(time_left) => {}
                         () = self.closing.cancelled() => {}
@@ -139,6 +144,23 @@ impl Gateway {
                 }
             }
         }
+    }
+
+    /// Does nothing if the call has changed meanwhile.
+    fn ask_again(
+        &self,
+        call: &Call,
+        story: &Story,
+        configuration: &Configuration,
+        lapsed: ApprovalLapsed,
+    ) -> Result<(), LogError> {
+        let mut desk = self.ledger.lock();
+        let Some(decided) = story.decided().filter(|_| desk.open_call(call.id) == Some(*call)) else { return Ok(()) };
+        let hold = if call.status == Status::Scheduled { Hold::Turn } else { Hold::Person };
+        let expires_at = hold.expiry(&story.request.action, &configuration.settings);
+        let queued = story.queued().map(|queued| Queued { expires_at, env: queued.env });
+        desk.step(call.id, None, &Body::ApprovalLapsed(lapsed))?;
+        desk.decide(call.id, Decided { queued, ..decided.clone() }, Some(hold))
     }
 
     /// What runs is read back from the log, so it is what the approver was shown. Does nothing if the call or the
@@ -150,8 +172,7 @@ impl Gateway {
         configuration: &Arc<Configuration>,
     ) -> Result<(), LogError> {
         let kept_env = story.queued().and_then(|queued| queued.env);
-        let purpose = if story.reason().is_some() { Purpose::Given } else { Purpose::Missing };
-        let judged = self.judge(call, &story, configuration, purpose);
+        let judged = self.judge_as_bound(call, &story, configuration);
         let action = story.request.action;
         let mut desk = self.ledger.lock();
         let is_current =
@@ -169,7 +190,7 @@ impl Gateway {
         }
         if !call.approved {
             let is_due = call.status != Status::PurposeRequired || action.schedule().is_none();
-            let hold = Hold::of(&decided, purpose, is_due);
+            let hold = Hold::of(&decided, Purpose::Missing, is_due);
             decided.queued =
                 hold.map(|hold| Queued { expires_at: hold.expiry(&action, &configuration.settings), env: kept_env });
             desk.decide(call.id, decided, hold)?;
@@ -183,31 +204,16 @@ impl Gateway {
         Ok(())
     }
 
-    fn judge(
+    /// Also holds the call to the request, host and account that a person was shown.
+    fn judge_as_bound(
         &self,
         call: &Call,
         story: &Story,
         configuration: &Configuration,
-        purpose: Purpose,
     ) -> Result<(Decided, Env), Refusal> {
-        super::obstacles::check_agent(configuration, call.agent, call.tool)?;
-        let (action, mut env) =
-            (&story.request.action, self.secrets.env(story.queued().and_then(|queued| queued.env))?);
+        let (decided, action) = (judge(configuration, call, story)?, &story.request.action);
+        let mut env = self.secrets.env(story.queued().and_then(|queued| queued.env))?;
         files::take_diff(&mut env);
-        let known = call.connection.and_then(|id| configuration.connection(id)).ok_or(Refusal::TargetChanged)?;
-        let logs_in = action.command().is_some() || action.file().is_some();
-        if let Some(refusal) = targets::obstacle(configuration, known.connection.id, call.agent).filter(|_| logs_in) {
-            return Err(refusal);
-        }
-        let decided = ruling::decide(
-            configuration,
-            &known.connection,
-            call.agent,
-            (action, &story.request.context),
-            story.file_facts(),
-            purpose,
-        );
-        let decided = decided.ok_or(Refusal::TargetChanged)?;
         let bound = (self.request_digest(call.agent, call.connection, action, &env), decided.target.digest);
         if call.approved && story.approval().is_none_or(|approval| (approval.request, approval.target) != bound) {
             return Err(Refusal::TargetChanged);
@@ -252,7 +258,7 @@ fn next(call: &Call, story: &Story, readiness: &Readiness, is_halted: bool, sett
 fn cut_off_end(story: &Story) -> Option<Refusal> {
     story.events.iter().find_map(|(_, body)| match body {
         Body::Denied(denied) => Some(Refusal::DeniedByPerson(denied.message.clone())),
-        Body::StopRequested(_) => Some(Refusal::Withdrawn),
+        Body::StopRequested(cause) => Some(Refusal::withdrawn_by(cause)),
         _ => None,
     })
 }

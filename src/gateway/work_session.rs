@@ -51,8 +51,7 @@ impl Gateway {
     /// What an approved `work_session_create` does in place of acting on a host.
     pub(super) async fn open_work_session(&self, run: Run, request: WorkSessionRequest) -> Result<Finished, Refusal> {
         let id = run.permit.call();
-        let story = self.ledger.story(id).await?;
-        let by = story.as_ref().and_then(|story| story.approval()).ok_or(Refusal::Withdrawn)?.by.clone();
+        let by = run.story.approval().ok_or(Refusal::Withdrawn)?.by.clone();
         let mut desk = self.ledger.lock();
         let call = desk.open_call(id).filter(|_| !run.live.stop.is_cancelled()).ok_or(Refusal::Withdrawn)?;
         let work_session = WorkSession {

@@ -12,7 +12,7 @@ use axum::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use sshledger_events::{AgentId, CallId};
+use sshledger_events::{AgentId, CallId, Status};
 use tokio::sync::oneshot;
 
 use crate::gateway::{Answer, Attempt, Gateway, Outflow, TRANSFER_PATH};
@@ -85,8 +85,9 @@ fn status(answer: &Answer) -> StatusCode {
         Some("checksum_mismatch") => StatusCode::UNPROCESSABLE_ENTITY,
         Some("transfer_broken") => StatusCode::BAD_REQUEST,
         Some("no_such_file") => StatusCode::NOT_FOUND,
-        Some("agent_revoked" | "denied_by_policy" | "halted" | "permission_denied") => StatusCode::FORBIDDEN,
         Some("cancelled" | "path_changed" | "target_changed" | "credentials_changed") => StatusCode::CONFLICT,
+        Some("agent_revoked" | "halted" | "permission_denied") => StatusCode::FORBIDDEN,
+        Some(_) if answer.status == Status::Denied => StatusCode::FORBIDDEN,
         Some(_) => StatusCode::BAD_GATEWAY,
     }
 }

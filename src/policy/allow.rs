@@ -1,19 +1,19 @@
 //! Whether allow rules cover a request. In doubt they do not.
 
-use sshledger_events::{Rule, RuleScope};
+use sshledger_events::{Guard, GuardLevel, Rule, RuleScope};
 
 use super::{
-    Command, FileAccess,
+    Command, Context, FileAccess,
     directory::{self, Whereabouts},
-    path,
+    guards, path,
     pattern::{CommandPattern, Pattern, runs_its_input},
     preset,
     shell::{
-        line::{self, Obstacle, Step},
+        line::{self, Join, Obstacle, Step},
         loops,
         word::{STAR, base_name},
     },
-    survey::{self, Survey},
+    survey::{self, Run, Survey},
     wrappers,
 };
 
@@ -29,6 +29,8 @@ pub struct Part<'a> {
     pub cover: Result<Cover<'a>, Gap>,
     /// What an exact rule for it would consist of; empty if it is no plain command.
     pub words: Vec<String>,
+    /// It reads the request's input, or in a guarded line that of a pipe.
+    pub has_input: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -61,42 +63,47 @@ pub enum Gap {
     Link(String),
 }
 
-/// Never empty. `place_matters`: it is the working directory that makes a guard fire.
+/// Never empty. `is_guarded`: a guard that asks has matched some part of the command.
 pub fn command_parts<'a>(
     command: &Command,
     survey: &Survey,
     allows: &[Allow<'a>],
-    place_matters: bool,
+    context: &Context,
+    is_guarded: bool,
 ) -> Vec<Part<'a>> {
-    let whole = |gap| vec![Part { text: command.text.to_owned(), cover: Err(gap), words: Vec::new() }];
+    let whole =
+        |gap| vec![Part { text: command.text.to_owned(), cover: Err(gap), words: Vec::new(), has_input: false }];
     let has_preset = allows.iter().any(|allow| matches!(allow.pattern, Pattern::Preset { .. }));
-    let steps = match if has_preset { loops::unrolled(command.text) } else { line::plain(command.text) } {
+    let portable = if context.connection.plain_exec { line::check_portable(command.text) } else { Ok(()) };
+    let read = || if has_preset { loops::unrolled(command.text) } else { line::plain(command.text) };
+    let steps = match portable.and_then(|()| read()) {
         _ if !survey::is_readable(command.text) => return whole(Gap::NotPlain(Obstacle::Character)),
         _ if survey.cut_short => return whole(Gap::TooComplex),
         Ok(steps) if steps.is_empty() => return whole(Gap::Empty),
         Ok(steps) => steps,
         Err(obstacle) => return whole(Gap::NotPlain(obstacle)),
     };
-    let mut elevated = vec![command.sudo; steps.len()];
-    for run in survey.runs.iter().filter(|run| run.elevated) {
-        if let Some(flag) = elevated.get_mut(run.origin) {
-            *flag = true;
+    let mut runs_of_steps = vec![Vec::new(); steps.len()];
+    for run in &survey.runs {
+        if let Some(runs) = runs_of_steps.get_mut(run.origin) {
+            runs.push(run);
         }
     }
-    let needs_places = has_preset || allows.iter().any(|allow| allow.rule.scope.cwd.is_some());
+    let needs_places = has_preset || is_guarded || allows.iter().any(|allow| allow.rule.scope.cwd.is_some());
     let mut places = directory::follow(command, &steps).take(if needs_places { steps.len() } else { 0 });
-    let part = |(step, elevated): (&Step, bool)| {
+    let part = |(step, runs): (&Step, &Vec<&Run>)| {
         let adds_sudo = command.sudo && step.words.first().is_none_or(|first| first != "sudo");
         let words: Vec<String> = adds_sudo.then(|| "sudo".to_owned()).into_iter().chain(step.words.clone()).collect();
         let obstacle = if step.in_loop { Some(Obstacle::Compound) } else { line::check_plain(&step.words).err() };
-        let place = places.next().unwrap_or_default();
+        let (place, home) = (places.next().unwrap_or_default(), &survey.home);
+        let has_input = command.input.is_some() || (is_guarded && step.join == Join::Pipe);
         let candidate =
-            Candidate { command, words: &words, obstacle, elevated, place, place_matters, home: &survey.home };
+            Candidate { command, context, step, words: &words, runs, obstacle, place, is_guarded, has_input, home };
         let cover = best(allows, |allow| candidate.covered_by(allow));
         let text = if adds_sudo { format!("sudo {}", step.source) } else { step.source.to_owned() };
-        Part { text, cover, words: if obstacle.is_none() { words } else { Vec::new() } }
+        Part { text, cover, words: if obstacle.is_none() { words } else { Vec::new() }, has_input }
     };
-    steps.iter().zip(elevated).map(part).collect()
+    steps.iter().zip(&runs_of_steps).map(part).collect()
 }
 
 /// `paths` are the requested and the resolved one, and a rule must fit both.
@@ -112,7 +119,12 @@ pub fn file_part<'a>(access: &FileAccess, paths: &[String; 2], allows: &[Allow<'
         }
         Ok(matches!(&allow.pattern, Pattern::File { path, .. } if !path.contains(STAR)))
     };
-    Part { text: format!("{} {}", access.tool, access.requested), cover: best(allows, judge), words: Vec::new() }
+    Part {
+        text: format!("{} {}", access.tool, access.requested),
+        cover: best(allows, judge),
+        words: Vec::new(),
+        has_input: false,
+    }
 }
 
 /// A file tool has no working directory, so a rule's directory limits the path.
@@ -156,41 +168,64 @@ fn best<'a>(allows: &[Allow<'a>], judge: impl Fn(&Allow) -> Result<bool, Gap>) -
 
 struct Candidate<'a> {
     command: &'a Command<'a>,
+    context: &'a Context<'a>,
+    step: &'a Step<'a>,
     /// With `sudo` in front if the request has it.
     words: &'a [String],
-    /// It reaches sudo or its like, by whatever way.
-    elevated: bool,
+    /// The step itself, and all that it might run in turn.
+    runs: &'a [&'a Run],
     /// Why only the preset can cover it.
     obstacle: Option<Obstacle>,
     place: Whereabouts,
-    place_matters: bool,
+    is_guarded: bool,
+    has_input: bool,
     home: &'a str,
 }
 
 impl Candidate<'_> {
     fn covered_by(&self, allow: &Allow) -> Result<bool, Gap> {
-        let is_exact = match &allow.pattern {
+        let scope = &allow.rule.scope;
+        match &allow.pattern {
             Pattern::Command(pattern) => {
+                self.check_pattern(pattern).and_then(|()| self.check_scope(scope))?;
                 // No pattern spells out what a shell is given to read.
-                let runs_input = self.command.input.is_some() && runs_its_input(self.words);
-                // A rule for `cat shadow` says nothing of `/etc`.
-                let omits_place = self.place_matters && allow.rule.scope.cwd.is_none();
-                self.check_pattern(pattern).map(|()| pattern.is_exact() && !runs_input && !omits_place)?
+                let runs_input = self.has_input && runs_its_input(self.words);
+                Ok(pattern.is_exact() && !runs_input && !(self.is_guarded && self.sets_off_more_than_in(scope)))
             }
-            Pattern::Preset { sudo } => self.check_preset(*sudo).map(|()| false)?,
-            Pattern::File { .. } | Pattern::Grant { .. } => return Err(Gap::NoRule),
+            Pattern::Preset { sudo } => self.check_preset(*sudo).and_then(|()| self.check_scope(scope)).map(|()| false),
+            Pattern::File { .. } | Pattern::Grant { .. } => Err(Gap::NoRule),
+        }
+    }
+
+    /// Whether guards match more where the step runs than where the rule says that it does. A rule for `cat shadow`
+    /// says nothing of `/etc`.
+    fn sets_off_more_than_in(&self, scope: &RuleScope) -> bool {
+        let matches_in = |dir: &str| {
+            let alone = Command { text: self.step.source, cwd: Some(dir), input: None, script: None, ..*self.command };
+            let survey = Survey::of(&alone, self.home);
+            let set = Guard::ALL.iter().filter(|guard| self.context.connection.guard_level(**guard) != GuardLevel::Off);
+            let matches = set.map(|guard| guards::command(*guard, &survey).count()).sum::<usize>();
+            matches + usize::from(!survey::is_readable(dir))
         };
-        self.check_scope(&allow.rule.scope).map(|()| is_exact)
+        let surveyed = || self.runs.first().map(|run| run.dirs.to_vec()).unwrap_or_default();
+        let spelled_out = matches_in(scope.cwd.as_deref().unwrap_or("~"));
+        self.place.candidates(self.home).unwrap_or_else(surveyed).iter().any(|dir| matches_in(dir) > spelled_out)
+    }
+
+    /// It reaches sudo or its like, by whatever way.
+    fn is_elevated(&self) -> bool {
+        self.command.sudo || self.runs.iter().any(|run| run.elevated)
     }
 
     fn check_preset(&self, allows_sudo: bool) -> Result<(), Gap> {
-        let (words, as_root) = match self.words {
+        let (words, with_sudo) = match self.words {
             [sudo, option, rest @ ..] if sudo == "sudo" && option == "-n" => (rest, true),
             [sudo, rest @ ..] if sudo == "sudo" => (rest, true),
             words => (words, false),
         };
-        preset::check(words, &self.place, self.home, as_root || self.home == "/root").map_err(Gap::Preset)?;
-        if (as_root || self.elevated) && !allows_sudo { Err(Gap::Sudo) } else { Ok(()) }
+        let as_root = with_sudo || self.context.connection.user == "root";
+        preset::check(words, self.runs, &self.place, self.context, as_root).map_err(Gap::Preset)?;
+        if (with_sudo || self.is_elevated()) && !allows_sudo { Err(Gap::Sudo) } else { Ok(()) }
     }
 
     fn check_pattern(&self, pattern: &CommandPattern) -> Result<(), Gap> {
@@ -207,7 +242,7 @@ impl Candidate<'_> {
         }
         // No pattern spells out what is in a script.
         let spells_it_out = pattern.is_exact() && self.command.script.is_none();
-        if self.elevated && !spells_it_out && !names_sudo(pattern) { Err(Gap::Sudo) } else { Ok(()) }
+        if self.is_elevated() && !spells_it_out && !names_sudo(pattern) { Err(Gap::Sudo) } else { Ok(()) }
     }
 
     fn check_scope(&self, scope: &RuleScope) -> Result<(), Gap> {

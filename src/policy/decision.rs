@@ -101,18 +101,12 @@ impl<'a> Findings<'a> {
     }
 
     fn of_command(command: &Command, context: &Context<'a>) -> Self {
-        let survey = Survey::of(command, &context.connection.user);
+        let survey = Survey::of(command, &context.home_path());
         let mut findings = Self::default();
         let allows =
             findings.apply_rules(context, |pattern, rule| restrict::matches_command(pattern, &rule.scope, &survey));
-        findings.apply_guards(context, |guard| guards::command(guard, &survey));
-        let place_matters = command.cwd.is_some() && !findings.cautions.is_empty() && {
-            let (at_home, mut there) =
-                (Survey::of(&Command { cwd: None, ..*command }, &context.connection.user), Self::default());
-            there.apply_guards(context, |guard| guards::command(guard, &at_home));
-            there.cautions.len() < findings.cautions.len()
-        };
-        findings.parts = allow::command_parts(command, &survey, &allows, place_matters);
+        findings.apply_guards(context, |guard| guards::command(guard, &survey).next());
+        findings.parts = allow::command_parts(command, &survey, &allows, context, !findings.cautions.is_empty());
         findings.grant = allows.iter().find(|allow| allow::is_granted(command, &survey, allow)).map(|allow| allow.rule);
         findings.needs_presence =
             context.connection.safeguards.sudo_totp && (command.sudo || survey.runs.iter().any(|run| run.elevated));

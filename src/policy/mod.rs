@@ -25,30 +25,38 @@ mod terms;
 mod tests;
 mod wrappers;
 
-use sshledger_events::{AgentId, Connection, Rule, ScriptId, Time, Tool};
+use sshledger_events::{AccountHome, AgentId, Connection, Rule, ScriptId, Time, Tool};
 
 pub use credentials::mask_credentials;
 pub use decision::rules_in_force;
 pub use env::{env_changes_what_runs, looks_secret};
 pub use explain::explain;
 pub use pattern::{PatternError, check_pattern, file_request, grant_pattern, input_warning, preset_pattern};
+pub use preset::searches_directories;
 pub use proposal::{Proposal, proposals};
 pub use purpose::{Purpose, decide_with_purpose};
 pub use shell::word::quote_literal as quote;
 pub use sudo::{plain_words, strip_sudo};
-pub use survey::usual_home;
 pub use terms::{SudoPatternError, Terms, decide, decide_work_session, sudo_pattern, sudo_pattern_warnings, uses_sudo};
 
 /// The configuration under which a request is judged.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
     pub connection: &'a Connection,
+    /// That of the connection's account, once the host has told it.
+    pub home: Option<&'a AccountHome>,
     /// Without one, rules that are limited to agents do not hold.
     pub agent: Option<AgentId>,
     /// All rules; those out of scope are skipped here.
     pub rules: &'a [Rule],
     pub terms: Terms<'a>,
     pub now: Time,
+}
+
+impl Context<'_> {
+    pub fn home_path(&self) -> String {
+        self.home.map_or_else(|| survey::usual_home(&self.connection.user), |home| home.path.clone())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,21 +1,26 @@
 //! Which arguments of a program may be paths, and which of them it writes to.
 
-use super::shell::word::{HOME, base_name, short_options};
+use super::{
+    path,
+    shell::word::{HOME, base_name, is_literal, short_options},
+};
 
-/// Every argument that is not known to be text, and the paths inside ones such as `if=/x`, `-f/x` or `/x:/y`.
+/// Every argument that is not sure to be text, and the paths inside ones such as `if=/x`, `-f/x` or `/x:/y`.
 pub fn possible_paths<'a>(program: &str, args: &'a [String]) -> impl Iterator<Item = &'a str> {
     let args = if matches!(program, "echo" | "printf" | ":") { &[] } else { args };
-    let expression = expression_index(program, args);
-    let excluded = move |at: usize| {
-        let previous = args.get(at.wrapping_sub(1)).map_or("", String::as_str);
-        Some(at) == expression || matches!(previous, "--exclude" | "--exclude-dir")
+    let (expression, copies) = (expression_index(program, args), matches!(program, "rsync" | "tar"));
+    let is_text = move |at: usize, arg: &str| {
+        let is_excluded = arg.starts_with("--exclude=")
+            || arg.starts_with("--exclude-dir=")
+            || (copies && is_literal(arg) && args.get(at.wrapping_sub(1)).is_some_and(|option| option == "--exclude"));
+        Some(at) == expression || (is_excluded && !path::climbs(arg))
     };
-    let candidates = args.iter().enumerate().filter(move |(at, arg)| !excluded(*at) && !arg.starts_with("--exclude"));
-    candidates.flat_map(|(_, arg)| pieces(arg))
+    args.iter().enumerate().filter(move |(at, arg)| !is_text(*at, arg)).flat_map(|(_, arg)| pieces(arg))
 }
 
 fn pieces(arg: &str) -> impl Iterator<Item = &str> {
-    let is_url = arg.contains("://") && !arg.contains("file://") && !arg.starts_with(['/', '.', HOME]);
+    let is_url =
+        arg.contains("://") && !arg.contains("file://") && !arg.starts_with(['/', '.', HOME]) && !path::climbs(arg);
     let attached = short_options(arg).trim_start_matches(|c: char| c.is_ascii_alphabetic());
     let whole = if attached.starts_with(['/', '.', HOME]) { attached } else { arg };
     let parts = arg.split(['=', ':', '@', ',']).filter(move |part| part.len() < arg.len());
@@ -28,21 +33,31 @@ pub fn entered<'a>(program: &str, args: &'a [String]) -> impl Iterator<Item = &'
     args.iter().zip(args.iter().skip(1)).filter(|(option, _)| *option == "-C").map(|(_, directory)| directory)
 }
 
-/// The search pattern or program text of `grep` and its like, where that is the first operand.
+/// The search pattern or program text of `grep` and its like, where the first operand is sure to be that. A glob is
+/// not, since all but its first match become files.
 fn expression_index(program: &str, args: &[String]) -> Option<usize> {
-    let takes_expression = matches!(
-        program,
-        "grep" | "egrep" | "fgrep" | "zgrep" | "rg" | "sed" | "awk" | "gawk" | "mawk" | "jq" | "yq" | "pgrep"
-    );
-    let given_as_option = |arg: &String| {
-        let letters: &[char] = if matches!(program, "jq" | "yq" | "pgrep") { &['f'] } else { &['e', 'f'] };
-        short_options(arg).contains(letters)
-            || ["--reg", "--fi", "--exp", "--fr"].iter().any(|long| arg.starts_with(long))
+    // The options that take no value, and leave the first operand what it is.
+    let letters = match program {
+        "grep" | "egrep" | "fgrep" | "zgrep" => "EFGPivwxclLoqsbHhnaIrRzZ",
+        "rg" => "iSsvwxFPUcloqnNHIau",
+        "sed" => "nErisz",
+        "jq" | "yq" => "rcesSnRjaCM",
+        "pgrep" => "acfilnovx",
+        "awk" | "gawk" | "mawk" => "",
+        _ => return None,
     };
-    if !takes_expression || args.iter().any(given_as_option) {
-        return None;
-    }
-    args.iter().position(|arg| !arg.starts_with('-'))
+    let is_neutral = |arg: &String| {
+        let is_short = !short_options(arg).is_empty() && short_options(arg).chars().all(|c| letters.contains(c));
+        let has_count =
+            short_options(arg).strip_prefix(['A', 'B', 'C', 'm']).is_some_and(|count| count.parse::<u32>().is_ok());
+        is_short
+            || has_count
+            || matches!(arg.split_once('='), Some(("--include" | "--exclude" | "--exclude-dir" | "--color", _)))
+    };
+    let first = args.iter().position(|arg| !is_neutral(arg))?;
+    // An option further on can give the expression, and make a file of the first operand.
+    let is_settled = args.iter().skip(first).all(|arg| !arg.starts_with('-') || is_neutral(arg));
+    args.get(first).filter(|operand| is_settled && is_literal(operand)).map(|_| first)
 }
 
 /// The arguments that a program changes, creates or removes.
@@ -60,7 +75,7 @@ pub fn written(program: &str, args: &[String]) -> Vec<String> {
         }
         "cp" | "install" | "ln" | "rsync" | "scp" => destinations(program, args),
         "mv" => operands().chain(destinations(program, args)).collect(),
-        "dd" => args.iter().filter_map(|arg| arg.strip_prefix("of=")).map(super::path::from_request).collect(),
+        "dd" => args.iter().filter_map(|arg| arg.strip_prefix("of=")).map(path::from_request).collect(),
         "curl" | "sort" | "gpg" => values(args, 'o', "--output"),
         "wget" => [values(args, 'O', "--output-document"), values(args, 'P', "--directory-prefix")].concat(),
         "tar" if has("x", "--extract") || args.first().is_some_and(|arg| arg.starts_with('x')) => {

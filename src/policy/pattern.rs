@@ -160,11 +160,15 @@ pub fn input_warning(pattern: &str) -> Option<String> {
 pub(super) fn runs_its_input(words: &[String]) -> bool {
     let Some((program, args)) = innermost(words).split_first() else { return false };
     let name = word::base_name(program);
+    let wrapping = words.iter().take(words.len() - args.len());
+    if wrapping.map(|word| word::base_name(word)).any(|name| name == "xargs" || name == "parallel") {
+        return true;
+    }
     let is_script = |arg: &String| {
         !arg.starts_with(['-', '+']) && !arg.split('/').any(|part| matches!(part, "dev" | "proc" | "stdin"))
     };
-    (wrappers::is_shell(name) || wrappers::is_interpreter(name) || matches!(name, "." | "source"))
-        && !args.first().is_some_and(is_script)
+    let interprets = wrappers::is_shell(name) || wrappers::is_interpreter(name) || matches!(name, "." | "source");
+    wrappers::unwrap(innermost(words)).runs_input || (interprets && !args.first().is_some_and(is_script))
 }
 
 fn innermost(mut words: &[String]) -> &[String] {

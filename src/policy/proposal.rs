@@ -35,7 +35,7 @@ pub fn proposals(subject: &Subject, context: &Context) -> Vec<Proposal> {
     };
     let propose = |(step, part): (usize, &Part)| match subject {
         Subject::Command(command) if part.words.is_empty() || command.script.is_some() => None,
-        Subject::Command(command) if command.input.is_some() && pattern::runs_its_input(&part.words) => None,
+        Subject::Command(_) if part.has_input && pattern::runs_its_input(&part.words) => None,
         Subject::Command(command) => Some(Proposal {
             pattern: pattern::exact(&part.words.iter().map(String::as_str).collect::<Vec<_>>())?,
             // `cd /tmp/x && rm -r build` must not lift the guard for every `build`.

@@ -69,14 +69,15 @@ impl Run {
     }
 }
 
+/// What is assumed until the host has said where the account's home is.
 pub fn usual_home(user: &str) -> String {
     if user == "root" { "/root".to_owned() } else { format!("/home/{user}") }
 }
 
 impl Survey {
-    /// The host is not asked for the home directory, so the usual one for `user` is assumed.
-    pub fn of(command: &Command, user: &str) -> Self {
-        let home = usual_home(user);
+    /// `home` is the login's.
+    pub fn of(command: &Command, home: &str) -> Self {
+        let home = home.to_owned();
         let start = path::resolve(&path::from_request(command.cwd.unwrap_or("~")), &home, &home);
         let mut surveyor = Surveyor {
             home: if command.sudo { "/root".into() } else { home.as_str().into() },

@@ -63,7 +63,7 @@ pub fn sudo_pattern_warnings(patterns: &[String]) -> Vec<String> {
 
 /// Whether it asks for another account, by the flag or anywhere in its text.
 pub fn uses_sudo(command: &Command) -> bool {
-    command.sudo || Survey::of(command, "").runs.iter().any(|run| run.elevated)
+    command.sudo || Survey::of(command, "/").runs.iter().any(|run| run.elevated)
 }
 
 /// No rule and no mode opens a work session: only a person does.
@@ -133,7 +133,7 @@ fn outside_session(subject: &Subject, context: &Context) -> Option<String> {
 /// Whatever the guard is set to on this connection.
 fn undeclared(subject: &Subject, context: &Context) -> Option<Ground> {
     let command = command(subject).filter(|_| context.terms.refuses_destructive)?;
-    let matched = guards::command(Guard::Destructive, &Survey::of(command, &context.connection.user))?;
+    let matched = guards::command(Guard::Destructive, &Survey::of(command, &context.home_path())).next()?;
     Some(Ground::UndeclaredDestructive { matched: decision::excerpt(&matched) })
 }
 

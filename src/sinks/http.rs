@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn retry_after_is_seconds_or_a_date_and_has_a_bound() {
-        let now = crate::human::past("2026-03-01T00:00:00Z").unwrap();
+        let now = crate::human::fixed_time("2026-03-01T00:00:00Z").unwrap();
         let waits = ["7", "Sun, 01 Mar 2026 00:01:30 GMT", "Sat, 28 Feb 2026 00:00:00 GMT", "999999", "soon", "-1"];
         let seconds = waits.map(|text| retry_after(text, now).map(|wait| wait.as_secs()));
         assert_eq!(seconds, [Some(7), Some(90), Some(0), Some(3600), None, None]);

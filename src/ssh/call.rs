@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, future::pending, time::Duration};
 
 use bytes::Bytes;
-use sshledger_events::{Seq, Stream};
+use sshledger_events::{AccountHome, Seq, Stream};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
@@ -11,6 +11,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{End, Progress};
+use crate::gateway::Permit;
 
 const LARGEST_CHUNK: usize = 64 * 1024;
 
@@ -18,6 +19,8 @@ pub(super) struct Call {
     /// What sudo's own log shows for this call.
     pub name: String,
     pub stop: CancellationToken,
+    /// Absent for the gateway's own scripts.
+    permit: Option<Permit>,
     timeout: Option<Duration>,
     progress: mpsc::Sender<Progress>,
     sent: Option<Instant>,
@@ -44,13 +47,19 @@ pub(super) enum Turn<T> {
 
 impl Call {
     pub fn new(
-        name: String,
+        permit: Option<Permit>,
         timeout: Option<Duration>,
         progress: mpsc::Sender<Progress>,
         stop: CancellationToken,
     ) -> Self {
         let undelivered = VecDeque::new();
-        Self { name, stop, timeout, progress, sent: None, announced: false, undelivered, interruption: None }
+        let name = permit.as_ref().map_or("sshledger".into(), |permit| format!("sshledger-call-{}", permit.call()));
+        Self { name, stop, permit, timeout, progress, sent: None, announced: false, undelivered, interruption: None }
+    }
+
+    /// To be asked when the channel is ready, with no wait between the answer and sending the command.
+    pub fn may_start(&self, home: Option<&AccountHome>) -> bool {
+        !self.stop.is_cancelled() && self.permit.as_ref().is_none_or(|permit| permit.still_holds(home))
     }
 
     /// Starts the clock.

@@ -1,12 +1,18 @@
 //! Running one of the gateway's own scripts, and keeping what it prints.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use sshledger_events::Stream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Command, End, Progress, SshError, Target, call::Call, pool::Pool, run};
+use super::{
+    Command, End, Progress, SshError, Target,
+    call::Call,
+    pool::Pool,
+    run,
+    script::{Script, quote},
+};
 
 #[derive(Debug)]
 pub(super) struct Collected {
@@ -32,7 +38,7 @@ pub(super) async fn collect(
 ) -> Result<Collected, SshError> {
     let (progress, mut output) = mpsc::channel(4);
     let stop = CancellationToken::new();
-    let call = Call::new("sshledger".into(), script.timeout, progress, stop.clone());
+    let call = Call::new(None, script.timeout, progress, stop.clone());
     let keeping = async {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         while let Some(progress) = output.recv().await {
@@ -48,4 +54,17 @@ pub(super) async fn collect(
     };
     let (exit, (stdout, stderr)) = tokio::join!(run::run(pool, target, script, call), keeping);
     Ok(Collected { end: exit?.end, stdout, stderr, cut: stop.is_cancelled() })
+}
+
+/// A plain `sh`, whichever shell the connection names. The script is its argument, so it must hold no secret.
+pub(super) fn in_sh(target: &Target, script: Script, timeout: Duration) -> Result<Command, SshError> {
+    if target.connection.plain_exec {
+        let because = "on this connection, which sends plain exec requests";
+        return Err(SshError::Unsupported { what: "A background job", because });
+    }
+    Ok(Command {
+        text: format!("exec sh -c {}", quote(&script.finish())),
+        timeout: Some(timeout),
+        ..Command::default()
+    })
 }

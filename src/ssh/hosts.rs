@@ -8,7 +8,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sshledger_events::{ConnectionId, HostKey};
+use sshledger_events::{AccountHome, ConnectionId, HostKey};
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 
@@ -49,9 +49,17 @@ impl Hosts {
         progress: mpsc::Sender<Progress>,
         stop: CancellationToken,
     ) -> Result<Exit, SshError> {
-        let call = Call::new(format!("sshledger-call-{}", permit.call()), command.timeout, progress, stop);
+        let call = Call::new(Some(permit), command.timeout, progress, stop);
         // Boxed to keep the callers' futures small.
         Box::pin(run::run(&self.pool(target), target, &command, call)).await
+    }
+
+    /// Runs nothing. None if the host names no home, or its connection has no shell to ask.
+    pub async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError> {
+        if target.connection.plain_exec {
+            return Ok(None);
+        }
+        Ok(Box::pin(self.pool(target).shell(target)).await?.0.home)
     }
 
     /// The key that the host shows. It is sent no credential, though its jump hosts are.

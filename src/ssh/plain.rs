@@ -32,11 +32,9 @@ pub(super) async fn run(
     if let Some((_, what)) = needs_shell.into_iter().find(|(used, _)| *used) {
         return Err(SshError::Unsupported { what, because: "on this connection, which sends plain exec requests" });
     }
-    let Some(channel) = call.stop.run_until_cancelled(pool.channel(target)).await.filter(|_| !call.stop.is_cancelled())
-    else {
-        return Ok(End::Stopped { confirmed: true });
-    };
-    let mut process = channel?.exec(command.text.clone(), false)?;
+    let channel = call.stop.run_until_cancelled(pool.channel(target)).await.transpose()?;
+    let Some(channel) = channel.filter(|_| call.may_start(None)) else { return Ok(End::Stopped { confirmed: true }) };
+    let mut process = channel.exec(command.text.clone(), false)?;
     call.sending();
     let (mut exit, mut eof, mut accepted) = (None, false, false);
     let end = loop {

@@ -44,6 +44,9 @@ async fn run_in_shell(pool: &Arc<Pool>, target: &Target, command: &Command, call
         let prepared = stop.run_until_cancelled(prepare(&mut source, command, &call.name)).await;
         let outcome = match prepared.filter(|_| !stop.is_cancelled()) {
             None => return Ok(End::Stopped { confirmed: true }),
+            Some(Ok(launch)) if !call.may_start(launch.shell.home.as_ref()) => {
+                return Ok(End::Stopped { confirmed: true });
+            }
             Some(Ok(launch)) => follow::follow(launch, command, call).await,
             Some(Err(error)) => Err(error),
         };

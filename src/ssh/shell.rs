@@ -4,7 +4,7 @@ use std::mem;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use sshledger_events::{Connection, Stream};
+use sshledger_events::{AccountHome, Connection, Stream};
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -30,6 +30,8 @@ pub(super) struct Shell {
     /// Its watcher is there already, and reads the next line: see `standby.sh`.
     standing_by: bool,
     pub born: Instant,
+    /// That of the login account, if the first shell named one.
+    pub home: Option<AccountHome>,
     scanners: [Scanner; 2],
     said: [Vec<u8>; 2],
     /// How the channel ended, kept while the scanners are emptied.
@@ -90,6 +92,7 @@ impl Shell {
             terminal,
             standing_by: false,
             born: Instant::now(),
+            home: None,
             said: Default::default(),
             ended: None,
             answered: false,
@@ -106,7 +109,10 @@ impl Shell {
         self.send(self.introduction().code(&script::GREETING).code(sequel));
         match self.next_mark().await? {
             Some(Mark::Ready { pid }) => {
-                self.take_said();
+                let said = self.take_said();
+                if self.session == 0 {
+                    self.home = home_in(&said);
+                }
                 Ok(pid)
             }
             None if self.ended.is_some() && !self.answered => Err(SshError::NoSession),
@@ -236,6 +242,14 @@ pub(super) fn program(connection: &Connection) -> Result<&str, SshError> {
         return Err(SshError::NoShell { said: "the connection's shell is not a plain program name or path".into() });
     }
     Ok(program)
+}
+
+/// The greeting ends with two lines for it.
+fn home_in(said: &[u8]) -> Option<AccountHome> {
+    let said = String::from_utf8_lossy(said);
+    let mut lines = said.lines().rev();
+    let (real_path, path) = (lines.next()?.to_owned(), lines.next()?.to_owned());
+    (path.starts_with('/') && real_path.starts_with('/')).then_some(AccountHome { path, real_path })
 }
 
 fn index(stream: Stream) -> usize {

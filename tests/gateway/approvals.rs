@@ -98,7 +98,10 @@ fn an_approval_does_not_outlive_what_it_was_given_for() {
     for (index, (change, code)) in changes.into_iter().enumerate() {
         let waiting = scene.agent.exec(&format!("touch {index}"));
         scene.gateway.cli(change);
-        assert!(scene.gateway.row(&["approve", id(&waiting)])["notStarted"].is_string());
+        // A revocation ends the call at once.
+        if code != "agent_revoked" {
+            assert!(scene.gateway.row(&["approve", id(&waiting)])["notStarted"].is_string());
+        }
         assert_fields(&watcher.outcome(&waiting), json!({"status": "denied", "code": code}));
     }
     assert_eq!(scene.gateway.events("dispatched").len(), 0);
@@ -203,4 +206,24 @@ fn a_halt_can_be_lifted_after_its_agent_is_revoked() {
     }
     gateway.cli(&["agent", "revoke", "gone"]);
     assert_eq!(gateway.rows(&["resume", "--agent", "gone"]), [json!({"agent": "kept", "connection": null})]);
+}
+
+#[test]
+fn the_preset_searches_no_home_wherever_the_host_keeps_it() {
+    let Some(mut scene) = Scene::new("locked") else { return };
+    scene.gateway.cli(&["rule", "preset", "read-only", "--connection", "web"]);
+    scene.make_directory("project");
+    scene.put("project/notes", "PRIVATE notes\n");
+    let home = scene.host.home();
+    assert!(!home.starts_with("/home"));
+    for _ in 0..2 {
+        for place in [home.as_path(), home.parent().unwrap()] {
+            let search = scene.agent.exec(&format!("grep -r PRIVATE {}", place.display()));
+            assert_fields(&search, json!({"status": "denied", "stdout": null}));
+        }
+        let search = scene.agent.exec(&format!("grep -rh PRIVATE {}/project", home.display()));
+        assert_fields(&search, json!({"stdout": "PRIVATE notes\n"}));
+        scene.gateway.kill_and_restart();
+    }
+    assert_eq!(scene.gateway.events("home_learned").len(), 1);
 }

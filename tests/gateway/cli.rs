@@ -41,13 +41,6 @@ fn wrong_usage_is_2_and_a_closed_pipe_is_no_error() {
 }
 
 #[test]
-fn a_span_that_looks_like_months_is_minutes_and_says_so() {
-    let output = Gateway::start().run(&["history", "--since", "3M"], "");
-    assert!(output.status.success());
-    assert_says(String::from_utf8(output.stderr).unwrap(), "3M is read as minutes. For months, give days: 90d.");
-}
-
-#[test]
 fn a_setting_out_of_range_is_refused_with_the_range() {
     let gateway = Gateway::start();
     assert_eq!(gateway.cli(&["settings", "get", "execOutputLimitBytes"]), "8388608\n");

@@ -68,6 +68,10 @@ fn rare_events() -> Vec<(Kind, Value)> {
         ),
         (Kind::ArchiveRemoved, json!({"by": by, "archive": short})),
         (Kind::KeysRehashed, json!({"by": by, "keys": []})),
+        (Kind::ClockJumped, json!({"seconds": 1})),
+        (Kind::ClockConfirmed, json!({"by": by})),
+        (Kind::LogRewritten, json!({"by": by, "damage": "its journal is damaged"})),
+        (Kind::ApprovalLapsed, json!({"why": "ada may no longer approve it"})),
         (Kind::CodeUsed, json!({"person": "ada", "step": 1})),
     ]
 }

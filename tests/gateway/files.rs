@@ -255,7 +255,7 @@ fn a_write_has_the_exact_bytes() {
 }
 
 #[test]
-fn a_write_keeps_the_mode_and_the_link_and_on_request_the_inode() {
+fn a_write_on_a_host_with_no_shell_keeps_the_inode_and_a_new_file_gets_the_umask() {
     let Some(host) = Host::builder().config("ForceCommand internal-sftp -u 027").start() else { return };
     let scene = Scene::on(host, "auto");
     let (file, path) = (scene.put("file", "a longer old content"), |name| scene.at(name).display().to_string());
@@ -266,15 +266,26 @@ fn a_write_keeps_the_mode_and_the_link_and_on_request_the_inode() {
 
     assert_fields(&scene.write(&path("link"), "replaced"), json!({"status": "done", "resolvedPath": file}));
     let replaced = fs::metadata(&file).unwrap();
-    assert!(replaced.ino() != old.ino() && scene.at("link").is_symlink());
+    assert!(replaced.ino() == old.ino() && scene.at("link").is_symlink());
     assert_eq!((replaced.mode(), scene.file("file")), (old.mode(), "replaced".into()));
+
+    scene.write(&path("dangling"), "created");
+    assert_eq!((fs::metadata(scene.at("target")).unwrap().mode() & 0o777, scene.litter()), (0o640, vec![]));
+}
+
+#[test]
+fn a_write_is_a_rename_that_keeps_the_mode_and_on_request_in_place() {
+    let Some(scene) = Scene::new("auto") else { return };
+    let file = scene.put("file", "a longer old content");
+    set_mode(&file, 0o4751);
+    let old = fs::metadata(&file).unwrap();
+    assert_fields(&scene.write("file", "replaced"), json!({"status": "done", "hint": null}));
+    let replaced = fs::metadata(&file).unwrap();
+    assert!(replaced.ino() != old.ino() && replaced.mode() == old.mode());
 
     let in_place = scene.agent.on_host("write_file", json!({"path": file, "content": "kept", "inPlace": true}));
     assert_fields(&in_place, json!({"inPlace": true, "hint": null}));
     assert_eq!((fs::metadata(&file).unwrap().ino(), scene.file("file")), (replaced.ino(), "kept".into()));
-
-    scene.write(&path("dangling"), "created");
-    assert_eq!((fs::metadata(scene.at("target")).unwrap().mode() & 0o777, scene.litter()), (0o640, vec![]));
 }
 
 #[test]
@@ -419,8 +430,58 @@ fn a_waiting_write_outlives_a_restart_and_no_password_is_recorded() {
         [page(0, 5), page(5, 1), page(5, 99)].map(|page| content(&page)),
         [&b"a=[REDACTED]"[..], b"[REDACTED]", b"[REDACTED];\n"]
     );
-    assert!(page(5, 1)["hint"].as_str().unwrap().contains("would lose it") && page(0, 2)["hint"].is_null());
+    assert!(page(5, 1)["hint"].as_str().unwrap().contains("cannot be written back") && page(0, 2)["hint"].is_null());
     scene.put(&format!("z{PASSWORD}"), "");
     assert!(scene.list("~")["entries"].to_string().contains("\"z[REDACTED]\""));
     assert_eq!(scene.gateway.places_holding(PASSWORD), [""; 0]);
+}
+
+/// `replace` gives the named file the content `new`.
+pub fn assert_only_content_changes(scene: &Scene, replace: impl Fn(&str)) {
+    let Some(_) = require_program("setfacl").and_then(|_| require_program("setfattr")) else { return };
+    let shell =
+        |script: &str| succeeds(std::process::Command::new("sh").args(["-ec", script]).current_dir(scene.at("")));
+    scene.make_directory("inherits");
+    let files = [
+        ("acl", "chmod 600 acl; setfacl -m u:61001:rw acl"),
+        ("attribute", "setfattr -n user.origin -v kept attribute"),
+        ("linked", "ln linked other-name"),
+        ("flagged", "chattr +d flagged || true"),
+        ("setgid", "chmod 2755 setgid"),
+        ("inherits/plain", "setfacl -d -m u:61001:rw inherits"),
+    ];
+    for (name, prepare) in files {
+        scene.put(name, "old and longer");
+        shell(prepare);
+        let describe =
+            format!("stat -c '%a %u %g %h' {name}; getfacl -n {name}; getfattr -dm- {name}; lsattr {name} || true");
+        let before = shell(&describe);
+        replace(name);
+        assert_eq!((scene.file(name), shell(&describe)), ("new".into(), before), "{name}");
+    }
+    assert_eq!((scene.file("other-name"), scene.litter()), ("new".into(), vec![]));
+}
+
+#[test]
+fn a_write_keeps_all_that_the_file_had_beside_its_content() {
+    for host in [Host::builder(), Host::builder().busybox(), Host::builder().config("ForceCommand internal-sftp")] {
+        let Some(scene) = host.start().map(|host| Scene::on(host, "auto")) else { return };
+        assert_only_content_changes(&scene, |name| assert_fields(&scene.write(name, "new"), json!({"status": "done"})));
+    }
+}
+
+#[test]
+fn a_file_that_was_read_with_a_password_masked_is_not_written_back_so() {
+    let Some(scene) = Scene::with_sudo("auto") else { return };
+    let original = format!("password={PASSWORD}\nport=80\n");
+    scene.put("app.conf", &original);
+    let edited = scene.read("app.conf")["content"].as_str().unwrap().replace("80", "8080");
+    assert_eq!(edited, "password=[REDACTED]\nport=8080\n");
+    for name in ["app.conf", "app.conf.new"] {
+        assert_refused(&scene.write(name, &edited), "redacted_content", "exec and sed");
+    }
+    assert_eq!((scene.file("app.conf"), scene.at("app.conf.new").exists()), (original, false));
+
+    scene.put("manual", "Logs show [REDACTED].\n");
+    assert_fields(&scene.write("manual", "All logs show [REDACTED].\n"), json!({"status": "done"}));
 }

@@ -1,6 +1,6 @@
 //! The whole program against real SSH servers and real clients. One binary, since each takes long to link.
 //!
-//! `SSHLEDGER_BIN` names the build to test; `scripts/test` sets it to the release build.
+//! `SSHLEDGER_BIN` names another build to test than the one that Cargo has just made.
 
 // Clippy allows these in test functions, and not in the functions that those call.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -13,6 +13,7 @@ mod archive;
 mod browser;
 mod bundles;
 mod cli;
+mod clock;
 mod config;
 mod conformance;
 mod deployment;
@@ -34,6 +35,7 @@ mod permissions;
 mod recover;
 mod release;
 mod retention;
+mod revocation;
 mod safeguards;
 mod schedules;
 mod scripts;

@@ -84,7 +84,7 @@ fn totp_can_be_mandatory_and_a_code_is_good_once_even_across_a_restart() {
 }
 
 #[test]
-fn failed_sign_ins_are_recorded_and_limited_for_that_name() {
+fn failed_sign_ins_are_recorded_and_limited_for_that_name_at_that_door() {
     let gateway = with_admin();
     gateway.add_person("on-call", &[]);
     let mut browser = Browser::new(&gateway.url());
@@ -93,7 +93,7 @@ fn failed_sign_ins_are_recorded_and_limited_for_that_name() {
     }
     assert_eq!(browser.sign_in("on-call", PERSONS_PASSWORD, ""), StatusCode::TOO_MANY_REQUESTS);
     let login = ["login", &gateway.url(), "--as", "on-call"];
-    assert_says(Gateway::stopped().cli_fails_with_input(1, &login, PERSONS_PASSWORD), "too many attempts");
+    Gateway::stopped().cli_with_input(&login, PERSONS_PASSWORD);
     // People type their password into the field for the name.
     assert_eq!(browser.sign_in(PERSONS_PASSWORD, "ops", ""), StatusCode::UNAUTHORIZED);
     assert_eq!(browser.sign_in("ops", PERSONS_PASSWORD, ""), StatusCode::SEE_OTHER);
@@ -101,6 +101,9 @@ fn failed_sign_ins_are_recorded_and_limited_for_that_name() {
     assert_eq!(failures.len(), 6);
     assert_fields(&failures[0]["body"], json!({"person": "on-call", "cause": "password", "address": "127.0.0.1"}));
     assert_eq!(gateway.places_holding(PERSONS_PASSWORD), [""; 0]);
+
+    (0..5).for_each(|_| drop(Gateway::stopped().cli_fails_with_input(1, &login, "a wrong guess")));
+    assert_says(Gateway::stopped().cli_fails_with_input(1, &login, PERSONS_PASSWORD), "too many attempts");
 }
 
 #[test]
@@ -133,7 +136,7 @@ fn disabling_a_person_ends_their_sign_ins_agents_and_waiting_calls() {
     assert!(!browser.is_signed_in());
     assert_says(dev.cli_fails(1, &["history"]), "sshledger login");
     assert_eq!(agent.post(&Agent::request("tools/list", json!({}))).send().unwrap().status(), StatusCode::UNAUTHORIZED);
-    assert_says(gateway.row(&["approve", id(&waiting)]).to_string(), "revoked");
+    assert_fields(&gateway.row(&["show", id(&waiting)]), json!({"status": "denied"}));
     assert_eq!(scene.file("count"), "");
     assert_says(gateway.cli_fails(1, &["user", "disable", "ops"]), "there must be an admin");
 }
@@ -182,8 +185,7 @@ fn people_and_their_agents_have_only_the_connections_given_to_them() {
 
     let waiting = agent.exec("echo ran >> count");
     gateway.cli(&["user", "edit", "dev", "--remove-connection", "web"]);
-    approver.cli(&["approve", id(&waiting)]);
-    assert_fields(&agent.outcome(&waiting), json!({"code": "unknown_connection"}));
+    assert_fields(&agent.outcome(&waiting), json!({"code": "agent_revoked"}));
     assert_eq!(scene.file("count"), "");
 }
 

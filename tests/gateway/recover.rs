@@ -53,7 +53,7 @@ fn after_a_lost_tail_a_call_that_looks_approved_or_waiting_never_runs_again() {
     assert_eq!(scene.file("count"), "a\nb\nc\n");
     assert_fields(&scene.gateway.row(&["verify", "--key", &old_key]), json!({"ok": true, "lostEvents": lost}));
     scene.gateway.cli_fails(1, &["verify", "--receipt", old["receipt"].as_str().unwrap()]);
-    assert!(scene.gateway.cli_fails(1, &["recover"]).contains("Stop it first"));
+    assert!(scene.gateway.cli_fails(1, &["recover", "--restored"]).contains("Stop it first"));
     if let Some(theirs) = python_verdict(&scene.gateway, &old_key, &[]) {
         assert_eq!(theirs["ok"], true);
     }
@@ -208,4 +208,40 @@ fn a_volume_that_has_lost_a_part_counts_as_damage() {
     assert_refuses_to_serve(&gateway);
     gateway.cli(&["recover"]);
     gateway.serve();
+}
+
+#[test]
+fn damage_under_a_running_gateway_is_found_and_it_writes_a_sound_copy() {
+    let damages: [fn(&Gateway); 5] = [
+        |gateway| gateway.damage_journal_at("echo kept"),
+        |gateway| fs::remove_file(gateway.journal()).unwrap(),
+        |gateway| fs::remove_dir_all(gateway.home().join("log")).unwrap(),
+        |gateway| fs::write(gateway.home().join("head"), "spoiled").unwrap(),
+        |gateway| fs::remove_file(gateway.home().join("checkpoint")).unwrap(),
+    ];
+    for (nth, damage) in damages.into_iter().enumerate() {
+        let Some(mut scene) = Scene::new("auto") else { return };
+        scene.gateway.add_person("ops", &[]);
+        let (mut browser, call) = (scene.gateway.browser_of("ops"), scene.agent.exec("echo kept"));
+        let gateway = &scene.gateway;
+        gateway.cli(&["checkpoint"]);
+        assert_fields(&gateway.row(&["recover"]), json!({"damage": null}));
+
+        damage(gateway);
+        assert_says(format!("{nth}: {}", gateway.cli_fails(1, &["verify"])), "do not stop it first");
+        assert_says(gateway.cli_fails(1, &["doctor"]), "do not verify");
+        assert_says(browser.post("/evidence/verify", &[]).text().unwrap(), "Not verified");
+
+        let since = scene.agent.exec("echo since");
+        let repair = gateway.row(&["recover"]);
+        assert_eq!(gateway.events("log_rewritten").len(), usize::from(repair["damage"].is_string()), "{nth}");
+        assert!(repair["damage"].is_string() || nth > 2, "{nth}: {repair}");
+        scene.agent.exec("echo later");
+        scene.gateway.kill_and_restart();
+        for (call, said) in [(call, "kept\n"), (since, "since\n")] {
+            scene.gateway.cli(&["verify", "--receipt", call["receipt"].as_str().unwrap()]);
+            assert_eq!(scene.gateway.cli(&["show", id(&call), "--stdout"]), said);
+        }
+        assert_eq!(scene.gateway.events("epoch_started").len(), 1);
+    }
 }

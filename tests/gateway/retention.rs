@@ -113,9 +113,52 @@ fn an_open_or_held_call_is_refused_and_a_rule_made_from_a_call_is_listed() {
     );
 
     assert!(gateway.cli_fails(1, &["hold", "add", "--call", id(&call), "--reason", "late"]).contains("was erased"));
-    assert!(gateway.cli_fails(1, &["hold", "add", "--since", "1d", "--until", "2d", "--reason", "x"]).contains("ends"));
+    assert!(
+        gateway.cli_fails(1, &["hold", "add", "--since", "1d", "--until", "2d ago", "--reason", "x"]).contains("ends")
+    );
     gateway.cli_fails(2, &["hold", "add", "--reason", "all"]);
     assert!(gateway.cli_fails(1, &["settings", "set", "retentionDays", "36h"]).contains("whole days"));
+}
+
+#[test]
+fn a_hold_until_a_span_reaches_ahead_and_one_that_misses_its_call_is_refused() {
+    let Some(scene) = Scene::new("auto") else { return };
+    let (gateway, call) = (&scene.gateway, Marked::new(&scene));
+    gateway.connect("db", &scene.host, "auto");
+    let hold = |scope: &[&'static str]| [&["hold", "add", "--reason", "a case"], scope].concat();
+    for elsewhere in [["--connection", "db"], ["--until", "yesterday"]] {
+        assert_says(
+            gateway.cli_fails(1, &[&hold(&elsewhere)[..], &["--call", call.id()]].concat()),
+            "would hold nothing",
+        );
+    }
+    assert_says(String::from_utf8(gateway.run(&hold(&["--until", "30d"]), "").stderr).unwrap(), "covers 1 call so far");
+    for call in [call, Marked::new(&scene)] {
+        assert_says(gateway.cli_fails(1, &["erase", call.id(), "--reason", "x"]), "a case");
+    }
+    let listed = gateway.row(&["hold", "list"]);
+    let until: jiff::Timestamp = listed["until"].as_str().unwrap().parse().unwrap();
+    assert_eq!((until.duration_since(jiff::Timestamp::now()).as_hours(), &listed["calls"]), (30 * 24 - 1, &json!(2)));
+}
+
+#[test]
+fn a_call_runs_after_one_that_was_erased_meanwhile() {
+    let Some(mut scene) = Scene::asking() else { return };
+    let after = |command, first: &Value| {
+        crate::fleet::execute(&scene.agent, json!({"command": command, "run_after": [id(first)]}))
+    };
+    let [good, bad] = ["true", "false"].map(|command| scene.agent.exec(command));
+    let waiting = [after("echo ran", &good), after("echo never", &bad)];
+    for first in [&good, &bad] {
+        scene.gateway.cli(&["approve", id(first)]);
+        scene.agent.outcome(first);
+        scene.gateway.cli(&["erase", id(first), "--reason", "x"]);
+    }
+    scene.gateway.kill_and_restart();
+    scene.gateway.cli(&["approve", id(&waiting[0])]);
+    assert_fields(&scene.agent.outcome(&waiting[0]), json!({"stdout": "ran\n"}));
+    scene.gateway.run(&["approve", id(&waiting[1])], "");
+    assert_fields(&scene.agent.outcome(&waiting[1]), json!({"code": "dependency_failed"}));
 }
 
 #[test]
@@ -124,11 +167,13 @@ fn expiry_takes_what_is_old_and_leaves_what_is_held_young_or_configuration() {
     let pass = |scene: &mut Scene, days| {
         scene.gateway.stop();
         scene.gateway.age(days);
+        scene.gateway.cli(&["expire", "--trust-clock"]);
     };
     scene.gateway.connect("db", &scene.host, "auto");
     scene.gateway.cli(&["rule", "add", "deny", "reboot"]);
     scene.gateway.cli(&["settings", "set", "retentionDays", "365"]);
-    assert_eq!(scene.gateway.row(&["settings", "get", "outputRetentionDays"])["value"], 365);
+    assert_eq!(scene.gateway.row(&["settings", "get", "outputRetentionDays"])["value"], 90);
+    scene.gateway.cli(&["settings", "set", "outputRetentionDays", "365"]);
     let in_period = Marked::new(&scene);
     pass(&mut scene, 100);
     scene.gateway.serve();
@@ -143,10 +188,17 @@ fn expiry_takes_what_is_old_and_leaves_what_is_held_young_or_configuration() {
     let gateway = &scene.gateway;
     gateway.cli(&["connection", "remove", "db"]);
     let scopes: [&[&str]; 3] =
-        [&["--call", by_call.id()], &["--connection", "db"], &["--since", "201d", "--until", "199d"]];
+        [&["--call", by_call.id()], &["--connection", "db"], &["--since", "201d", "--until", "199d ago"]];
     let holds = scopes.map(|scope| gateway.row(&[&["hold", "add", "--reason", "a case"], scope].concat()));
-    gateway.cli(&["settings", "set", "retentionDays", "90d"]);
-    gateway.cli(&["settings", "set", "outputRetentionDays", "30"]);
+    assert_eq!(holds.each_ref().map(|hold| hold["calls"].as_u64()), [Some(1); 3]);
+    let file = gateway.write("shorter.toml", "[settings]\nretentionDays = 90\n");
+    for shorten in [&["settings", "set", "retentionDays", "90d"][..], &["config", "apply", &file]] {
+        assert_says(gateway.cli_fails(1, shorten), "erases 1 calls, and the output of 0 more");
+    }
+    assert_eq!(gateway.row(&["settings", "get", "retentionDays"])["value"], 365);
+    gateway.cli(&["settings", "set", "retentionDays", "90d", "--yes"]);
+    assert_says(gateway.cli_fails(1, &["settings", "set", "outputRetentionDays", "30"]), "the output of 1 more");
+    gateway.cli(&["settings", "set", "outputRetentionDays", "30", "--yes"]);
     assert_fields(&gateway.row(&["expire", "--dry-run"]), json!({"calls": 1, "outputs": 1, "held": 3}));
     old.assert_on_disk(gateway, true);
     assert!(!gateway.files_holding(&output).is_empty());
@@ -184,7 +236,7 @@ fn an_open_job_outlives_expiry_and_an_ended_one_goes_with_its_call() {
     scene.gateway.stop();
     scene.gateway.age(40);
     scene.gateway.cli(&["settings", "set", "retentionDays", "30"]);
-    scene.gateway.cli(&["expire"]);
+    scene.gateway.cli(&["expire", "--trust-clock"]);
     assert!(scene.gateway.cli_fails(1, &["erase", job, "--reason", "x"]).contains("has not ended"));
     scene.gateway.cli(&["settings", "set", "retentionDays", "50"]);
     scene.gateway.serve();
@@ -194,7 +246,7 @@ fn an_open_job_outlives_expiry_and_an_ended_one_goes_with_its_call() {
     std::fs::write(scene.host.home().join("go"), "").unwrap();
     wait_until("the job is closed", || ask("job_status")["exitCode"] == 0 && !gateway.events("job_closed").is_empty());
     assert!(!gateway.files_holding(&text).is_empty());
-    gateway.cli(&["settings", "set", "outputRetentionDays", "30"]);
+    gateway.cli(&["settings", "set", "outputRetentionDays", "30", "--yes"]);
     assert_fields(&gateway.row(&["expire"]), json!({"calls": 0, "outputs": 1}));
     assert_eq!(gateway.places_holding(&text), [""; 0]);
     assert_refused(&ask("job_logs"), "output_erased", "erased");

@@ -118,3 +118,28 @@ fn secrets_that_wait_for_their_log_are_not_replaced() {
     assert_says(new.cli_fails(1, &["rule", "add", "allow", "id"]), "sshledger restore");
     assert_eq!(std::fs::read(new.home().join("secret.key")).unwrap(), std::fs::read(key).unwrap());
 }
+
+#[test]
+fn a_stored_password_that_an_agent_types_is_never_recorded() {
+    let Some(scene) = Scene::with_sudo("auto") else { return };
+    let (agent, command) = (&scene.agent, format!("echo '{PASSWORD}' > ran"));
+    let refused = [
+        agent.exec(&command),
+        agent.on_host("start_job", json!({"command": command})),
+        agent.on_host("exec", json!({"command": "touch ran", "cwd": format!("/{PASSWORD}")})),
+        agent.on_host("list_dir", json!({"path": format!("/{PASSWORD}")})),
+        crate::fleet::execute(agent, json!({"command": "cat > ran", "data": PASSWORD})),
+        agent.call(
+            "execute_command_multi_server",
+            json!({"server_ids": ["web"], "command": command, "purpose": "a test"}),
+        ),
+    ];
+    refused.iter().for_each(|result| assert_refused(result, "command_inline_credential", "has stored"));
+    assert!(!scene.at("ran").exists());
+
+    assert_eq!(agent.on_host("exec", json!({"command": "true", "reason": format!("it is {PASSWORD}")}))["exitCode"], 0);
+    agent.on_host("exec", json!({"command": command, "misspelt": PASSWORD}));
+    agent.on_host("exec", json!({"command": command, "connection": PASSWORD}));
+    agent.on_host("write_file", json!({"path": "~/conf", "content": PASSWORD}));
+    assert_eq!(scene.gateway.places_holding(PASSWORD), [""; 0]);
+}

@@ -138,11 +138,12 @@ fn expiry_waits_for_a_sink_that_lags_and_erase_names_it() {
     let (agent, secret) = (gateway.add_agent("coder"), marker());
     let (_, leak) = (say(&agent, "an old call"), say(&agent, &secret));
     gateway.stop();
-    gateway.age(100);
+    gateway.age(401);
     let (directory, file) = (gateway.path("logs"), gateway.path("logs/audit"));
     fs::create_dir(&directory).unwrap();
     gateway.cli(&["sink", "add", "copy", "file", file.to_str().unwrap()]);
     fs::remove_dir(&directory).unwrap();
+    gateway.cli(&["expire", "--trust-clock"]);
     gateway.serve();
     wait_until("expiry warns", || gateway.trace().contains("are kept because the sink copy lags"));
     assert_fields(&gateway.row(&["expire"]), json!({"calls": 0, "waiting": 2, "lagging": ["sink copy"]}));

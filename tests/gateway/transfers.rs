@@ -439,3 +439,36 @@ fn a_gibibyte_each_way_takes_little_memory() {
     println!("peak memory: {peak} KiB");
     assert!(peak.parse::<u64>().unwrap() < 100 * 1024, "{peak} KiB");
 }
+
+#[test]
+fn an_upload_is_refused_if_what_allowed_its_url_has_ended() {
+    let Some(scene) = require_program("curl").and_then(|_| Scene::asking()) else { return };
+    let gateway = &scene.gateway;
+    scene.put("target", "old");
+    let allow = |options: &[&str]| gateway.row(&[&["rule", "add", "allow", "upload ~/target"], options].concat());
+    let assert_refused = |offer: &Value| {
+        assert_http_error(&scene.send(offer, "new"), 403);
+        assert_fields(&scene.agent.outcome(offer), json!({"status": "denied"}));
+        scene.assert_untouched();
+    };
+
+    let (grant, offer) = (allow(&[]), scene.upload("~/target"));
+    gateway.cli(&["rule", "remove", grant["id"].as_str().unwrap()]);
+    assert_refused(&offer);
+
+    allow(&["--expires", "5s"]);
+    let offer = scene.upload("~/target");
+    wait_until("the grant has ended", || gateway.rows(&["rule", "list"]).is_empty());
+    assert_refused(&offer);
+
+    allow(&[]);
+    let offer = scene.upload("~/target");
+    gateway.cli(&["rule", "add", "ask", "upload ~/target"]);
+    assert_refused(&offer);
+}
+
+#[test]
+fn an_upload_keeps_all_that_the_file_had_beside_its_content() {
+    let Some(scene) = scene() else { return };
+    crate::files::assert_only_content_changes(&scene, |name| drop(answer(&scene.send(&scene.upload(name), "new"))));
+}

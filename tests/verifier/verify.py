@@ -90,7 +90,7 @@ class Epoch:
 
 def start_epoch(epochs: list[Epoch], seq: int, body: dict[str, Any]) -> Epoch:
     key = Key(body["key"])
-    need(body["format"] == 1, f"event {seq}: unknown format")
+    need(body["format"] in (1, 2), f"event {seq}: unknown format")
     need(key.name == body["origin"], f"event {seq}: the key is for another origin")
     need(all(epoch.key.name != key.name for epoch in epochs), f"event {seq}: the origin is not new")
     if not epochs:
@@ -100,6 +100,10 @@ def start_epoch(epochs: list[Epoch], seq: int, body: dict[str, Any]) -> Epoch:
     handover = f"sshledger handover\n{key.text}\n{previous['kept']}"
     handed_over = old.key.signed_text(previous.get("handover") or "") == handover
     return Epoch(key, seq, vouched_for=key.public == old.key.public or handed_over)
+
+
+def sets_clock_back(kind: int, body: dict[str, Any] | None) -> bool:
+    return kind == EPOCH_STARTED and ((body or {}).get("previous") or {}).get("cause") == "clock"
 
 
 def verify(trusted: Key, note: str, events: Iterable[dict[str, Any]], receipts: Sequence[str]) -> dict[str, int]:
@@ -113,9 +117,7 @@ def verify(trusted: Key, note: str, events: Iterable[dict[str, Any]], receipts: 
         header = cbor2.loads(stored)
         own_seq, time, kind, call, previous, last = header[:6]
         need(own_seq == seq, f"event {seq}: it is missing or out of place")
-        need(time >= clock, f"event {seq}: time runs backwards")
-        count, clock = seq + 1, time
-
+        body = None
         if event["body"] is None:
             need(kind in ERASABLE, f"event {seq}: its body is missing")
             bodiless.append(seq)
@@ -128,6 +130,8 @@ def verify(trusted: Key, note: str, events: Iterable[dict[str, Any]], receipts: 
                 lost += (body.get("previous") or {}).get("lost", 0)
             elif kind == ERASED:
                 erased += [range(first, end + 1) for first, end in body["ranges"] if end < seq]
+        need(time >= clock or sets_clock_back(kind, body), f"event {seq}: time runs backwards")
+        count, clock = seq + 1, time
 
         if call is not None:
             need(chains.pop(call, None) == previous, f"event {seq}: its chain is broken")

@@ -29,6 +29,7 @@ from verify import (
     left_size,
     need,
     node_hash,
+    sets_clock_back,
     start_epoch,
 )
 
@@ -90,11 +91,12 @@ def read_tree(pieces: list[tuple[str, bytes]]) -> tuple[list[Any], list[Event]]:
         need(tag in "EH", "a record is out of place")
         event = Event(cbor2.loads(payload), tag == "E", None)
         need(event.header[0] == seq, f"event {seq}: it is missing or out of place")
-        need(not events or events[-1].header[1] <= event.header[1], f"event {seq}: time runs backwards")
         if pieces and pieces[0][0] == "B":
             salted = pieces.pop(0)[1]
             need(blake3(salted).digest() == event.header[-1], f"event {seq}: its body changed")
             event.body = cbor2.loads(salted[16:])
+        in_order = not events or events[-1].header[1] <= event.header[1]
+        need(in_order or sets_clock_back(event.header[2], event.body), f"event {seq}: time runs backwards")
         if event.header[2] == EPOCH_STARTED:
             started = start_epoch(epochs, seq, event.body or {})
             epochs.append(PrunedEpoch(started.key, seq, started.vouched_for))
@@ -134,7 +136,8 @@ def check_selection(selection: dict[str, Any], events: list[Event]) -> set[int]:
         header = event.header
         seq, time, kind, call, previous, last = header[:6]
         if seq > before[0] + 1:
-            need(calls or time < since or before[1] >= until, f"event {seq}: events before it may be in the period")
+            are_early = time < since and not sets_clock_back(kind, event.body)
+            need(calls or are_early or before[1] >= until, f"event {seq}: events before it may be in the period")
             starting = [one for one in chains.values() if one[9] == START_JOB and one[3] not in jobs]
             need(not starting, f"event {seq}: events before it may begin a job")
             hidden_end = seq

@@ -44,6 +44,21 @@ pub struct Approved {
     pub by: Actor,
     pub request: Digest,
     pub target: Digest,
+    /// Whom `by` stood for. Absent while there are no people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub person: Option<String>,
+    /// It came with a TOTP code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_code: bool,
+}
+
+/// The call's approval no longer meets what its connection demands, so it waits for a person again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalLapsed {
+    pub why: String,
+    /// Whose approval still counts as the first of two.
+    pub first_approver: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,6 +162,10 @@ pub enum StopRequested {
     },
     /// A person stopped this one call.
     Person {
+        by: Actor,
+    },
+    /// A person revoked its agent, or took the connection from the agent's owner.
+    Revoked {
         by: Actor,
     },
     Shutdown,

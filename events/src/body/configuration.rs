@@ -17,6 +17,13 @@ pub struct Actor {
     pub uid: Option<u32>,
 }
 
+impl Actor {
+    /// For what the gateway does unasked, in an event that must name someone.
+    pub fn gateway() -> Self {
+        Self { name: "sshledger".into(), via: "gateway".into(), uid: None }
+    }
+}
+
 /// A change that its kind and header describe in full.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Changed {

@@ -132,3 +132,20 @@ pub struct SshLogin {
     pub host_key_fingerprint: String,
     pub client_key_fingerprint: Option<String>,
 }
+
+/// The header's connection told where one of its accounts has its home directory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HomeLearned {
+    pub user: String,
+    #[serde(flatten)]
+    pub home: AccountHome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountHome {
+    /// What `~` stands for.
+    pub path: String,
+    /// The same, with symbolic links followed.
+    pub real_path: String,
+}

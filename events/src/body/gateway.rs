@@ -20,12 +20,16 @@ impl EpochStarted {
         let key = signer.verifier();
         Self { format: FORMAT, origin: key.name().to_owned(), key: key.to_string(), previous }
     }
+
+    pub fn sets_clock_back(&self) -> bool {
+        self.previous.as_ref().is_some_and(|previous| previous.cause == PreviousEpoch::CLOCK)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PreviousEpoch {
-    /// `recover`, `restore` or `rotate`.
+    /// `recover`, `restore`, `rotate`, or `clock` where the clock was set back.
     pub cause: String,
     pub by: Actor,
     /// Origin, size and root of what is kept of that epoch, as the text of a checkpoint.
@@ -39,6 +43,10 @@ pub struct PreviousEpoch {
 }
 
 impl PreviousEpoch {
+    /// The cause of the only epochs whose first event may be earlier than the event before it.
+    pub const CLOCK: &str = "clock";
+    pub const ROTATE: &str = "rotate";
+
     /// What a handover note says. Its second line is no number, so it cannot pass for a checkpoint.
     pub fn handover_text(kept: &Checkpoint, next_key: &str) -> String {
         format!("sshledger handover\n{next_key}\n{kept}")
@@ -89,4 +97,17 @@ pub struct StrangersRefused {
 pub struct OutputRead {
     pub by: Actor,
     pub command: String,
+}
+
+/// The clock is further on than the gateway can account for, by its own running time or by a short stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockJumped {
+    pub seconds: u64,
+}
+
+/// A running gateway found its files damaged, and wrote them again from what it held.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogRewritten {
+    pub by: Actor,
+    pub damage: String,
 }

@@ -100,7 +100,7 @@ pub struct JobEnded {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobClosed {
-    /// Its connection was removed first, so its directory and its processes may still be on the host.
+    /// A person gave it up, or its connection was removed first, so its directory and its processes may still be on the host.
     pub abandoned: bool,
 }
 

@@ -72,6 +72,9 @@ kinds! {
     OutputRead(OutputRead) = 6 "output_read",
     SshLogin(SshLogin) = 7 "ssh_login",
     HostKeyRefused(HostKey) = 8 "host_key_refused",
+    ClockJumped(ClockJumped) = 9 "clock_jumped",
+    ClockConfirmed(Changed) = 10 "clock_confirmed",
+    LogRewritten(LogRewritten) = 11 "log_rewritten",
     SignInFailed(SignInFailed) = 12 "sign_in_failed",
 
     Requested(Request) = 16 "requested",
@@ -102,6 +105,7 @@ kinds! {
     GroupFormed(Reached) = 44 "group_formed",
     TurnCame(Reached) = 45 "turn_came",
     Endorsed(Endorsed) = 54 "endorsed",
+    ApprovalLapsed(ApprovalLapsed) = 55 "approval_lapsed",
 
     ConnectionSet(ConnectionSet) = 64 "connection_set",
     ConnectionRemoved(Changed) = 65 "connection_removed",
@@ -134,6 +138,7 @@ kinds! {
     ArchiveSet(ArchiveSet) = 105 "archive_set",
     ArchiveRemoved(ArchiveRemoved) = 106 "archive_removed",
     KeysRehashed(KeysRehashed) = 107 "keys_rehashed",
+    HomeLearned(HomeLearned) = 108 "home_learned",
 }
 
 impl Kind {

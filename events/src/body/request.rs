@@ -164,16 +164,20 @@ impl Action {
         if let Self::File(request) = self { Some(request) } else { None }
     }
 
-    /// Applies `mask` to a command and to all that it is given. A script's arguments are kept in its line alone, since
-    /// one of them can mark the next as a secret.
+    /// Applies `mask` to all the text that the agent chose. A script's arguments are kept in its line alone, since one
+    /// of them can mark the next as a secret.
     pub fn mask(&mut self, mut mask: impl FnMut(&mut String)) {
-        self.command_mut().into_iter().for_each(|command| mask(&mut command.text));
+        if let Some(ShellCommand { text, cwd, .. }) = self.command_mut() {
+            [text].into_iter().chain(cwd).for_each(&mut mask);
+        }
         match self {
             Self::ExecuteCommand(command) => command.data.iter_mut().for_each(mask),
             Self::ExecuteFile(script) => {
                 script.args.clear();
-                mask(&mut script.content);
+                [&mut script.content, &mut script.path, &mut script.interpreter].into_iter().for_each(mask);
             }
+            Self::File(request) => mask(&mut request.path),
+            Self::WorkSessionCreate(request) => request.sudo.iter_mut().for_each(mask),
             _ => {}
         }
     }

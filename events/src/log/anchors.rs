@@ -22,6 +22,8 @@ pub struct Anchors {
     pub checkpoint: Option<String>,
     /// Some earlier notes, oldest first. They only help to say where a log differs.
     pub trail: Vec<String>,
+    /// The tree that a running gateway has told of.
+    pub running: Option<Checkpoint>,
 }
 
 impl Anchors {
@@ -29,6 +31,7 @@ impl Anchors {
         Ok(Self {
             head: read_head(home)?,
             checkpoint: read_if_present(&home.join(CHECKPOINT))?,
+            running: None,
             trail: trail::read(home),
         })
     }
@@ -38,6 +41,7 @@ impl Anchors {
         Self {
             head: read_head(home).ok().flatten(),
             checkpoint: read_if_present(&home.join(CHECKPOINT)).ok().flatten(),
+            running: None,
             trail: trail::read(home),
         }
     }

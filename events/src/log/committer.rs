@@ -23,13 +23,20 @@ pub(super) struct Batch {
     pub events: Vec<StoredEvent>,
     /// The first event starts an epoch, which this signs.
     pub new_epoch: Option<Signer>,
-    /// A purge needs the volume to be closed.
-    pub ends_volume: bool,
+    pub ends_volume: Option<VolumeEnd>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum VolumeEnd {
+    /// It is full, or a purge needs it closed.
+    Close,
+    /// Its files are damaged, and are left as they are. The head and the checkpoint are written again.
+    Abandon,
 }
 
 impl Batch {
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && !self.ends_volume
+        self.events.is_empty() && self.ends_volume.is_none()
     }
 }
 
@@ -40,11 +47,20 @@ impl Committer {
             if batch.is_empty() {
                 return Ok(());
             }
+            let _writing = shared.writing.lock();
             if !batch.events.is_empty() {
                 self.commit(shared, &batch.events, batch.new_epoch)?;
             }
-            if batch.ends_volume || self.volume.stored_bytes() >= self.volume_bytes {
-                self.start_volume(shared)?;
+            let is_full = self.volume.stored_bytes() >= self.volume_bytes;
+            match batch.ends_volume.or(is_full.then_some(VolumeEnd::Close)) {
+                Some(VolumeEnd::Close) => self.start_volume(shared)?.close()?,
+                Some(VolumeEnd::Abandon) => {
+                    let mut signed = shared.signed.lock();
+                    self.head = HeadFile::create(&shared.home, &signed.signer, self.tree.receipt())?;
+                    *signed = Signed::create(&shared.home, signed.signer.clone(), self.tree.receipt())?;
+                    self.start_volume(shared)?;
+                }
+                None => {}
             }
         }
     }
@@ -80,7 +96,8 @@ impl Committer {
         Ok(())
     }
 
-    fn start_volume(&mut self, shared: &Shared) -> Result<(), LogError> {
+    /// Gives the volume that was being written.
+    fn start_volume(&mut self, shared: &Shared) -> Result<Arc<Volume>, LogError> {
         let mut manifest = shared.manifest.lock();
         let entry = manifest.unused_entry(self.end);
         let volume = Arc::new(Volume::open_to_write(&entry.path(&shared.home))?);
@@ -89,6 +106,6 @@ impl Committer {
         manifest.write(&shared.home)?;
         shared.reader.adopt(manifest.clone(), entry, &volume);
         drop(manifest);
-        mem::replace(&mut self.volume, volume).close()
+        Ok(mem::replace(&mut self.volume, volume))
     }
 }

@@ -15,6 +15,7 @@ mod reader;
 mod restart;
 mod rewrite;
 mod scratch;
+mod snapshot;
 mod trail;
 mod volume;
 mod writer;
@@ -39,6 +40,7 @@ pub use ranges::Ranges;
 pub use reader::Reader;
 pub use restart::{Restart, set_aside_directories};
 pub use scratch::ScratchLog;
+pub use snapshot::Snapshot;
 pub use writer::{Log, Tail};
 
 use crate::{EventError, FORMAT, Seq};

@@ -13,7 +13,7 @@ const BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) fn make(volume: &Path, scratch: &Path) -> io::Result<TempDir> {
     let copy = directory(scratch)?;
-    mirror(&volume.canonicalize()?, copy.path())?;
+    mirror(&volume.canonicalize()?, copy.path(), |source, target| symlink(source, target))?;
     Ok(copy)
 }
 
@@ -22,16 +22,16 @@ pub(super) fn directory(scratch: &Path) -> io::Result<TempDir> {
 }
 
 /// Tables and blob files are never written again, and are nearly all of a volume, so they are linked.
-fn mirror(from: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn mirror(from: &Path, to: &Path, link: fn(&Path, &Path) -> io::Result<()>) -> io::Result<()> {
     let immutable = from.ends_with("tables") || from.ends_with("blobs");
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (source, target) = (entry.path(), to.join(entry.file_name()));
         if entry.file_type()?.is_dir() {
             fs::create_dir(&target)?;
-            mirror(&source, &target)?;
+            mirror(&source, &target, link)?;
         } else if immutable {
-            symlink(source, target)?;
+            link(&source, &target)?;
         } else {
             copy_sparsely(&source, &target)?;
         }

@@ -1,13 +1,24 @@
-//! Carrying out recorded erasures, while the log goes on being written and read.
+//! Writing volumes again, to carry out erasures or to replace damaged files, while the log goes on being written and read.
 
-use std::{fs, io, ops::Range, os::unix::fs::MetadataExt, path::Path, thread, time::Duration};
+use std::{
+    fs, io,
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use super::{
     Log, LogError, Ranges,
+    committer::VolumeEnd,
     manifest::{Entry, Manifest},
+    restart::set_aside,
     rewrite::rewrite,
+    volume::Volume,
 };
-use crate::Seq;
+use crate::{Seq, Time};
 
 /// Neighbours are merged while together they are no larger than this.
 const MERGED_BYTES: u64 = 64 << 20;
@@ -35,7 +46,7 @@ impl Log {
         let manifest = self.shared.manifest.lock().clone();
         for group in groups(home, &manifest)? {
             if group.entries.len() > 1 || erased.touches(&group.span) {
-                self.replace(&group, erased, may_go_on)?;
+                self.replace(&group, erased, may_go_on, None)?;
             }
         }
         // A crash before this leaves the bytes gone and the purge due. Doing it again changes no event.
@@ -45,12 +56,36 @@ impl Log {
         })
     }
 
+    /// Writes the current volume, the manifest, the head and the checkpoint again from what is open and in memory.
+    /// Gives the directory that has the replaced files as they were. It blocks.
+    pub fn write_again(&self, now: Time) -> Result<PathBuf, LogError> {
+        let _alone = self.purging.lock();
+        let (home, writing) = (&self.shared.home, self.shared.writing.lock());
+        let damaged = self.change_manifest(|manifest| Ok(manifest.volumes.last().copied()))?.ok_or(LogError::Closed)?;
+        let volumes = [damaged.path(home)].into_iter().filter(|path| path.exists());
+        let aside = set_aside(home, now, volumes).map_err(LogError::io(home))?;
+        let kept_open = self.reader().last_volume()?;
+        self.shared.end_volume(VolumeEnd::Abandon);
+        drop(writing);
+        let ended = |manifest: &mut Manifest| {
+            Ok(manifest.spans().find(|(entry, span)| *entry == damaged && span.end != Seq::MAX).map(|(_, span)| span))
+        };
+        let span = loop {
+            match self.change_manifest(ended)? {
+                Some(span) => break span,
+                None => thread::sleep(Duration::from_millis(1)),
+            }
+        };
+        let group = Group { entries: vec![damaged], span, bytes: 0 };
+        self.replace(&group, &Ranges::from_iter([]), &|| true, kept_open).map(|()| aside)
+    }
+
     fn close_volume_holding(&self, erased: &Ranges, through: Seq) -> Result<(), LogError> {
         let holds = |manifest: &mut Manifest| {
             Ok(manifest.volumes.last().is_some_and(|written| erased.touches(&(written.first..through))))
         };
         if self.change_manifest(holds)? {
-            self.shared.end_volume();
+            self.shared.end_volume(VolumeEnd::Close);
             while self.change_manifest(holds)? {
                 thread::sleep(Duration::from_millis(1));
             }
@@ -58,7 +93,14 @@ impl Log {
         Ok(())
     }
 
-    fn replace(&self, group: &Group, erased: &Ranges, may_go_on: &dyn Fn() -> bool) -> Result<(), LogError> {
+    /// `kept_open` is one of the group that could not be opened again.
+    fn replace(
+        &self,
+        group: &Group,
+        erased: &Ranges,
+        may_go_on: &dyn Fn() -> bool,
+        kept_open: Option<Arc<Volume>>,
+    ) -> Result<(), LogError> {
         let (home, reader) = (&self.shared.home, self.reader());
         let entry = self.shared.manifest.lock().unused_entry(group.span.start);
         // A crash in here leaves an unlisted volume, which the next open removes.
@@ -76,6 +118,7 @@ impl Log {
             self.write_manifest(manifest)?;
             Ok(reader.retire(manifest.clone(), self.shared.progress.borrow().end))
         })?;
+        drop(kept_open);
         retired.close();
         self.change_manifest(|manifest| manifest.remove_unlisted(home))
     }

@@ -136,8 +136,12 @@ impl Reader {
         Ok(StoredEvent::of_slices(seq, header, if with_body { volume.body(seq)? } else { None }))
     }
 
+    pub(super) fn last_volume(&self) -> Result<Option<Arc<Volume>>, LogError> {
+        Ok(self.volume_of(Seq::MAX)?.map(|(volume, _)| volume))
+    }
+
     pub(super) fn is_backlogged(&self) -> Result<bool, LogError> {
-        Ok(self.volume_of(Seq::MAX)?.is_some_and(|(volume, _)| volume.is_backlogged()))
+        Ok(self.last_volume()?.is_some_and(|volume| volume.is_backlogged()))
     }
 
     /// One past the last event.

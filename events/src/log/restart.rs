@@ -109,7 +109,7 @@ pub fn set_aside_directories(home: &Path) -> Vec<PathBuf> {
 }
 
 /// Laid out as in a home, and synced before anything is replaced.
-fn set_aside(home: &Path, now: Time, volumes: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {
+pub(super) fn set_aside(home: &Path, now: Time, volumes: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {
     let aside = home.join(SET_ASIDE).join(now.timestamp().strftime("%Y%m%dT%H%M%S%.6fZ").to_string());
     let log = manifest::directory(&aside);
     fs::create_dir_all(&log)?;

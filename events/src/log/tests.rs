@@ -139,8 +139,8 @@ fn a_log_that_failed_takes_no_more_events() {
 fn a_newer_format_is_refused() {
     let home = new_home();
     let tail = tail(home.path());
-    fs::write(Manifest::path(home.path()), r#"{"format": 2, "volumes": "elsewhere"}"#).unwrap();
-    assert!(matches!(Log::open(home.path(), tail, signer()), Err(LogError::NewerFormat(2))));
+    fs::write(Manifest::path(home.path()), r#"{"format": 99, "volumes": "elsewhere"}"#).unwrap();
+    assert!(matches!(Log::open(home.path(), tail, signer()), Err(LogError::NewerFormat(99))));
 }
 
 #[test]

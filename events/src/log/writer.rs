@@ -14,7 +14,7 @@ use tokio::sync::{SetOnce, watch};
 use super::{
     Anchors, CommitTimes, LogError, Reader,
     anchors::{HeadFile, Signed},
-    committer::{Batch, Committer},
+    committer::{Batch, Committer, VolumeEnd},
     manifest::{self, Manifest},
     trail,
     volume::Volume,
@@ -55,6 +55,8 @@ pub(super) struct Shared {
     pub reader: Reader,
     /// Held while it is written and while volumes are added or deleted.
     pub manifest: Mutex<Manifest>,
+    /// Held by the commit thread while it writes, so that whoever else holds it sees files that agree.
+    pub writing: Mutex<()>,
     queue: Mutex<Queue>,
     queue_changed: Condvar,
     pub progress: watch::Sender<Progress>,
@@ -114,13 +116,17 @@ impl Log {
     }
 
     pub(super) fn open_with_volumes_of(bytes: u64, home: &Path, tail: Tail, signer: Signer) -> Result<Self, LogError> {
-        let manifest = Manifest::read(home)?;
+        let mut manifest = Manifest::read(home)?;
         let entry = *manifest.volumes.last().ok_or_else(|| LogError::Malformed(Manifest::path(home)))?;
         manifest.remove_unlisted(home)?;
         let volume = Arc::new(Volume::open_to_write(&entry.path(home))?);
         let end = volume.end()?.unwrap_or(entry.first);
         if end != tail.next {
             return Err(LogError::Event { seq: end.min(tail.next), cause: EventError::Missing });
+        }
+        // Before anything is appended that an earlier release would take for damage.
+        if mem::replace(&mut manifest.format, FORMAT) < FORMAT {
+            manifest.write(home)?;
         }
         let reader = Reader::new(home, None, manifest.clone());
         reader.adopt(manifest.clone(), entry, &volume);
@@ -131,6 +137,7 @@ impl Log {
             home: home.to_owned(),
             reader,
             manifest: Mutex::new(manifest),
+            writing: Mutex::default(),
             queue: Mutex::new(Queue { next: tail.next, time: tail.time, ..Queue::default() }),
             queue_changed: Condvar::new(),
             commit_times: Mutex::default(),
@@ -234,12 +241,31 @@ impl Log {
     /// Signs what is synced by now, unless that is done, and gives the head and checkpoint.
     pub fn anchors(&self) -> Result<Anchors, LogError> {
         let (head, note) = self.shared.sign().map(|signed| (signed.checkpoint.clone(), signed.note.clone()))?;
-        Ok(Anchors { head: Some(head), checkpoint: Some(note), trail: trail::read(&self.shared.home) })
+        Ok(Anchors { head: Some(head), checkpoint: Some(note), trail: trail::read(&self.shared.home), running: None })
     }
 
     /// Appends the first event of an epoch that `next` signs, and in it the present key's word for that one. It
     /// blocks until all earlier events are synced, and the caller keeps later ones away meanwhile.
     pub fn hand_over(&self, next: Signer, by: Actor, now: Time) -> Result<Header, LogError> {
+        self.start_epoch(PreviousEpoch::ROTATE, |_| next.clone(), by, now)
+    }
+
+    /// Lets events have the time `now`, which is before that of the latest. Within an epoch time never runs backwards,
+    /// so this starts one under the same key, and blocks as `hand_over` does. None if the log has no commit thread.
+    pub fn set_clock_back(&self, origin: &str, now: Time) -> Result<Option<Header>, LogError> {
+        if self.threads.lock().is_empty() {
+            return Ok(None);
+        }
+        self.start_epoch(PreviousEpoch::CLOCK, |signer| signer.renamed(origin), Actor::gateway(), now).map(Some)
+    }
+
+    fn start_epoch(
+        &self,
+        cause: &str,
+        next: impl Fn(&Signer) -> Signer,
+        by: Actor,
+        now: Time,
+    ) -> Result<Header, LogError> {
         loop {
             self.shared.check_open()?;
             let end = self.shared.hurry();
@@ -248,9 +274,10 @@ impl Log {
                 continue;
             }
             let signed = self.shared.sign()?;
+            let next = next(&signed.signer);
             let handover = PreviousEpoch::handover_text(&signed.checkpoint, &next.verifier().to_string());
             let previous = PreviousEpoch {
-                cause: "rotate".into(),
+                cause: cause.into(),
                 by: by.clone(),
                 kept: signed.checkpoint.to_string(),
                 checkpoint: Some(signed.note.clone()),
@@ -261,6 +288,9 @@ impl Log {
             let mut queue = self.shared.queue.lock();
             if queue.next == end && !queue.closed {
                 queue.batch.new_epoch = Some(next);
+                if cause == PreviousEpoch::CLOCK {
+                    queue.time = now;
+                }
                 return Ok(self.shared.enqueue(&mut queue, Labels::default(), body, now));
             }
         }
@@ -309,8 +339,8 @@ impl Shared {
         queue.next
     }
 
-    pub fn end_volume(&self) {
-        self.queue.lock().batch.ends_volume = true;
+    pub fn end_volume(&self, how: VolumeEnd) {
+        self.queue.lock().batch.ends_volume = Some(how);
         self.hurry();
     }
 

@@ -68,8 +68,10 @@ impl Checker {
         if self.verifier.walk.epochs.len() > MOST_EPOCHS {
             return Err(Flaw::TooManyEpochs(MOST_EPOCHS).into());
         }
-        // Time never runs backwards, so hidden events lie before the period only if the next one does.
-        if let Some(first) = self.gap.take().filter(|_| !self.selection.begins_after(header.time)) {
+        // Hidden events lie before the period only if the next one does, and the clock was not set back for that one.
+        let is_set_back =
+            self.verifier.walk.epochs.last().is_some_and(|it| it.first == header.seq && it.sets_clock_back());
+        if let Some(first) = self.gap.take().filter(|_| is_set_back || !self.selection.begins_after(header.time)) {
             return Err(Flaw::Gap(first).into());
         }
         let inconsistent = |problem| Err(Damage::Inconsistent { seq: header.seq, problem });

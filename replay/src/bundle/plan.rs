@@ -16,8 +16,9 @@ pub(super) const PASSES: u64 = 2;
 pub(super) struct Plan<'a> {
     selection: &'a Selection,
     calls: HashSet<CallId>,
-    /// The period, with one event on each side to show where it begins and ends.
-    period: Option<RangeInclusive<Seq>>,
+    /// The period, with one event on each side to show where it begins and ends. Each time that the clock was set back,
+    /// it can come again.
+    period: Vec<RangeInclusive<Seq>>,
     /// From here on every header is needed, to show that an open chain has no further event.
     open_from: Seq,
     last_chosen: Seq,
@@ -31,8 +32,14 @@ pub(super) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new<E: From<Damage>>(source: &mut Source<'_, E>, selection: &'a Selection) -> Result<Self, E> {
         let (mut calls, mut owners) = (HashSet::new(), Owners::default());
-        let (mut before, mut after) = (0, Seq::MAX);
+        let (mut before, mut after, mut period, reader) = (0, Seq::MAX, Vec::new(), source.reader);
         source.headers(|header| {
+            if header.kind == Kind::EpochStarted
+                && matches!(reader.event(header.seq), Ok((_, Body::EpochStarted(epoch))) if epoch.sets_clock_back())
+            {
+                period.push(before..=after.min(header.seq));
+                (before, after) = (header.seq, Seq::MAX);
+            }
             let owner = owners.of(header);
             calls.extend(owner.filter(|_| header.labels.call.is_some() && selection.picks(header)));
             if selection.begins_after(header.time) {
@@ -42,10 +49,11 @@ impl<'a> Plan<'a> {
             }
             Ok(())
         })?;
+        period.push(before..=after);
         let mut plan = Self {
             selection,
             calls,
-            period: selection.is_period().then_some(before..=after),
+            period: if selection.is_period() { period } else { Vec::new() },
             open_from: Seq::MAX,
             last_chosen: 0,
             connections: selection.connections.iter().copied().collect(),
@@ -108,7 +116,8 @@ impl<'a> Plan<'a> {
                 Kind::SshLogin => self.logins.contains(&header.seq),
                 Kind::LinkIssued | Kind::SignedIn | Kind::SignInRenewed | Kind::SignedOut | Kind::CodeUsed => false,
                 kind if self.selection.is_whole_gateway() => {
-                    kind.is_configuration() && self.selection.begins_after(header.time)
+                    kind.is_configuration()
+                        && (self.selection.begins_after(header.time) || header.seq < self.last_chosen)
                 }
                 Kind::ConnectionSet | Kind::ConnectionRemoved | Kind::HostKeysTrusted => {
                     is_early && labels.connection.is_some_and(|id| self.connections.contains(&id))
@@ -126,6 +135,7 @@ impl<'a> Plan<'a> {
     }
 
     fn is_in_period(&self, seq: Seq) -> bool {
-        self.period.as_ref().is_some_and(|period| period.contains(&seq))
+        let next = self.period.get(self.period.partition_point(|run| *run.end() < seq));
+        next.is_some_and(|run| run.contains(&seq))
     }
 }

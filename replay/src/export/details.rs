@@ -59,6 +59,15 @@ impl<'a> Details<'a> {
                 let source = refused.addresses.first().and_then(|address| Source::of(address));
                 Self { count: Some(refused.count), source, ..none() }
             }
+            Body::ClockJumped(_) => none(),
+            Body::ClockConfirmed(confirmed) => by(&confirmed.by),
+            Body::LogRewritten(rewritten) => Self { reason: Some(&rewritten.damage), ..by(&rewritten.by) },
+            Body::HomeLearned(_) => Self {
+                subject_id: connection.map(|id| id.to_string()),
+                subject: connection.map(|id| before.connection_name(id)),
+                ..none()
+            },
+            Body::ApprovalLapsed(lapsed) => Self { error: Some(&lapsed.why), ..none() },
             Body::OutputRead(read) => by(&read.by),
             Body::SshLogin(login) => {
                 let source = login.source_address.as_deref().and_then(Source::of);
@@ -83,7 +92,11 @@ impl<'a> Details<'a> {
             Body::Finished(finished) | Body::Interrupted(finished) => Self::of_end(finished),
             Body::Repeated(repeated) => Self { source: Source::of(&repeated.client.address), ..none() },
             Body::TransferClaimed(claimed) => Self { source: Source::of(&claimed.address), ..none() },
-            Body::StopRequested(StopRequested::Halt { by: person } | StopRequested::Person { by: person })
+            Body::StopRequested(
+                StopRequested::Halt { by: person }
+                | StopRequested::Person { by: person }
+                | StopRequested::Revoked { by: person },
+            )
             | Body::JobCancelRequested(JobCancelRequested::Person { by: person }) => by(person),
             Body::JobStarted(started) => Self { pid: Some(started.pid), ..none() },
             Body::JobEnded(ended) => Self { exit_code: ended.exit_code, ..none() },

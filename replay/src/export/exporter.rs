@@ -2,9 +2,7 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use sshledger_events::{
-    Body, CallId, Checkpoint, EventError, Header, Kind, LogError, Ranges, Reader, Seq, StoredEvent, Time,
-};
+use sshledger_events::{Body, CallId, Checkpoint, EventError, Header, Kind, LogError, Ranges, Seq, StoredEvent};
 use sshledger_projections::{Configuration, State};
 
 use super::{
@@ -258,29 +256,4 @@ fn erased_from(evidence: &impl Evidence, first: Seq) -> Result<Ranges, Damage> {
         }
     }
     Ok(runs.into_iter().collect())
-}
-
-/// The first event at or after `time`, or the end of the log. It allows for the gaps of a bundle.
-pub fn first_event_at(reader: &Reader, time: Time) -> Result<Seq, LogError> {
-    enum Found {
-        Event(Seq, Time),
-        Failure(LogError),
-    }
-    impl From<LogError> for Found {
-        fn from(error: LogError) -> Self {
-            Self::Failure(error)
-        }
-    }
-    let stop_at =
-        |event: StoredEvent| Err(Found::Event(event.seq, event.header().map_err(LogError::event(event.seq))?.time));
-    let (mut low, mut high) = (0, reader.end()?);
-    while low < high {
-        let middle = low + (high - low) / 2;
-        match reader.scan_headers(middle..high, stop_at) {
-            Err(Found::Failure(error)) => return Err(error),
-            Err(Found::Event(seq, its_time)) if its_time < time => low = seq + 1,
-            _ => high = middle,
-        }
-    }
-    Ok(low)
 }

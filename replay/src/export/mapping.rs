@@ -1,6 +1,6 @@
 //! What each kind of event means to a SIEM. No wildcard arms: a new kind does not compile until it has a class.
 
-use sshledger_events::{Body, Header, Kind, Status, Tool, Verdict};
+use sshledger_events::{Body, Header, Kind, PreviousEpoch, Status, Tool, Verdict};
 
 use super::{context::Context, details::Details};
 
@@ -111,7 +111,7 @@ impl Mapping {
             })),
             Kind::Approved => Self::control(Some(Control::Approved)),
             Kind::Denied => Self::control(Some(Control::Rejected)),
-            Kind::AskedAhead | Kind::Endorsed => Self::control(Some(Control::Waiting)),
+            Kind::AskedAhead | Kind::Endorsed | Kind::ApprovalLapsed => Self::control(Some(Control::Waiting)),
             Kind::PurposeStated | Kind::GroupFormed | Kind::TurnCame => step(Api, Some(UPDATE)),
             Kind::StopRequested | Kind::JobCancelRequested => step(Api, Some(DELETE)),
             Kind::Repeated => done(Api, Some(READ)),
@@ -146,7 +146,7 @@ impl Mapping {
 
             Kind::ConnectionSet => set("connection"),
             Kind::ConnectionRemoved => change("connection", DELETE),
-            Kind::HostKeysTrusted => change("connection", UPDATE),
+            Kind::HostKeysTrusted | Kind::HomeLearned => change("connection", UPDATE),
             Kind::RuleAdded => change("rule", CREATE),
             Kind::RuleRemoved => change("rule", DELETE),
             Kind::AgentSet => set("agent"),
@@ -174,7 +174,11 @@ impl Mapping {
 
             Kind::EpochStarted => match body {
                 Some(Body::EpochStarted(epoch)) if let Some(previous) = &epoch.previous => {
-                    let severity = if previous.cause == "rotate" { Low } else { High };
+                    let severity = match previous.cause.as_str() {
+                        PreviousEpoch::ROTATE => Low,
+                        PreviousEpoch::CLOCK => Medium,
+                        _ => High,
+                    };
                     Self { severity, ..done(EventLog, Some((5, "Rotate"))) }
                 }
                 _ => done(EventLog, Some((6, "Start"))),
@@ -183,6 +187,8 @@ impl Mapping {
                 let severity = if details.by.is_some() { Medium } else { Informational };
                 Self { severity, ..done(EventLog, Some((2, "Delete"))) }
             }
+            Kind::ClockJumped | Kind::ClockConfirmed => Self { severity: Medium, ..done(EventLog, None) },
+            Kind::LogRewritten => Self { severity: High, ..done(EventLog, None) },
             Kind::OutputRead => done(EventLog, Some((3, "Export"))),
             Kind::HoldPlaced | Kind::HoldReleased => done(EventLog, None),
         }

@@ -17,6 +17,6 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
-pub use exporter::{Exporter, first_event_at};
+pub use exporter::Exporter;
 pub use mapping::Severity;
 pub use record::Record;

@@ -118,6 +118,7 @@ impl Chosen {
         for name in self.names(context)? {
             let view: ConnectionView = context.door.ask(operation(name))?;
             context.out.done(&view, &format!("{verb} {}.", view.name))?;
+            super::output::warn(&view.warnings);
         }
         Ok(())
     }
@@ -131,6 +132,7 @@ impl Command {
                     address.set_in(ConnectionChange { name: Some(name), add_tags: tag, ..options.into_change()? });
                 let added: ConnectionView = context.door.ask(Operation::AddConnection(change))?;
                 context.out.done(&added, &format!("Added {}.", added.name))?;
+                super::output::warn(&added.warnings);
                 note(&format!("Next, check its host key:          sshledger connection trust {}", added.name));
                 if added.personal {
                     note(&format!(

@@ -94,6 +94,9 @@ pub fn describe(Happening { event, about, after_crash }: &Happening) -> (String,
         Kind::WebhookSet if body["webhook"].is_null() => ("Removed the webhook".into(), String::new()),
         Kind::WebhookSet => ("Set the webhook".into(), fields(&body["webhook"], &["format"])),
         Kind::KeysRehashed => ("Carried idempotency keys over to a new secret store".into(), String::new()),
+        Kind::HomeLearned => {
+            (format!("Learned the home of {} on {about}", text(&body["user"])), fields(body, &["path"]))
+        }
         Kind::SignedOut => ("Signed out".into(), String::new()),
         Kind::AgentRevoked => (format!("Revoked the agent {about}"), String::new()),
         Kind::SettingChanged if body["value"] == false => {

@@ -11,6 +11,8 @@ import { refresh } from "./refresh.js";
  */
 
 const LARGEST_FILE = 1 << 20;
+/** The HTTP status of a change that was not made, since it will erase something. */
+const NEEDS_CONSENT = 428;
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -44,6 +46,11 @@ async function send(url, fields) {
   for (const [name, value] of fields) if (typeof value === "string") body.append(name, value);
   try {
     const response = await fetch(url, { method: "POST", body, redirect: "manual" });
+    if (response.status === NEEDS_CONSENT) {
+      if (!confirm(`${(await response.json()).error} Go ahead?`)) return { error: "Nothing was changed." };
+      fields.set("consent", "given");
+      return await send(url, fields);
+    }
     if (response.headers.get("Content-Type") === "application/json") return await response.json();
     if (response.type === "opaqueredirect" || response.status === 401) {
       return { error: "You are signed out, so nothing was done. Reload the page to sign in." };

@@ -6,6 +6,9 @@ import { announce } from "./announce.js";
 import { listen } from "./pulse.js";
 import { refresh } from "./refresh.js";
 
+// The gateway shows and reads times in this zone from the next request on.
+document.cookie = `sshledger_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; Path=/; Max-Age=31536000; SameSite=Lax`;
+
 /** @type {import("./pulse.js").Pulse | null} */
 let last = null;
 

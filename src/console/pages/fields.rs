@@ -12,7 +12,7 @@ use super::{
     Problem,
     reply::{Refused, invalid},
 };
-use crate::{gateway::Secret, human};
+use crate::{console::zone, gateway::Secret, human};
 
 pub struct Fields(Vec<(String, String)>);
 
@@ -64,11 +64,11 @@ impl Fields {
     }
 
     pub fn past(&self, name: &str) -> Result<Option<Time>, Problem> {
-        self.read(name, human::past)
+        self.read(name, |text| human::past(text, &zone::current()))
     }
 
     pub fn future(&self, name: &str) -> Result<Option<Time>, Problem> {
-        self.read(name, human::future)
+        self.read(name, |text| human::future(text, &zone::current()))
     }
 
     /// A link to `path` with these fields, some of them changed. Empty ones are left out.

@@ -123,5 +123,5 @@ fn table(rows: &[HistoryRow]) -> Markup {
             }
         }
     };
-    parts::table(&["Command", "Status", "Agent", "Connection", "Decided by", "Took", "Time (UTC)"], rows)
+    parts::table(&["Command", "Status", "Agent", "Connection", "Decided by", "Took", "Time"], rows)
 }

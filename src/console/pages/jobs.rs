@@ -61,7 +61,7 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
             @if jobs.is_empty() {
                 (parts::empty("No jobs yet", html! { "Ask an agent to use " code { "start_job" } " for long work. The job then outlasts a dropped link, and its log is kept here." }))
             } @else {
-                (parts::table(&["Command", "State", "Agent", "Connection", "Started (UTC)", "Ran", "Log", ""], rows))
+                (parts::table(&["Command", "State", "Agent", "Connection", "Started", "Ran", "Log", ""], rows))
             }
             @if has_older { a href="/history?tool=start_job" { "Older jobs are in History" } }
         }
@@ -80,7 +80,7 @@ pub fn cancel_button(who: &SignedIn, job: &JobRow) -> Markup {
 }
 
 async fn cancel(who: SignedIn, fields: Fields) -> Outcome {
-    match who.ask::<JobCancellation>(Operation::CancelJob(fields.text("id"))).await?.error {
+    match who.ask::<JobCancellation>(Operation::CancelJob { job: fields.text("id"), abandon: false }).await?.error {
         Some(why) => Err(invalid(format!("the job may still run: {why}")).into()),
         None => Ok(Reply::Done("The job has ended.".into())),
     }

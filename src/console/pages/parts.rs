@@ -55,9 +55,9 @@ pub fn command_link(row: &HistoryRow) -> Markup {
     }
 }
 
-/// In UTC, as everywhere in sshledger.
+/// In the browser's zone, which it names.
 pub fn time(time: Time) -> Markup {
-    html! { time datetime=(time) title="UTC" { (time.timestamp().strftime("%Y-%m-%d %H:%M:%S").to_string()) } }
+    html! { time datetime=(time) title=(time) { (crate::console::zone::show(time, "%Y-%m-%d %H:%M:%S %Z")) } }
 }
 
 /// In its largest unit.

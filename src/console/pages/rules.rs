@@ -170,7 +170,7 @@ fn script_table(scripts: &[ScriptView], changes: bool) -> Markup {
             }
         }
     };
-    parts::table(&["Script", "Connection", "Approved by", "Until (UTC)", ""], rows)
+    parts::table(&["Script", "Connection", "Approved by", "Until", ""], rows)
 }
 
 fn spec(fields: &Fields, effect: Effect, pattern: String) -> Result<RuleSpec, Problem> {
@@ -272,6 +272,6 @@ async fn simulate(who: SignedIn, fields: Fields) -> Outcome {
             "It would have changed " b { (changed.len()) } " of the latest " (parts::counted(decided, "decision")) ". Nothing was saved."
             @if changed.len() > CHANGES_SHOWN { " These are the newest " (CHANGES_SHOWN) "." }
         }
-        @if !changed.is_empty() { (parts::table(&["Command", "Was", "Would be", "Connection", "Time (UTC)"], rows)) }
+        @if !changed.is_empty() { (parts::table(&["Command", "Was", "Would be", "Connection", "Time"], rows)) }
     }))
 }

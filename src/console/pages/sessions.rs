@@ -49,7 +49,7 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
             @if sessions.is_empty() {
                 (parts::empty("No sessions yet", html! { "An agent’s first call starts one. Ask it to send a " code { "sessionLabel" } ", and its work is listed here under that name." }))
             } @else {
-                (parts::table(&["Label", "Agent", "Calls", "Started (UTC)", "Last call"], rows))
+                (parts::table(&["Label", "Agent", "Calls", "Started", "Last call"], rows))
             }
             @if sessions.len() > PAGE_ROWS { p { a.button href={ "/sessions?skip=" (skip.saturating_add(PAGE_ROWS)) } { "Older" } } }
         }
@@ -107,7 +107,7 @@ async fn work_sessions(who: &SignedIn) -> Result<Markup, Problem> {
                 @if all.is_empty() {
                     (parts::empty("No work sessions", html! { "A work session gives an agent some hosts for a limited time. An agent can ask for one, or an admin opens it here." }))
                 } @else {
-                    (parts::table(&["Work", "State", "Agent", "Connections", "Scopes", "Until (UTC)", ""], rows))
+                    (parts::table(&["Work", "State", "Agent", "Connections", "Scopes", "Until", ""], rows))
                 }
             }
             @if changes {

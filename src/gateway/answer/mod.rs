@@ -38,7 +38,7 @@ pub struct Answer {
     /// The same, for the tools that call it so.
     #[serde(rename = "command_id", skip_serializing_if = "Option::is_none")]
     command_id: Option<CallId>,
-    status: Status,
+    pub status: Status,
     #[serde(skip)]
     pub is_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -106,6 +106,11 @@ impl Gateway {
             let id = call?;
             // Asked second, so that it also holds for a call that was erased while it was being read.
             let read = self.read_answer(agent, id, json_bytes).await;
+            // Asked after the reading too. Its request may have come before the revocation.
+            let connection = self.ledger.lock().state().history.get(id).and_then(|call| call.connection);
+            if !super::revocation::has_access(&self.ledger.configuration(), agent, connection) {
+                return read.map(Answer::without_content);
+            }
             let Some(erased) = Answer::if_erased(self.ledger.lock().state(), id) else { return read };
             self.ledger.sync().await?;
             Ok(erased)
@@ -178,6 +183,13 @@ fn answered_call(state: &State, id: CallId) -> Option<(Outline, bool)> {
 impl Answer {
     pub fn code(&self) -> Option<&str> {
         self.code.as_deref()
+    }
+
+    /// For an agent that was revoked, or has lost the call's connection.
+    fn without_content(self) -> Self {
+        let refusal = Self::new(self.call_id, Some(&Refusal::AccessEnded.into()), self.status);
+        let (error, code) = if self.is_error { (self.error, self.code) } else { (refusal.error, refusal.code) };
+        Self { error, code, is_error: true, hint: None, pending_approval: None, detail: None, ..self }
     }
 
     fn about_file(self, result: Option<FileResult>) -> Self {

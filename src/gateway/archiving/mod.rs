@@ -95,7 +95,7 @@ pub(super) struct Archiving {
 
 impl Archiving {
     pub fn new(epochs: &[Epoch], log: &Reader) -> Result<Self, LogError> {
-        let recovery = epochs.iter().rfind(|epoch| epoch.cause.as_ref().is_some_and(|cause| cause != "rotate"));
+        let recovery = epochs.iter().rfind(|epoch| epoch.follows_a_loss());
         let recovered_at = recovery.map(|epoch| log.header(epoch.first)).transpose()?.map(|header| header.time);
         let origin = epochs.first().map(|epoch| epoch.origin.clone()).unwrap_or_default();
         Ok(Self { lineage: Lineage { origin, recovered_at }, turns: Mutex::default() })

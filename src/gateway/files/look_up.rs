@@ -6,7 +6,11 @@ use sshledger_projections::{Configuration, KnownConnection};
 
 use super::diff;
 use crate::{
-    gateway::{Caller, Env, Gateway, Refusal, Secret, Submission, blocking, redact::Redactor, ruling, targets},
+    gateway::{
+        Caller, Env, Gateway, Refusal, Secret, Submission, blocking,
+        redact::{Redactor, marks_in},
+        ruling, targets,
+    },
     policy,
     ssh::sftp::Present,
 };
@@ -62,12 +66,22 @@ impl Gateway {
             let lookup = self.hosts.look_up(&target, &request.path).await?;
             let facts = lookup.facts();
             let context = ruling::context_of(configuration, connection, caller.agent, &submission.context);
-            let waits = || policy::decide(&ruling::file_subject(request, &facts), &context).decision == Verdict::Ask;
-            if !(matches!(request.operation, FileOperation::Write { .. }) && waits()) {
+            let verdict = policy::decide(&ruling::file_subject(request, &facts), &context).decision;
+            if !matches!(request.operation, FileOperation::Write { .. }) || verdict == Verdict::Deny {
                 return Ok(Found { facts, diff: None });
             }
-            let (present, content) = (lookup.present().await?, content(&submission.env)?);
-            let (before, redactor) = (Some(self.fingerprint(&present)), Redactor::for_call(&target, &Env::new())?);
+            let (content, redactor) = (content(&submission.env)?, Redactor::for_call(&target, &Env::new())?);
+            let has_marks = redactor.longest_secret() > 0 && marks_in(&content) > 0;
+            if verdict != Verdict::Ask && !has_marks {
+                return Ok(Found { facts, diff: None });
+            }
+            let present = lookup.present().await?;
+            if has_marks && !keeps_marks_only(&present, &content, &redactor) {
+                return Err(Refusal::RedactedContent);
+            } else if verdict != Verdict::Ask {
+                return Ok(Found { facts, diff: None });
+            }
+            let before = Some(self.fingerprint(&present));
             let diff = blocking(move || diff::describe(&present, &content, &redactor)).await;
             Ok(Found { facts: FileFacts { before, ..facts }, diff: Some(diff.into()) })
         };
@@ -83,4 +97,10 @@ impl Gateway {
     pub(super) fn fingerprint(&self, present: &Present) -> Digest {
         self.keyed_hash(&("file", present))
     }
+}
+
+/// Whether the marks in `content` are text that the file has already, and can stand for no password.
+fn keeps_marks_only(present: &Present, content: &[u8], redactor: &Redactor) -> bool {
+    let Present::Content(old) = present else { return false };
+    marks_in(content) <= marks_in(old) && redactor.part(old, 0..old.len()) == *old
 }

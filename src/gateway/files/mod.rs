@@ -38,16 +38,13 @@ struct Errand<'a> {
     gateway: &'a Gateway,
     run: Run,
     request: FileRequest,
-    context: sshledger_events::RequestContext,
     facts: FileFacts,
 }
 
 impl Gateway {
     pub(super) async fn file(&self, run: Run, request: FileRequest) -> Result<Finished, Refusal> {
-        let story = self.ledger.story(run.permit.call()).await?;
-        let recorded = story.and_then(|story| Some((story.file_facts()?.clone(), story.request.context)));
-        let (facts, context) = recorded.ok_or(Refusal::Withdrawn)?;
-        let errand = Errand { gateway: self, run, request, context, facts };
+        let facts = run.story.file_facts().ok_or(Refusal::Withdrawn)?.clone();
+        let errand = Errand { gateway: self, run, request, facts };
         let outcome = match errand.request.operation {
             FileOperation::Read { offset, limit } => errand.unless_stopped(errand.read(offset, limit)).await,
             FileOperation::List => errand.unless_stopped(errand.list()).await,
@@ -56,7 +53,7 @@ impl Gateway {
             FileOperation::Download => errand.download().await,
         };
         Ok(outcome.unwrap_or_else(|refusal| match refusal {
-            Refusal::Halted => Finished { status: Status::Cancelled, ..refusal.into() },
+            Refusal::Halted | Refusal::AccessEnded => Finished { status: Status::Cancelled, ..refusal.into() },
             refusal => refusal.into(),
         }))
     }
@@ -96,6 +93,7 @@ impl Errand<'_> {
             Err(match self.live().stop_cause.get() {
                 Some(StopRequested::Shutdown) => cut_short(self.request.tool()),
                 Some(StopRequested::Halt { .. }) => Refusal::Halted,
+                Some(StopRequested::Revoked { .. }) => Refusal::AccessEnded,
                 _ => Refusal::FileUntouched,
             })
         })

@@ -10,8 +10,7 @@ use crate::{
 
 /// No file is this long, and a host takes a larger offset for a negative one.
 const FARTHEST_OFFSET: u64 = 1 << 62;
-const REDACTED: &str =
-    "A stored password in this file is shown as [REDACTED]. Writing this content back would lose it.";
+const REDACTED: &str = "A stored password in this file is shown as [REDACTED]. It cannot be written back so: to change the file, use exec with sed, or download and upload.";
 
 impl Errand<'_> {
     pub(super) async fn read(&self, offset: Option<u64>, limit: Option<u64>) -> Result<Finished, Refusal> {

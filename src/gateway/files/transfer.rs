@@ -2,15 +2,11 @@
 
 use std::time::Duration;
 
-use sshledger_events::{Body, Decided, Digest, Setting, Status, Time};
+use sshledger_events::{Digest, Setting, Status, Time};
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use super::{Attempt, Errand, Offer};
-use crate::{
-    gateway::{Refusal, ruling, targets},
-    policy,
-    ssh::Target,
-};
+use crate::{gateway::Refusal, ssh::Target};
 
 /// How long the HTTP client may neither send nor take a byte.
 pub(super) const CLIENT_PATIENCE: Duration = Duration::from_secs(120);
@@ -117,26 +113,9 @@ impl Errand<'_> {
     }
 
     fn judge_again(&self) -> Result<Target, Refusal> {
-        let (call, now, then) = (self.call()?, self.gateway.ledger.configuration(), &self.run.target.connection);
-        crate::gateway::obstacles::check_agent(&now, call.agent, call.tool)?;
-        if now.is_halted(call.agent, call.connection) {
-            return Err(Refusal::Halted);
-        } else if let Some(refusal) = targets::obstacle(&now, then.id, call.agent) {
-            return Err(refusal);
-        }
-        let owner = now.owner(call.agent);
-        let decided_for = targets::account(&self.run.configuration, then.id, owner);
-        let account = targets::account(&now, then.id, owner).filter(|account| Some(account) == decided_for.as_ref());
-        let (account, known) = account.zip(now.connection(then.id)).ok_or(Refusal::TargetChanged)?;
-        if now.as_used_by(owner, &known.connection).login != then.login {
-            return Err(TransferError::CredentialsChanged.into());
-        }
-        let subject = ruling::file_subject(&self.request, &self.facts);
-        let decision =
-            policy::decide(&subject, &ruling::context_of(&now, &known.connection, call.agent, &self.context));
-        let Some(refusal) = ruling::refusal(&decision) else { return self.gateway.target(&now, then.id, owner) };
-        let decided = Decided { decision, target: account, queued: None, file: Some(self.facts.clone()) };
-        self.gateway.ledger.lock().step(call.id, None, &Body::Decided(decided))?;
-        Err(refusal)
+        self.gateway.judge_last(self.id(), &self.run.story)?;
+        let (now, then) = (self.gateway.ledger.configuration(), &self.run.target.connection);
+        let target = self.gateway.target(&now, then.id, now.owner(self.call()?.agent))?;
+        if target.connection.login == then.login { Ok(target) } else { Err(TransferError::CredentialsChanged.into()) }
     }
 }

@@ -81,8 +81,8 @@ impl Gateway {
         })
     }
 
-    /// With its connection removed, nothing more can be learned of a job.
-    async fn abandon_job(&self, story: &JobStory) -> Result<(), LogError> {
+    /// For a job of which nothing more can be learned.
+    pub(in crate::gateway) async fn abandon_job(&self, story: &JobStory) -> Result<(), LogError> {
         let job = &story.outline.job;
         if !job.state.has_ended() {
             self.end_job(story, JobEnded { state: JobState::Lost, exit_code: None, seconds_ago: 0 }).await?;

@@ -51,7 +51,9 @@ impl Gateway {
             let before = self.ledger.lock().open_job(id)?;
             let fetched = {
                 let _place = self.job_turns.of_connection(before.connection).acquire_owned().await;
-                self.fetch_job(id, Asker::Gateway).await
+                let fetched = self.fetch_job(id, Asker::Gateway).await;
+                // Its host was away when someone asked for its end, or the gateway stopped.
+                if fetched.is_ok() && before.cancel_requested { self.carry_out_cancelling(id).await } else { fetched }
             };
             let after = self.ledger.lock().open_job(id)?;
             failed = fetched.is_err();

@@ -7,6 +7,7 @@ use sshledger_projections::{Configuration, KnownAgent};
 use super::{
     Change, Operator, OperatorError, Permission, check_name, find_agent,
     people::{enabled, find_person},
+    rules::{self, Named},
 };
 use crate::gateway::Secret;
 
@@ -57,6 +58,9 @@ pub struct AgentView {
     /// Only when it is new.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<Secret>,
+    /// What the person who made a change must know of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl Operator {
@@ -91,6 +95,8 @@ impl Operator {
             }
             None => self.name(),
         };
+        let mut warnings = rules::left_by_earlier(&change.configuration, Named::agents(&change.configuration, &name));
+        warnings.retain(|_| self.may(Permission::Audit));
         self.issue_token(&mut change, id, |token| {
             access.apply_to(Agent {
                 id,
@@ -105,6 +111,7 @@ impl Operator {
             })
         })
         .await
+        .map(|view| AgentView { warnings, ..view })
     }
 
     /// Also holds for its calls that wait.
@@ -130,8 +137,11 @@ impl Operator {
     pub async fn revoke_agent(&self, name: &str) -> Result<AgentView, OperatorError> {
         let mut change = self.change_as(Permission::OwnAgents).await;
         let known = self.own_agent(&change.configuration, name)?.clone();
+        let mut warnings = rules::ending_with(&change.configuration, Named::Agent(known.agent.id));
+        warnings.retain(|_| self.may(Permission::Audit));
         change.commit(None, Some(known.agent.id), Body::AgentRevoked(Changed { by: self.by() })).await?;
-        Ok(self.agent_view(&KnownAgent { revoked_at: Some(Time::now()), ..known }))
+        warnings.extend(self.conclude(change).await?);
+        Ok(AgentView { warnings, ..self.agent_view(&KnownAgent { revoked_at: Some(Time::now()), ..known }) })
     }
 
     /// An admin has them all.
@@ -183,6 +193,7 @@ impl Operator {
             requires_work_session,
             url: format!("{}/mcp", self.gateway.base_url()),
             token: None,
+            warnings: Vec::new(),
         }
     }
 }

@@ -9,7 +9,10 @@ use sshledger_events::{
 };
 use sshledger_projections::{Configuration, KnownConnection};
 
-use super::{Change, Operator, OperatorError, check_name, find_connection};
+use super::{
+    Change, Operator, OperatorError, check_name, find_connection,
+    rules::{self, Named},
+};
 use crate::{
     gateway::{Secret, blocking, targets},
     ssh,
@@ -77,6 +80,9 @@ pub struct ConnectionView {
     pub safeguards: Safeguards,
     pub host_key_trusted: bool,
     pub host_keys: Vec<HostKey>,
+    /// What the person who made a change must know of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl ConnectionView {
@@ -117,6 +123,7 @@ impl ConnectionView {
             safeguards: connection.safeguards,
             host_key_trusted: !known.trusted.is_empty(),
             host_keys: known.trusted.clone(),
+            warnings: Vec::new(),
         }
     }
 }
@@ -133,7 +140,11 @@ impl Operator {
 
     pub fn connection(&self, name: &str) -> Result<ConnectionView, OperatorError> {
         let configuration = self.configuration();
-        Ok(ConnectionView::new(&configuration, self.given_connection(&configuration, name)?))
+        let view = ConnectionView::new(&configuration, self.given_connection(&configuration, name)?);
+        // Until its key is trusted it is new, and nothing has run on it.
+        let is_told = !view.host_key_trusted && self.may(super::Permission::Audit);
+        let earlier = if is_told { Named::connections(&configuration, &view.name) } else { Vec::new() };
+        Ok(ConnectionView { warnings: rules::left_by_earlier(&configuration, earlier), ..view })
     }
 
     /// To this operator, any other connection does not exist.
@@ -157,7 +168,8 @@ impl Operator {
     pub async fn edit_connection(&self, name: &str, given: ConnectionChange) -> Result<ConnectionView, OperatorError> {
         let mut change = self.change().await;
         let connection = find_connection(&change.configuration, name)?.connection.clone();
-        self.set_connection(&mut change, connection, given).await
+        let edited = self.set_connection(&mut change, connection, given).await?;
+        Ok(ConnectionView { warnings: self.conclude(change).await?, ..edited })
     }
 
     pub async fn remove_connection(&self, name: &str) -> Result<ConnectionView, OperatorError> {
@@ -166,9 +178,10 @@ impl Operator {
         if let Some(user) = change.configuration.connections().find(|known| known.connection.jump == Some(removed.id)) {
             return Err(OperatorError::JumpInUse { jump: removed.name, user: user.connection.name.clone() });
         }
+        let warnings = rules::ending_with(&change.configuration, Named::Connection(removed.id));
         change.commit(Some(removed.id), None, Body::ConnectionRemoved(Changed { by: self.by() })).await?;
         self.gateway.hosts.disconnect(removed.id);
-        Ok(removed)
+        Ok(ConnectionView { warnings, ..removed })
     }
 
     /// The next call logs in afresh, and so picks up a new group or shell.

@@ -4,9 +4,10 @@ use std::{os::unix::fs::MetadataExt, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-use sshledger_events::{LogError, Setting, Time};
+use sshledger_events::{Setting, Time};
+use sshledger_replay::{Trust, verify};
 
-use super::{Operator, OperatorError};
+use super::{Operator, OperatorError, retention::clock_doubt};
 use crate::gateway::{Gateway, blocking, outlets::OutletStatus};
 
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
@@ -33,11 +34,11 @@ impl Operator {
     pub async fn doctor(&self) -> Result<Vec<Finding>, OperatorError> {
         let (gateway, outlets) = (Arc::clone(&self.gateway), self.gateway.outlets().await?);
         let own = blocking(move || {
-            let checks = [state(&gateway), permissions(&gateway), disk(&gateway), clock(&gateway)?];
-            Ok::<_, LogError>(["gateway", "permissions", "disk", "clock"].map(String::from).into_iter().zip(checks))
+            let checks = [state(&gateway), permissions(&gateway), disk(&gateway), clock(&gateway), files(&gateway)];
+            ["gateway", "permissions", "disk", "clock", "log"].map(String::from).into_iter().zip(checks)
         });
         let each = outlets.iter().map(|outlet| (format!("{} {}", outlet.kind, outlet.name), delivery(outlet)));
-        let all = own.await?.chain(each).chain([("anchor".into(), anchor(&outlets))]);
+        let all = own.await.chain(each).chain([("anchor".into(), anchor(&outlets))]);
         Ok(all.map(|(check, (level, message))| Finding { check, level, message }).collect())
     }
 }
@@ -82,15 +83,28 @@ fn disk(gateway: &Gateway) -> (Level, String) {
     }
 }
 
-fn clock(gateway: &Gateway) -> Result<(Level, String), LogError> {
-    let latest = gateway.ledger.log.reader().header(gateway.ledger.synced().saturating_sub(1))?.time;
-    Ok(match latest.since(Time::now()) {
-        behind if behind > CLOCK_TOLERANCE => {
-            let then = "Until it is right, every event gets that one's time";
-            (Level::Problem, format!("It is {} s behind the log's latest event. {then}", behind.as_secs()))
-        }
-        _ => (Level::Ok, format!("It is {:.0}, and no event is later", Time::now().timestamp())),
-    })
+fn clock(gateway: &Gateway) -> (Level, String) {
+    let mut desk = gateway.ledger.lock();
+    let (behind, latest) = (desk.state().clock.latest().since(Time::now()), desk.state().clock.latest());
+    if behind > CLOCK_TOLERANCE {
+        let behind =
+            format!("It is {} s behind the log's latest event, of {:.0}", behind.as_secs(), latest.timestamp());
+        return (Level::Problem, format!("{behind}. Check it. The next event gets the time that it shows"));
+    }
+    // A log that has failed is reported as such.
+    let now = desk.now().unwrap_or_else(|_| Time::now());
+    match clock_doubt(desk.state()) {
+        Some(doubt) => (Level::Warning, doubt),
+        None => (Level::Ok, format!("It is {:.0}, and agrees with the log", now.timestamp())),
+    }
+}
+
+fn files(gateway: &Gateway) -> (Level, String) {
+    let found = verify(&*gateway.ledger, &Trust::default());
+    match found.damage {
+        None => (Level::Ok, format!("Its files hold {} events, and verify", found.events)),
+        Some(damage) => (Level::Problem, format!("Its files do not verify: {damage}. {}", super::repair::ADVICE)),
+    }
 }
 
 fn delivery(outlet: &OutletStatus) -> (Level, String) {

@@ -34,6 +34,17 @@ pub enum OperatorError {
     #[error("`{jump}` is the jump host of `{user}`. Remove or edit that connection first")]
     JumpInUse { jump: String, user: String },
     #[error(
+        "`{connection}` has jobs that may still run ({jobs}), and after this change nothing could end them. Cancel them first, starting with `sshledger job cancel {first}`"
+    )]
+    HasJobs { connection: String, jobs: usize, first: CallId },
+    /// Nothing was changed. The request can be made again with the person's consent.
+    #[error("{0}")]
+    NeedsConsent(String),
+    #[error(
+        "the log is damaged, and the running gateway does not hold what is lost: {0}. Stop it, and run `sshledger recover` again"
+    )]
+    BeyondRepair(String),
+    #[error(
         "no rule can cover this request, so nothing was approved. Rules cover plain commands that no ask rule holds, and no script, code on standard input, or guarded command in an uncertain directory. Approve it without a rule"
     )]
     NoRuleCovers,

@@ -36,7 +36,7 @@ impl HaltView {
 impl Operator {
     pub fn halts(&self) -> Vec<HaltView> {
         let configuration = self.configuration();
-        configuration.halts.iter().map(|halt| HaltView::of(halt, &configuration)).collect()
+        configuration.halts_in_force().map(|halt| HaltView::of(halt, &configuration)).collect()
     }
 
     /// Gives all halts that are now in force.

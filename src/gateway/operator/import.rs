@@ -143,6 +143,7 @@ impl Operator {
         } else {
             notes
         };
+        let notes = if outcome == ImportOutcome::Added { [notes, view.warnings].concat() } else { notes };
         Ok(ImportResult::new(self.connection(&view.name)?, outcome, notes))
     }
 }

@@ -2,11 +2,11 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use sshledger_events::CallId;
-use sshledger_projections::Lookup;
+use sshledger_events::{CallId, JobCancelRequested};
+use sshledger_projections::{Job, Lookup};
 use sshledger_replay::JobRow;
 
-use super::{HaltView, Operator, OperatorError, Permission, the_one};
+use super::{Change, HaltView, Operator, OperatorError, Permission, the_one};
 use crate::gateway::Refusal;
 
 const CANCELS_AT_ONCE: usize = 64;
@@ -20,8 +20,9 @@ pub struct JobCancellation {
 }
 
 impl Operator {
-    /// Takes the id of the job, or of the call that started it.
-    pub async fn cancel_job(&self, wanted: &str) -> Result<JobCancellation, OperatorError> {
+    /// Takes the id of the job, or of the call that started it. With `abandon`, a job whose end the host does not
+    /// confirm is given up as lost.
+    pub async fn cancel_job(&self, wanted: &str, abandon: bool) -> Result<JobCancellation, OperatorError> {
         self.require(Permission::Decide)?;
         let sight = self.sight();
         let found = {
@@ -37,23 +38,47 @@ impl Operator {
             let is_seen = |id| state.jobs.get(id).is_some_and(|job| sight.covers(job.agent, Some(job.connection)));
             if matches!(found, Lookup::One(id) if !is_seen(id)) { Lookup::None } else { found }
         };
-        self.cancel(the_one("job", wanted, found)?).await
+        let id = the_one("job", wanted, found)?;
+        self.gateway.ledger.lock().request_cancelling(|job| job.id == id, &self.cancel_cause())?;
+        let cancellation = self.cancel(id).await?;
+        if abandon && !cancellation.job.state.has_ended() {
+            self.require(Permission::Administer)?;
+            self.gateway.abandon_job(&self.gateway.ledger.job_story(id).await?.ok_or(Refusal::UnknownJob)?).await?;
+            return self.cancel(id).await;
+        }
+        Ok(cancellation)
     }
 
-    /// One host that does not answer keeps no other job alive.
     pub async fn cancel_jobs(&self, scope: &HaltView) -> Result<Vec<JobCancellation>, OperatorError> {
         self.require(Permission::Administer)?;
         let halt = scope.resolve(&self.configuration())?;
-        let jobs: Vec<CallId> = {
-            let desk = self.gateway.ledger.lock();
-            let unfinished = desk.state().jobs.open().filter(|job| !job.state.has_ended());
-            unfinished.filter(|job| halt.covers(Some(job.agent), Some(job.connection))).map(|job| job.id).collect()
-        };
+        let is_covered = |job: &Job| halt.covers(Some(job.agent), Some(job.connection));
+        let jobs = self.gateway.ledger.lock().request_cancelling(is_covered, &self.cancel_cause())?;
+        self.cancel_all(jobs).await
+    }
+
+    /// For jobs whose end was asked for. One host that does not answer keeps no other job alive.
+    pub(super) async fn cancel_all(&self, jobs: Vec<CallId>) -> Result<Vec<JobCancellation>, OperatorError> {
         stream::iter(jobs).map(|id| self.cancel(id)).buffer_unordered(CANCELS_AT_ONCE).try_collect().await
     }
 
+    /// Ends a change, and then the jobs that it has left without access. Gives a sentence for each that may still run.
+    pub(super) async fn conclude(&self, change: Change<'_>) -> Result<Vec<String>, OperatorError> {
+        let jobs = change.cancelled.clone();
+        drop(change);
+        let cancellations = self.cancel_all(jobs).await?.into_iter();
+        let warning = |JobCancellation { job, error }| {
+            Some(format!("The job {} on {} may still run. {}", job.job_id, job.connection, error?))
+        };
+        Ok(cancellations.filter_map(warning).collect())
+    }
+
+    fn cancel_cause(&self) -> JobCancelRequested {
+        JobCancelRequested::Person { by: self.by() }
+    }
+
     async fn cancel(&self, id: CallId) -> Result<JobCancellation, OperatorError> {
-        let error = self.gateway.cancel_job_for(self.by(), id).await.err().map(|error| error.to_string());
+        let error = self.gateway.carry_out_cancelling(id).await.err().map(|error| error.to_string());
         let story = self.gateway.ledger.job_story(id).await?.ok_or(Refusal::UnknownJob)?;
         Ok(JobCancellation { job: story.row(), error })
     }

@@ -18,6 +18,7 @@ mod key;
 mod metrics;
 mod people;
 mod permission;
+mod repair;
 mod retention;
 mod rules;
 mod safeguards;
@@ -51,15 +52,16 @@ pub use key::NewKey;
 pub use metrics::{Figures, MetricsToken};
 pub use people::{LinkView, PersonChange, PersonView};
 pub use permission::Permission;
+pub use repair::{ADVICE as DAMAGE_ADVICE, Repair};
 pub use retention::{ErasedCall, ExpiryView, HoldSpec, HoldView, Leftover};
 pub use rules::{RuleSpec, RuleTrial, RuleView, TrialResult};
 pub use safeguards::Demands;
 pub use scripts::{PendingScript, ScriptView, Standing};
-pub use settings::SettingView;
+pub use settings::{Consent, SettingView};
 pub use sign_in::{Acceptance, Credentials, Invitation, Visit};
 pub use sinks::{SinkCredentials, SinkError, SinkSpec, SinkView};
-use sshledger_events::{Actor, AgentId, Body, CallId, ConnectionId, Labels, OutputRead};
-use sshledger_projections::{Configuration, KnownAgent, KnownConnection, Lookup};
+use sshledger_events::{Actor, AgentId, Body, CallId, ConnectionId, Header, Kind, Labels, OutputRead};
+use sshledger_projections::{Configuration, KnownAgent, KnownConnection, Lookup, State};
 pub use stop::Stopped;
 use tokio::sync::MutexGuard;
 pub use trust::{OfferedKey, TestResult};
@@ -67,7 +69,7 @@ pub use watching::{Pulse, Readings};
 pub use webhook::WebhookView;
 pub use work_sessions::{WorkSessionChange, WorkSessionView};
 
-use super::Gateway;
+use super::{Gateway, revocation::stranded_jobs};
 
 const LONGEST_NAME: usize = 64;
 
@@ -84,6 +86,9 @@ struct Change<'a> {
     configuration: Arc<Configuration>,
     /// Whoever comes without the permission can commit nothing, by whichever door they came.
     needs: Option<(&'a Operator, Permission)>,
+    /// The jobs whose end its events have asked for.
+    cancelled: Vec<CallId>,
+    by: Actor,
     _turn: MutexGuard<'a, ()>,
 }
 
@@ -117,7 +122,7 @@ impl Operator {
     }
 
     async fn change_as(&self, permission: Permission) -> Change<'_> {
-        Change { needs: Some((self, permission)), ..self.gateway.change_unasked().await }
+        Change { needs: Some((self, permission)), by: self.by(), ..self.gateway.change_unasked().await }
     }
 }
 
@@ -125,7 +130,8 @@ impl Gateway {
     /// For signing in, where there is no operator yet.
     async fn change_unasked(&self) -> Change<'_> {
         let turn = self.changing.lock().await;
-        Change { gateway: self, configuration: self.ledger.configuration(), needs: None, _turn: turn }
+        let (configuration, by) = (self.ledger.configuration(), Actor::gateway());
+        Change { gateway: self, configuration, needs: None, cancelled: Vec::new(), by, _turn: turn }
     }
 }
 
@@ -151,6 +157,9 @@ impl Change<'_> {
         let ledger = &self.gateway.ledger;
         {
             let mut desk = ledger.lock();
+            if let Some(next) = outcome_of(desk.state(), &events)? {
+                self.cancelled.extend(desk.end_lost_access(&next, &self.by)?);
+            }
             events.iter().try_for_each(|(labels, body)| desk.record(*labels, body).map(drop))?;
         }
         ledger.sync().await?;
@@ -159,6 +168,30 @@ impl Change<'_> {
             self.gateway.secrets.remove(*unused);
         }
         Ok(())
+    }
+}
+
+/// The configuration after these events, if they bear on who reaches which host. An error if they would leave a job
+/// running out of reach.
+fn outcome_of(state: &State, events: &[(Labels, Body)]) -> Result<Option<Configuration>, OperatorError> {
+    use Kind::{AgentRevoked, ConnectionRemoved, ConnectionSet, CredentialsSet, PersonSet};
+
+    let has = |kinds: &[Kind]| events.iter().any(|(_, body)| kinds.contains(&body.kind()));
+    let is_idle = state.open_calls().next().is_none() && state.jobs.unfinished().next().is_none();
+    if is_idle || !has(&[AgentRevoked, PersonSet, ConnectionSet, ConnectionRemoved, CredentialsSet]) {
+        return Ok(None);
+    }
+    let mut next = Configuration::clone(&state.configuration);
+    events.iter().for_each(|(labels, body)| next.apply(&Header::draft(*labels, body), body));
+    // Nothing may keep a person from being disabled.
+    let stranded: Vec<_> = stranded_jobs(state, &next).filter(|_| !has(&[PersonSet])).collect();
+    match stranded.first() {
+        Some(job) => Err(OperatorError::HasJobs {
+            connection: state.configuration.connection_name(job.connection),
+            jobs: stranded.len(),
+            first: job.id,
+        }),
+        None => Ok(Some(next)),
     }
 }
 

@@ -11,6 +11,7 @@ use sshledger_projections::{Configuration, KnownPerson};
 use super::{Change, Operator, OperatorError, Permission, check_name, find_connection};
 use crate::gateway::Secret;
 
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(15);
 const LINK_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// What is left out stays as it is.
@@ -43,6 +44,9 @@ pub struct PersonView {
     /// Their sign-in link, only when it is new.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<Secret>,
+    /// What the person who made a change must know of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,6 +74,7 @@ impl PersonView {
             added_at: known.added_at,
             signed_in_at: known.signed_in_at,
             url: None,
+            warnings: Vec::new(),
         }
     }
 }
@@ -97,7 +102,8 @@ impl Operator {
     pub async fn edit_person(&self, name: &str, given: PersonChange) -> Result<PersonView, OperatorError> {
         let mut change = self.change().await;
         let person = find_person(&change.configuration, name)?.person.clone();
-        self.set_person(&mut change, person, given).await
+        let edited = self.set_person(&mut change, person, given).await?;
+        Ok(PersonView { warnings: self.conclude(change).await?, ..edited })
     }
 
     /// For a person who has lost their password or their TOTP device: forgets both, and gives a link.
@@ -154,6 +160,14 @@ impl Operator {
         let lost = agents.filter(|known| person.disabled && known.agent.owner == person.name);
         for agent in lost.map(|known| known.agent.id).collect::<Vec<_>>() {
             change.commit(None, Some(agent), Body::AgentRevoked(Changed { by: self.by() })).await?;
+        }
+        // The person's own credentials go with them, and are needed to end their jobs.
+        if change
+            .configuration
+            .connections()
+            .any(|known| change.configuration.people.account(&person.name, known.connection.id).is_some())
+        {
+            let _ = tokio::time::timeout(CANCEL_TIMEOUT, self.cancel_all(change.cancelled.clone())).await;
         }
         self.commit_person(change, person).await
     }

@@ -47,8 +47,9 @@ pub(super) enum Proof {
     Home,
     /// They can open the home, and gave the password of the person whom the actor names.
     Password,
-    /// They have the home to themselves, with the gateway stopped, to get an admin back in.
-    Recovery,
+    /// They can open the home, and do what no password may stand in the way of: stopping work, or with the gateway
+    /// stopped, getting an admin back in.
+    Emergency,
     SignIn(Digest),
 }
 
@@ -66,7 +67,7 @@ impl Operator {
 
     pub fn require(&self, permission: Permission) -> Result<(), OperatorError> {
         let configuration = self.configuration();
-        if matches!(self.proof, Proof::Home | Proof::Recovery) {
+        if matches!(self.proof, Proof::Home | Proof::Emergency) {
             let asks = self.proof == Proof::Home
                 && configuration.settings.is_on(Setting::RequireSignIn)
                 && !permission.only_reads();
@@ -108,7 +109,7 @@ impl Operator {
     pub(super) fn known<'a>(&self, configuration: &'a Configuration) -> Option<&'a KnownPerson> {
         let (people, idle) = (&configuration.people, configuration.settings.duration(Setting::SignInIdleSec));
         match self.proof {
-            Proof::Home | Proof::Recovery => people.active(&people.admins().next()?.name),
+            Proof::Home | Proof::Emergency => people.active(&people.admins().next()?.name),
             Proof::Password => people.active(&self.actor.name),
             Proof::SignIn(sign_in) => {
                 people.active(&self.actor.name).filter(|known| known.renewed_at(sign_in, idle, Time::now()).is_some())

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Body, CallId, ConnectionId, Hold, HoldId, HoldReleased, Labels, LogError, RuleId, ScriptId, Time,
+    Body, CallId, Changed, ConnectionId, Hold, HoldId, HoldReleased, Labels, LogError, RuleId, ScriptId, Time,
     set_aside_directories,
 };
 use sshledger_projections::{Call, Configuration, Kept, MadeFromCall, Outlet, Selection, State};
@@ -16,6 +16,7 @@ use crate::gateway::{
 };
 
 const LONGEST_REASON: usize = 1000;
+const CALLS_PER_LOCK: usize = 8192;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RetentionError {
@@ -27,6 +28,10 @@ pub enum RetentionError {
     EmptyPeriod,
     #[error("the call {0} was erased, so nothing of it is left to hold")]
     NothingToHold(CallId),
+    #[error(
+        "the call {0} is not on that connection or in that period, so this would hold nothing. Name the call alone"
+    )]
+    CallOutside(CallId),
     #[error("the call {0} has not ended. Let it end, or stop it, and then erase it")]
     Open(CallId),
     #[error("the job or call {by} depends on {call} and has not ended. Let it end, or stop it, and then erase")]
@@ -58,6 +63,8 @@ pub struct HoldView {
     pub until: Option<Time>,
     pub reason: String,
     pub by: String,
+    /// How many it covers so far, not counting those that are erased.
+    pub calls: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,6 +81,8 @@ pub struct ErasedCall {
 pub struct ExpiryView {
     #[serde(flatten)]
     pub expired: Expired,
+    /// The jump of the clock that is not believed, in words.
+    pub doubt: Option<String>,
     pub not_reached: Vec<Leftover>,
 }
 
@@ -109,7 +118,7 @@ pub enum Leftover {
 impl Operator {
     pub fn holds(&self) -> Vec<HoldView> {
         let configuration = self.configuration();
-        configuration.holds.iter().map(|hold| view(hold, &configuration)).collect()
+        configuration.holds.iter().map(|hold| self.hold_view(hold)).collect()
     }
 
     pub async fn add_hold(&self, spec: HoldSpec) -> Result<HoldView, OperatorError> {
@@ -129,14 +138,17 @@ impl Operator {
         let connection = connection.map(|name| find_connection_ever(known, name.trim())).transpose()?;
         let id = HoldId::fresh(|id| known.holds.iter().any(|hold| hold.id == id));
         let hold = Hold { id, by: self.by(), reason, call: call.map(|call| call.id), connection, since, until };
-        let placed = view(&hold, known);
+        let placed = self.hold_view(&hold);
+        if let Some(call) = hold.call.filter(|_| placed.calls == 0) {
+            return Err(RetentionError::CallOutside(call).into());
+        }
         change.commit(None, None, Body::HoldPlaced(hold)).await.map(|()| placed)
     }
 
     pub async fn release_hold(&self, wanted: &str) -> Result<HoldView, OperatorError> {
         let mut change = self.change().await;
         let holds = change.configuration.holds.iter().filter(|hold| starts_with(hold.id, wanted.trim()));
-        let hold = view(the_one("hold", wanted, holds.collect())?, &change.configuration);
+        let hold = self.hold_view(the_one("hold", wanted, holds.collect())?);
         change
             .commit(None, None, Body::HoldReleased(HoldReleased { by: self.by(), hold: hold.id }))
             .await
@@ -185,11 +197,46 @@ impl Operator {
         Ok(erased)
     }
 
-    pub async fn expire(&self, dry_run: bool) -> Result<ExpiryView, OperatorError> {
+    /// With `trusts_clock`, the person confirms that the clock is right, whatever jumps it has made.
+    pub async fn expire(&self, dry_run: bool, trusts_clock: bool) -> Result<ExpiryView, OperatorError> {
         self.require(if dry_run { Permission::Audit } else { Permission::Administer })?;
-        let expiry = Expiry { now: Time::now(), by: Some(self.by()), dry_run };
+        if trusts_clock && !dry_run {
+            let mut desk = self.gateway.ledger.lock();
+            desk.now()?;
+            if desk.state().clock.doubt().is_some() {
+                desk.record(Labels::default(), &Body::ClockConfirmed(Changed { by: self.by() }))?;
+            }
+        }
+        let expiry = Expiry { by: Some(self.by()), dry_run, days: None, trusts_clock };
         let expired = self.gateway.expire(expiry).await.map_err(RetentionError::Unfinished)?;
-        Ok(ExpiryView { expired, not_reached: self.set_aside().collect() })
+        self.gateway.ledger.sync().await?;
+        let doubt = clock_doubt(self.gateway.ledger.lock().state()).filter(|_| !trusts_clock);
+        Ok(ExpiryView { expired, doubt, not_reached: self.set_aside().collect() })
+    }
+
+    fn hold_view(&self, hold: &Hold) -> HoldView {
+        let (ledger, mut calls) = (&self.gateway.ledger, 0);
+        let all = ledger.lock().state().history.period(None, hold.until);
+        for first in all.clone().step_by(CALLS_PER_LOCK) {
+            let desk = ledger.lock();
+            let some = desk.state().history.calls().get(first..all.end.min(first + CALLS_PER_LOCK)).unwrap_or_default();
+            calls += some.iter().filter(|call| !call.erased && desk.state().is_under(hold, call)).count();
+        }
+        let configuration = self.configuration();
+        let name = |id| {
+            let gone = if configuration.connection(id).is_none() { " (removed)" } else { "" };
+            format!("{}{gone}", configuration.connection_name(id))
+        };
+        HoldView {
+            id: hold.id,
+            call_id: hold.call,
+            connection: hold.connection.map(name),
+            since: hold.since,
+            until: hold.until,
+            reason: hold.reason.clone(),
+            by: hold.by.name.clone(),
+            calls,
+        }
     }
 
     fn set_aside(&self) -> impl Iterator<Item = Leftover> {
@@ -226,14 +273,11 @@ fn reason(text: &str) -> Result<String, RetentionError> {
     (1..=LONGEST_REASON).contains(&text.len()).then(|| text.to_owned()).ok_or(RetentionError::Reason)
 }
 
-fn view(hold: &Hold, configuration: &Configuration) -> HoldView {
-    HoldView {
-        id: hold.id,
-        call_id: hold.call,
-        connection: hold.connection.map(|id| configuration.connection_name(id)),
-        since: hold.since,
-        until: hold.until,
-        reason: hold.reason.clone(),
-        by: hold.by.name.clone(),
-    }
+pub(super) fn clock_doubt(state: &State) -> Option<String> {
+    let (at, length) = state.clock.doubt()?;
+    Some(format!(
+        "The clock is {:.1} days further on than the gateway can account for, since {:.0}. Expiry does not count that time. If the clock is right, run `sshledger expire --trust-clock`",
+        length.as_secs_f64() / 86_400.0,
+        at.timestamp()
+    ))
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Body, CallId, Decision, Effect, Rule, RuleAdded, RuleId, RuleRemoved, RuleScope, ShellCommand, Time,
+    AgentId, Body, CallId, ConnectionId, Decision, Effect, Rule, RuleAdded, RuleId, RuleRemoved, RuleScope,
+    ShellCommand, Time,
 };
 use sshledger_projections::Configuration;
 
@@ -103,9 +104,18 @@ impl RuleView {
         let spec = RuleSpec {
             effect,
             pattern,
-            connections: scope.connections.iter().map(|id| configuration.connection_name(*id)).collect(),
+            connections: scope
+                .connections
+                .iter()
+                .filter_map(|id| Some(configuration.connection(*id)?.connection.name.clone()))
+                .collect(),
             tags: scope.tags,
-            agents: scope.agents.iter().map(|id| configuration.agent_name(*id)).collect(),
+            agents: scope
+                .agents
+                .iter()
+                .filter(|id| !configuration.is_revoked(**id))
+                .map(|id| configuration.agent_name(*id))
+                .collect(),
             cwd: scope.cwd,
             expires_at: scope.expires_at,
             env: scope.env,
@@ -114,6 +124,62 @@ impl RuleView {
         };
         Self { id, warning: warning(configuration, &spec), spec }
     }
+}
+
+/// What a rule can be limited to. It names one by its id, so a later one of the same name is not meant.
+#[derive(Clone, Copy)]
+pub(super) enum Named {
+    Connection(ConnectionId),
+    Agent(AgentId),
+}
+
+impl Named {
+    /// The removed ones of this name.
+    pub fn connections(configuration: &Configuration, name: &str) -> Vec<Self> {
+        let removed = configuration.connections_ever().values().filter(|known| known.removed);
+        let named = removed.filter(|known| known.connection.name.eq_ignore_ascii_case(name.trim()));
+        named.map(|known| Self::Connection(known.connection.id)).collect()
+    }
+
+    /// The revoked ones of this name.
+    pub fn agents(configuration: &Configuration, name: &str) -> Vec<Self> {
+        let revoked = configuration.agents.values().filter(|known| known.revoked_at.is_some());
+        revoked
+            .filter(|known| known.agent.name.eq_ignore_ascii_case(name))
+            .map(|known| Self::Agent(known.agent.id))
+            .collect()
+    }
+
+    fn is_in(self, rule: &Rule) -> bool {
+        match self {
+            Self::Connection(id) => rule.scope.connections.contains(&id),
+            Self::Agent(id) => rule.scope.agents.contains(&id),
+        }
+    }
+}
+
+/// A sentence for each rule that names a connection or agent which is about to go.
+pub(super) fn ending_with(configuration: &Configuration, going: Named) -> Vec<String> {
+    let rules = configuration.rules_in_force(Time::now()).filter(|rule| going.is_in(rule));
+    let sentence = |Rule { effect, pattern, .. }: &Rule| {
+        format!("The {effect} rule `{pattern}` ends for it, and will not hold for a new one of the same name.")
+    };
+    rules.map(sentence).collect()
+}
+
+/// A sentence for each restriction that an earlier connection or agent of the same name had.
+pub(super) fn left_by_earlier(configuration: &Configuration, earlier: Vec<Named>) -> Vec<String> {
+    let restricts = |rule: &&Rule| {
+        rule.effect != Effect::Allow
+            && rule.scope.expires_at.is_none_or(|expiry| Time::now() < expiry)
+            && earlier.iter().any(|named| named.is_in(rule))
+    };
+    let sentence = |Rule { effect, pattern, .. }: &Rule| {
+        format!(
+            "An earlier one of this name had the {effect} rule `{pattern}`, which does not hold for this one. Add it again if it should."
+        )
+    };
+    configuration.rules.iter().filter(restricts).map(sentence).collect()
 }
 
 /// Of a rule that allows more, or restricts less, than it seems to.
@@ -125,12 +191,9 @@ fn warning(configuration: &Configuration, rule: &RuleSpec) -> Option<String> {
 }
 
 impl Operator {
-    /// Those that have not expired.
     pub fn rules(&self) -> Vec<RuleView> {
         let configuration = self.configuration();
-        let current =
-            configuration.rules.iter().filter(|rule| rule.scope.expires_at.is_none_or(|expiry| Time::now() < expiry));
-        current.map(|rule| RuleView::new(&configuration, rule)).collect()
+        configuration.rules_in_force(Time::now()).map(|rule| RuleView::new(&configuration, rule)).collect()
     }
 
     pub async fn add_rule(&self, spec: RuleSpec) -> Result<RuleView, OperatorError> {
@@ -170,12 +233,13 @@ impl Operator {
         let agent =
             trial.agent.map(|name| find_agent(&configuration, &name).map(|known| known.agent.id)).transpose()?;
         // The host is not asked, so the path is taken to be no link.
-        let home = policy::usual_home(&connection.user);
+        let context = ruling::context(&configuration, connection, agent);
+        let home = context.home_path();
         let subject = match policy::file_request(&trial.command.text) {
             Some((tool, path)) => Subject::File(FileAccess { tool, requested: path, resolved: path, home: &home }),
             None => ruling::command_subject(&trial.command),
         };
-        let decision = policy::decide(&subject, &ruling::context(&configuration, connection, agent));
+        let decision = policy::decide(&subject, &context);
         Ok(TrialResult { why: policy::explain(&decision), decision })
     }
 }

@@ -1,12 +1,12 @@
 //! What a connection demands beyond one person's yes: another person than the agent's owner, two people, a TOTP code.
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Action, Approved, Body, Connection, Endorsed, Ground, Safeguards};
-use sshledger_projections::{Call, Configuration, KnownPerson};
+use sshledger_events::{Approved, Body, Endorsed};
+use sshledger_projections::{Call, Configuration};
 use sshledger_replay::Story;
 
 use super::{Approval, Operator, OperatorError, Permission};
-use crate::gateway::{Refusal, exec};
+use crate::gateway::{Refusal, approvers::Requirements};
 
 /// For the card of a waiting call.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -23,29 +23,10 @@ pub struct Demands {
 impl Demands {
     /// As the connection is set now, so a safeguard also holds for calls that were waiting before it.
     pub(super) fn of(configuration: &Configuration, call: &Call, story: &Story) -> Self {
-        let reached = reached(configuration, call, &story.request.action);
-        let any = |demands: fn(&Safeguards) -> bool| reached.iter().any(|connection| demands(&connection.safeguards));
-        let (two_approvers, no_self_approval, sudo_totp) =
-            (any(|each| each.two_approvers), any(|each| each.no_self_approval), any(|each| each.sudo_totp));
-        let decided = story.decided();
-        let uses_sudo = story.request.action.command().and_then(exec::as_root).is_some()
-            || decided.is_some_and(|decided| decided.decision.grounds.contains(&Ground::Presence));
-        let barred = no_self_approval.then(|| configuration.owner(call.agent).to_owned());
-        let still_counts = |first: &&Endorsed| {
-            let decides = |known: &KnownPerson| {
-                Permission::Decide.is_held_by(known.person.role) && reached.iter().all(|each| known.is_given(each))
-            };
-            (configuration.people.all().is_empty() || configuration.people.active(&first.person).is_some_and(decides))
-                && Some(&first.person) != barred.as_ref()
-                && decided.is_some_and(|now| now.target.digest == first.target)
-        };
-        let endorsements = story
-            .events
-            .iter()
-            .filter_map(|(_, body)| if let Body::Endorsed(first) = body { Some(first) } else { None });
-        let approved_by =
-            endorsements.rev().find(still_counts).filter(|_| two_approvers).map(|first| first.person.clone());
-        Self { two_approvers, approved_by, barred, needs_code: sudo_totp && uses_sudo }
+        let required = Requirements::of(configuration, call, story);
+        let Requirements { two_approvers, barred, needs_code, .. } = required;
+        let approved_by = required.approvers().next().filter(|_| two_approvers).map(str::to_owned);
+        Self { two_approvers, approved_by, barred: barred.map(str::to_owned), needs_code }
     }
 
     /// A rule, grant or standing approval would let one approver do what takes two. An admin could add it anyway.
@@ -65,13 +46,6 @@ impl Demands {
         self.approved_by.take_if(|first| other.approved_by.as_ref() != Some(first));
         self.barred.take_if(|_| other.barred.is_none());
     }
-}
-
-/// A work session is filed under one connection, and its sudo patterns hold on all that it names.
-fn reached<'a>(configuration: &'a Configuration, call: &Call, action: &Action) -> Vec<&'a Connection> {
-    let named = if let Action::WorkSessionCreate(request) = action { &request.connections[..] } else { &[] };
-    let named = named.iter().filter_map(|name| configuration.connection_named(name));
-    named.chain(call.connection.and_then(|id| configuration.connection(id))).map(|known| &known.connection).collect()
 }
 
 impl Operator {
@@ -101,7 +75,8 @@ impl Operator {
             let body = if is_first_of_two {
                 Body::Endorsed(Endorsed { by, person: person.clone(), target })
             } else {
-                Body::Approved(Approved { by, request, target })
+                let person = configuration.people.named(&person).map(|_| person.clone());
+                Body::Approved(Approved { by, request, target, person, with_code: demands.needs_code })
             };
             needs_code |= demands.needs_code;
             assents.push((call, story, body));

@@ -3,10 +3,11 @@
 use bytesize::ByteSize;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Body, Setting, SettingChanged, SettingValue};
-use sshledger_projections::{Limit, Unit};
+use sshledger_events::{Actor, Body, Header, Labels, Setting, SettingChanged, SettingValue};
+use sshledger_projections::{Configuration, Limit, Settings, Unit};
 
-use super::{Operator, OperatorError};
+use super::{Operator, OperatorError, Permission};
+use crate::gateway::retention::Expiry;
 
 const DAY_SECONDS: u64 = 24 * 60 * 60;
 
@@ -16,22 +17,71 @@ pub struct SettingView {
     pub name: Setting,
     pub value: SettingValue,
     pub range: String,
+    /// What a change to it will erase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+}
+
+/// To a change that will erase something.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Consent {
+    Given,
+    CanBeAsked,
+    /// No one is there to ask, so it is made only if nothing is old enough to go.
+    Unattended,
 }
 
 impl Operator {
     pub fn setting(&self, name: Setting) -> SettingView {
-        SettingView { name, value: self.configuration().settings.value(name), range: range(name) }
+        SettingView { name, value: self.configuration().settings.value(name), range: range(name), warning: None }
     }
 
     /// `text` is as a person types it: `8MiB`, `90`, `2h`.
-    pub async fn set_setting(&self, name: Setting, text: &str) -> Result<SettingView, OperatorError> {
-        let value = checked(name, text)?;
-        self.change()
-            .await
-            .commit(None, None, Body::SettingChanged(SettingChanged { by: self.by(), name, value }))
-            .await?;
-        Ok(self.setting(name))
+    pub async fn set_setting(&self, name: Setting, text: &str, consent: Consent) -> Result<SettingView, OperatorError> {
+        self.require(Permission::Administer)?;
+        let (value, mut change) = (checked(name, text)?, self.change().await);
+        let events = events(&change.configuration.settings, &self.by(), name, value);
+        let mut next = Configuration::clone(&change.configuration);
+        events.iter().for_each(|body| next.apply(&Header::draft(Labels::default(), body), body));
+        let warning = self.check_shortening(&next.settings, consent).await?;
+        change.commit_all(events.into_iter().map(|body| (Labels::default(), body)).collect()).await?;
+        Ok(SettingView { warning, ..self.setting(name) })
     }
+
+    /// If `next` keeps calls or their output for less time, says how much will go. That is an error until the person
+    /// has agreed to it.
+    pub(super) async fn check_shortening(
+        &self,
+        next: &Settings,
+        consent: Consent,
+    ) -> Result<Option<String>, OperatorError> {
+        let (before, days) = (self.configuration().settings.retention_days(), next.retention_days());
+        if days.0 >= before.0 && days.1 >= before.1 {
+            return Ok(None);
+        }
+        let due = self.gateway.expire(Expiry { dry_run: true, days: Some(days), ..Expiry::default() }).await?;
+        let loss = format!(
+            "With calls kept for {} days and their output for {}, the next expiry erases {} calls, and the output of {} more, for good{}.",
+            days.0,
+            days.1,
+            due.calls,
+            due.outputs,
+            if due.waiting > 0 { format!("; {} follow once they are delivered", due.waiting) } else { String::new() },
+        );
+        match consent {
+            Consent::Given => Ok(Some(loss)),
+            Consent::Unattended if due.calls + due.outputs + due.waiting == 0 => Ok(Some(loss)),
+            Consent::Unattended | Consent::CanBeAsked => Err(OperatorError::NeedsConsent(loss)),
+        }
+    }
+}
+
+/// What gives a setting this value, and leaves every other as it is.
+pub(super) fn events(settings: &Settings, by: &Actor, name: Setting, value: SettingValue) -> Vec<Body> {
+    let output = Setting::OutputRetentionDays;
+    let would_follow = name == Setting::RetentionDays && !settings.is_set(output);
+    let changes = would_follow.then(|| (output, settings.value(output))).into_iter().chain([(name, value)]);
+    changes.map(|(name, value)| Body::SettingChanged(SettingChanged { by: by.clone(), name, value })).collect()
 }
 
 pub(super) fn checked(name: Setting, text: &str) -> Result<SettingValue, OperatorError> {

@@ -10,7 +10,11 @@ use sshledger_events::{
 use sshledger_projections::Configuration;
 
 use super::{Change, Operator, OperatorError, check_name, permission::Proof};
-use crate::gateway::{Gateway, Secret, attempts::Counter, passwords};
+use crate::gateway::{
+    Gateway, Secret,
+    attempts::{Counter, Counters},
+    passwords,
+};
 
 /// Unlike an agent's, so that neither can pass for the other.
 const TOKEN_PREFIX: &str = "sshlp_";
@@ -58,8 +62,9 @@ impl Visit {
         self.address.map_or_else(|| "local".into(), |address| address.to_string())
     }
 
-    fn counters(self, name: Option<&str>) -> Vec<Counter> {
-        name.map(Counter::name).into_iter().chain(self.address.map(Counter::address)).collect()
+    /// The attempts at this door that count against `name` and the address.
+    fn counters(self, name: Option<Counter>) -> Counters {
+        Counters { door: self.via, counters: name.into_iter().chain(self.address.map(Counter::address)).collect() }
     }
 }
 
@@ -154,7 +159,7 @@ impl Gateway {
         given: Secret,
         visit: Visit,
     ) -> Result<Person, OperatorError> {
-        let counters = visit.counters(Some(name));
+        let counters = visit.counters(Some(Counter::name(name)));
         self.begin_attempt(&counters)?;
         let person = self.ledger.configuration().people.named(name).map(|known| known.person.clone());
         let stored = person.as_ref().filter(|person| !person.disabled).and_then(|person| person.password);
@@ -177,7 +182,7 @@ impl Gateway {
     ) -> Result<(), OperatorError> {
         let seed = self.ledger.configuration().people.active(name).and_then(|known| known.person.totp);
         let seed = self.secrets.get(seed.ok_or(OperatorError::TotpRequired)?)?;
-        let (code, counters) = (code.ok_or(OperatorError::CodeRequired)?, visit.counters(Some(name)));
+        let (code, counters) = (code.ok_or(OperatorError::CodeRequired)?, visit.counters(Some(Counter::code(name))));
         self.begin_attempt(&counters)?;
         let recorded = {
             let mut desk = self.ledger.lock();
@@ -192,7 +197,7 @@ impl Gateway {
         Ok(self.ledger.sync().await.map(drop)?)
     }
 
-    fn begin_attempt(&self, counters: &[Counter]) -> Result<(), OperatorError> {
+    fn begin_attempt(&self, counters: &Counters) -> Result<(), OperatorError> {
         self.attempts.begin(counters, Time::now()).map_err(|wait| OperatorError::TooManyAttempts(wait.as_secs() + 1))
     }
 
@@ -252,9 +257,9 @@ impl Operator {
         Ok(Self { actor: Actor { name: person.name, ..self.actor }, proof: Proof::Password, ..self })
     }
 
-    /// For a home whose gateway is stopped. Without this, `requireSignIn` and a lost password would lock it for good.
-    pub fn recovering(self) -> Self {
-        Self { proof: Proof::Recovery, ..self }
+    /// Spares the home's owner the password that `requireSignIn` asks for. Anyone else stays as they are.
+    pub fn in_an_emergency(self) -> Self {
+        Self { proof: if self.proof == Proof::Home { Proof::Emergency } else { self.proof }, ..self }
     }
 
     pub async fn sign_out(&self) -> Result<(), OperatorError> {

@@ -9,7 +9,7 @@ use reqwest::{
 use serde::{Deserialize, Serialize};
 use sshledger_events::{Body, ExportFormat, OutletId, SecretId, Sink, SinkKind, SinkRemoved, SinkSet, Time};
 use sshledger_projections::{Configuration, Lookup};
-use sshledger_replay::first_event_at;
+use sshledger_replay::events_between;
 
 use super::{Operator, OperatorError, Permission, check_name, starts_with, the_one};
 use crate::{
@@ -114,7 +114,13 @@ impl Operator {
         check_name("name for a sink", &name)?;
         let address = checked_address(kind, address.trim(), self.gateway.home().path())?;
         let reader = self.gateway.ledger.log.reader().clone();
-        let first = blocking(move || since.map_or(Ok(0), |since| first_event_at(&reader, since))).await?;
+        let runs: Vec<_> = self.gateway.ledger.lock().state().clock.ordered_runs().collect();
+        let first = blocking(move || {
+            let later =
+                runs.iter().map(|run| events_between(&reader, run, since, None)).collect::<Result<Vec<_>, _>>()?;
+            later.iter().find(|events| !events.is_empty()).map_or_else(|| reader.end(), |events| Ok(events.start))
+        })
+        .await?;
 
         let mut change = self.change().await;
         let (sinks, outlets) = (&change.configuration.sinks, change.configuration.outlets());

@@ -170,7 +170,7 @@ impl Restoration<'_> {
         };
 
         let mut opening = Opening::new(&tail, survey.state);
-        opening.record(Labels::default(), &Body::EpochStarted(EpochStarted::new(&signer, Some(previous))));
+        opening.start_epoch(EpochStarted::new(&signer, Some(previous)));
         let interrupted = opening.interrupt_open_calls();
         let lost_jobs = opening.abandon_jobs(&reader, &secrets);
         let forgotten_keys = opening.rehash_keys(&reader, &secrets, key_kept, &by);

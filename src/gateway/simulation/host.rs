@@ -28,7 +28,7 @@ pub async fn run(
     if chance(30) {
         stop.run_until_cancelled(pause_up_to(Duration::from_secs(1))).await;
     }
-    if stop.is_cancelled() {
+    if stop.is_cancelled() || !permit.still_holds(None) {
         return exit(End::Stopped { confirmed: true });
     } else if chance(4) {
         return Err(SshError::Dropped);

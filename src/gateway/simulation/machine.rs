@@ -77,7 +77,10 @@ impl Machine {
                 (Setting::FreeSpaceReserveBytes, 16 << 20),
             ];
             for (setting, value) in limits {
-                operator.set_setting(setting, &value.to_string()).await.unwrap();
+                operator
+                    .set_setting(setting, &value.to_string(), crate::gateway::operator::Consent::Given)
+                    .await
+                    .unwrap();
             }
         };
         complete("furnishing", furnish).await;

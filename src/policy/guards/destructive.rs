@@ -29,10 +29,10 @@ const DEVICES: &[&str] = &[
     "root", "mem",
 ];
 
-pub fn find(survey: &Survey) -> Option<String> {
-    let run = survey.runs.iter().find(|run| is_destructive(run)).map(Run::show);
-    let device = || survey.writes.iter().find(|path| is_device(path)).map(|path| format!("> {}", show(path)));
-    run.or_else(device).or_else(|| survey.fork_bomb.then(|| "a fork bomb".into()))
+pub fn find(survey: &Survey) -> impl Iterator<Item = String> {
+    let runs = survey.runs.iter().filter(|run| is_destructive(run)).map(Run::show);
+    let devices = survey.writes.iter().filter(|path| is_device(path)).map(|path| format!("> {}", show(path)));
+    runs.chain(devices).chain(survey.fork_bomb.then(|| "a fork bomb".into()))
 }
 
 pub fn is_device(path: &str) -> bool {

@@ -7,14 +7,15 @@ mod tunnel;
 
 use sshledger_events::{Guard, Tool};
 
+pub use self::sensitive::leads_to_secrets;
 use super::{FileAccess, survey::Survey};
 
-pub fn command(guard: Guard, survey: &Survey) -> Option<String> {
+pub fn command(guard: Guard, survey: &Survey) -> Box<dyn Iterator<Item = String> + '_> {
     match guard {
-        Guard::Destructive => destructive::find(survey),
-        Guard::SensitivePath => sensitive::find(survey),
-        Guard::Tunnel => tunnel::find(survey),
-        Guard::SshConfig => ssh_config::find(survey),
+        Guard::Destructive => Box::new(destructive::find(survey)),
+        Guard::SensitivePath => Box::new(sensitive::find(survey)),
+        Guard::Tunnel => Box::new(tunnel::find(survey)),
+        Guard::SshConfig => Box::new(ssh_config::find(survey)),
     }
 }
 
@@ -31,10 +32,10 @@ pub fn file(guard: Guard, access: &FileAccess, paths: &[String]) -> Option<Strin
 }
 
 /// The components of a resolved path, seen from the root that `/proc/<pid>/root` leads back to.
-fn components(path: &str) -> Vec<&str> {
+pub fn components(path: &str) -> Vec<&str> {
     let all: Vec<&str> = path.split('/').filter(|component| !component.is_empty()).collect();
     let mut rest = all.as_slice();
-    while let ["proc", _, "root", tail @ ..] = rest {
+    while let ["proc", _, "root", tail @ ..] | ["proc", _, "task", _, "root", tail @ ..] = rest {
         rest = tail;
     }
     if rest.len() == all.len() { all } else { rest.to_vec() }

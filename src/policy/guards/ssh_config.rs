@@ -7,9 +7,9 @@ use crate::policy::{
     survey::{Run, Survey},
 };
 
-pub fn find(survey: &Survey) -> Option<String> {
-    let redirected = survey.writes.iter().find(|path| is_protected(path)).map(|path| format!("> {}", show(path)));
-    redirected.or_else(|| survey.runs.iter().find(|run| changes_config(run)).map(Run::show))
+pub fn find(survey: &Survey) -> impl Iterator<Item = String> {
+    let redirected = survey.writes.iter().filter(|path| is_protected(path)).map(|path| format!("> {}", show(path)));
+    redirected.chain(survey.runs.iter().filter(|run| changes_config(run)).map(Run::show))
 }
 
 pub fn is_protected(path: &str) -> bool {

@@ -8,10 +8,12 @@ use crate::policy::{
 
 const FORWARDING: &[&str] = &["localforward", "remoteforward", "dynamicforward", "tunnel"];
 
-pub fn find(survey: &Survey) -> Option<String> {
-    let run = survey.runs.iter().find(|run| opens_tunnel(run)).map(Run::show);
-    let mut paths = survey.reads.iter().chain(&survey.writes).chain(survey.runs.iter().flat_map(|run| &run.paths));
-    run.or_else(|| paths.find(|path| path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/")).map(|p| show(p)))
+pub fn find(survey: &Survey) -> impl Iterator<Item = String> {
+    let runs = survey.runs.iter().filter(|run| opens_tunnel(run)).map(Run::show);
+    let paths = survey.reads.iter().chain(&survey.writes).chain(survey.runs.iter().flat_map(|run| &run.paths));
+    runs.chain(
+        paths.filter(|path| path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/")).map(|path| show(path)),
+    )
 }
 
 fn opens_tunnel(run: &Run) -> bool {

@@ -16,6 +16,8 @@ pub enum Miss {
     Use,
     #[error("it would read through a directory that holds keys or password files")]
     Descent,
+    #[error("it would open a device or a kernel file whose reading has effects")]
+    Device,
 }
 
 /// The directories whose contents a command shows, and those it enters first.
@@ -23,6 +25,8 @@ pub enum Miss {
 pub struct Shown<'a> {
     pub entered: Vec<&'a str>,
     pub directories: Vec<&'a str>,
+    /// It opens the files that it is given.
+    pub opens: bool,
 }
 
 pub fn check<'a>(programs: &Programs, words: &'a [String]) -> Result<Shown<'a>, Miss> {
@@ -107,7 +111,8 @@ impl<'p, 'a> Reading<'p, 'a> {
             self.operands.push(".");
         }
         let directories = if self.descends { self.operands } else { Vec::new() };
-        is_complete.then_some(Outcome::Looks(Shown { entered: self.entered, directories })).ok_or(Miss::Use)
+        let shown = Shown { entered: self.entered, directories, opens: !program.names };
+        is_complete.then_some(Outcome::Looks(shown)).ok_or(Miss::Use)
     }
 
     fn operand(&mut self, arg: &'a str) -> Option<()> {

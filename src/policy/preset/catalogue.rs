@@ -21,7 +21,11 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub fn load() -> Result<Self, toml::de::Error> {
-        let mut catalogue: Self = toml::from_str(include_str!("read-only.toml"))?;
+        Self::parse(include_str!("read-only.toml"))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, toml::de::Error> {
+        let mut catalogue: Self = toml::from_str(text)?;
         catalogue.programs.insert_pieces(&catalogue.pieces);
         Ok(catalogue)
     }
@@ -31,7 +35,7 @@ impl Catalogue {
 #[serde(from = "HashMap<String, Program>")]
 pub struct Programs {
     pub all: Vec<Program>,
-    by_name: HashMap<String, usize>,
+    pub by_name: HashMap<String, usize>,
 }
 
 impl From<HashMap<String, Program>> for Programs {
@@ -52,7 +56,8 @@ impl Programs {
 
     fn insert_pieces(&mut self, pieces: &HashMap<String, String>) {
         for program in &mut self.all {
-            let patterns = [&mut program.first, &mut program.operands, &mut program.never].into_iter().flatten();
+            let patterns = [&mut program.first, &mut program.operands, &mut program.never, &mut program.writes];
+            let patterns = patterns.into_iter().flatten();
             let patterns = patterns.chain(program.values.values_mut()).map(|pattern| &mut pattern.source);
             for text in patterns.chain([&mut program.flags.0, &mut program.shared.0]) {
                 while let Some((name, piece)) = pieces.iter().find(|(name, _)| uses(text, name)) {
@@ -88,11 +93,15 @@ pub struct Program {
     pub enters: Option<String>,
     pub like: Option<String>,
     pub text: bool,
+    pub names: bool,
+    /// Only the test that runs the programs reads these two.
+    pub starts: String,
+    pub writes: Option<Expression>,
     pub sub: Programs,
 }
 
 #[derive(Debug, Default, Deserialize)]
-pub struct Flags(String);
+pub struct Flags(pub String);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {

@@ -1,9 +1,12 @@
 //! The strict reading: simple commands joined by `&&`, `||`, `;`, `|` or newlines.
 //!
-//! Whatever is allowed has been read here. Each character is either understood in the way that dash and bash both
+//! Whatever is allowed has been read here. Each character is either understood in the way that all POSIX shells and zsh
 //! understand it, or ends the reading with an [`Obstacle`]; none is skipped or guessed at.
 
-use super::word::{self, BRACE, GLOB, HOME, OPEN, STATUS};
+use super::{
+    builtins,
+    word::{self, BRACE, GLOB, HOME, OPEN, STATUS},
+};
 
 /// Why a text is not plain.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -24,6 +27,10 @@ pub enum Obstacle {
     Compound,
     #[error("an unquoted control or space character, or a backslash that shells read differently")]
     Character,
+    #[error("an argument that some shells evaluate, where a plain number or name belongs")]
+    Evaluated,
+    #[error("{0:?}, which the login shell of a plain-exec connection may read differently")]
+    LoginShell(char),
     #[error("an unclosed quote or a misplaced operator")]
     Syntax,
 }
@@ -75,18 +82,26 @@ pub fn check_plain(words: &[String]) -> Result<(), Obstacle> {
 
 /// Refuses what looks like a program with arguments, and is shell syntax or sets a variable.
 pub fn check_simple(words: &[String]) -> Result<(), Obstacle> {
-    let Some((program, args)) = words.split_first() else { return Err(Obstacle::Syntax) };
-    match program.as_str() {
+    match words.first().ok_or(Obstacle::Syntax)?.as_str() {
         name if RESERVED.contains(&name) => Err(Obstacle::Compound),
         name if word::is_assignment(name) => Err(Obstacle::Assignment),
-        "alias" | "declare" | "export" | "local" | "readonly" | "typeset" if !args.is_empty() => {
-            Err(Obstacle::Assignment)
-        }
-        "printf" if args.first().is_some_and(|arg| arg.starts_with("-v")) => Err(Obstacle::Assignment),
-        // bash evaluates the subscript in `test -v 'a[$(…)]'`.
-        "test" | "[" if args.iter().any(|arg| arg == "-v") => Err(Obstacle::Expansion),
-        _ => Ok(()),
+        _ => builtins::check(words),
     }
+}
+
+/// For a line that goes to the account's login shell, which may be csh or fish. They quote, redirect and expand in
+/// other ways.
+pub fn check_portable(text: &str) -> Result<(), Obstacle> {
+    let mut quote = None;
+    for letter in text.trim_end().chars() {
+        match (letter, quote) {
+            ('\\' | '!' | '\n', _) | ('{' | '#' | '>', None) => return Err(Obstacle::LoginShell(letter)),
+            ('\'' | '"', None) => quote = Some(letter),
+            _ if quote == Some(letter) => quote = None,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Splits a line into commands and words. Globs and variables become marks, and reserved words are ordinary ones.
@@ -171,6 +186,12 @@ impl<'a> Reader<'a> {
             word.push(HOME);
         }
         while !ends_word(self.rest) {
+            // zsh expands `=ls` to the program's path, also after empty quotes.
+            if word.is_empty()
+                && self.rest.strip_prefix('=').is_some_and(|rest| !ends_word(rest.trim_start_matches('=')))
+            {
+                return Err(Obstacle::Expansion);
+            }
             // `ls>/dev/null` is a word and a redirection, but in `3>` and `{fd}>` the word is a descriptor.
             if self.rest.starts_with('>') && !word.ends_with('}') && !word.chars().all(|c| c.is_ascii_digit()) {
                 break;
@@ -228,7 +249,7 @@ impl<'a> Reader<'a> {
     fn dollar(&mut self, word: &mut String) -> Result<(), Obstacle> {
         if self.eat("?") {
             word.push(STATUS);
-            return Ok(());
+            return self.check_no_modifier();
         }
         if self.rest.starts_with('(') {
             return Err(Obstacle::Substitution);
@@ -242,6 +263,15 @@ impl<'a> Reader<'a> {
             return Err(Obstacle::Expansion);
         }
         word.push_str(&word::variable(name));
+        if braced { Ok(()) } else { self.check_no_modifier() }
+    }
+
+    /// After a variable without braces, zsh reads `[` as a subscript and `:h` as a modifier.
+    fn check_no_modifier(&self) -> Result<(), Obstacle> {
+        let is_modifier = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '&');
+        if self.rest.starts_with('[') || self.rest.strip_prefix(':').is_some_and(is_modifier) {
+            return Err(Obstacle::Expansion);
+        }
         Ok(())
     }
 

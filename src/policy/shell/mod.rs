@@ -1,5 +1,6 @@
 //! Reading shell text.
 
+mod builtins;
 pub mod line;
 pub mod loops;
 mod tree;

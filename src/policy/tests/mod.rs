@@ -19,8 +19,9 @@ const AGENT: AgentId = AgentId(7);
 const NOW: Time = Time(1_000);
 
 /// A connection for the login `deploy`, and its rules.
-struct Setup {
+pub(super) struct Setup {
     connection: Connection,
+    home: Option<sshledger_events::AccountHome>,
     rules: Vec<Rule>,
 }
 
@@ -28,14 +29,14 @@ fn mode(mode: Mode) -> Setup {
     let mut connection =
         Connection::new(ConnectionId(1), "web".into(), "deploy".into(), "web".into(), 22, Login::Agent);
     connection.mode = mode;
-    Setup { connection, rules: Vec::new() }
+    Setup { connection, home: None, rules: Vec::new() }
 }
 
-fn allowing(patterns: &[&str]) -> Setup {
+pub(super) fn allowing(patterns: &[&str]) -> Setup {
     patterns.iter().fold(mode(Mode::Ask), |setup, pattern| setup.rule(Effect::Allow, pattern))
 }
 
-fn command(text: &str) -> Command<'_> {
+pub(super) fn command(text: &str) -> Command<'_> {
     Command { text, cwd: None, env: &[], sudo: false, input: None, script: None }
 }
 
@@ -65,6 +66,7 @@ impl Setup {
     fn context(&self) -> Context<'_> {
         Context {
             connection: &self.connection,
+            home: self.home.as_ref(),
             agent: Some(AGENT),
             rules: &self.rules,
             terms: super::Terms::default(),
@@ -76,7 +78,7 @@ impl Setup {
         decide(&Subject::Command(command), &self.context())
     }
 
-    fn verdict(&self, command: Command) -> Verdict {
+    pub(super) fn verdict(&self, command: Command) -> Verdict {
         self.decide(command).decision
     }
 

@@ -131,6 +131,32 @@ fn a_rule_for_any_directory_does_not_lift_a_guard_that_the_directory_set_off() {
 }
 
 #[test]
+fn exact_rules_that_were_added_apart_do_not_lift_a_guard_together() {
+    let setup = allowing(&[
+        "cd /etc",
+        "cd ~/.ssh",
+        "cat shadow",
+        "cat shadow .env",
+        "ls",
+        "echo /etc/shadow",
+        "xargs cat",
+        "echo reboot",
+        "sh",
+    ]);
+    #[rustfmt::skip]
+    setup.expect(Ask, &[
+        "cd /etc && cat shadow", "cd /etc; cat shadow", "cd /etc && cat shadow .env", "cd ~/.ssh && ls",
+        "echo /etc/shadow | xargs cat", "echo reboot | sh",
+    ]);
+    setup.expect(Allow, &["cd /etc && ls", "cat shadow .env", "cd ~/.ssh"]);
+    let with_cwd = |cwd: &str| {
+        let scope = RuleScope { cwd: Some(cwd.into()), ..RuleScope::default() };
+        allowing(&["cd /etc"]).scoped(Effect::Allow, "cat shadow", scope).verdict(command("cd /etc && cat shadow"))
+    };
+    assert_eq!([with_cwd("/"), with_cwd("/etc")], [Ask, Allow]);
+}
+
+#[test]
 fn a_shell_that_reads_its_input_is_no_exact_request() {
     let given = |text, input| crate::policy::Command { input: Some(input), ..command(text) };
     let mut setup = allowing(&[]);

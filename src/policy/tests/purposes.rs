@@ -27,6 +27,7 @@ fn a_missing_purpose_holds_exactly_what_a_demanding_rule_covers() {
             rules: &setup.rules,
             terms: crate::policy::Terms::default(),
             now: NOW,
+            home: None,
         };
         let verdict = |purpose| decide_with_purpose(&Subject::Command(command(text)), &context, purpose).decision;
         assert_eq!([Purpose::Given, Purpose::Awaited, Purpose::Missing].map(verdict), expected, "{in_mode}: {text}");

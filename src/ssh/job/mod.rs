@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::report::{JobLife, JobReport};
 use super::{
     Command, End, Hosts, Progress, SshError, Target,
-    collect::{Collected, collect},
+    collect::{Collected, collect, in_sh},
     error::excerpt,
-    script::{self, Script, quote, without_comments},
+    script::{self, Script, without_comments},
     shell,
 };
 use crate::gateway::Permit;
@@ -144,19 +144,6 @@ fn starter(target: &Target, job: CallId, command: Command) -> Result<Command, Ss
 
 fn about(job: CallId) -> Script {
     Script::default().set("_sl_job", &job.to_string()).code("_sl_dir=$HOME/.ssh-gateway/jobs/$_sl_job")
-}
-
-/// A plain `sh`, whichever shell the connection names. The script is its argument, so it must hold no secret.
-fn in_sh(target: &Target, script: Script, timeout: Duration) -> Result<Command, SshError> {
-    if target.connection.plain_exec {
-        let because = "on this connection, which sends plain exec requests";
-        return Err(SshError::Unsupported { what: "A background job", because });
-    }
-    Ok(Command {
-        text: format!("exec sh -c {}", quote(&script.finish())),
-        timeout: Some(timeout),
-        ..Command::default()
-    })
 }
 
 fn unanswered(seen: &Collected) -> SshError {

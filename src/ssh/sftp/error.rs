@@ -25,6 +25,8 @@ pub enum FileError {
     FileChanged,
     #[error("The file became shorter while it was being read. Try again when nothing writes to it.")]
     Shrank,
+    #[error("What allowed this call had ended before it could start, so nothing was done.")]
+    NotPermitted,
 
     // Something is wrong on the host.
     #[error(
@@ -52,6 +54,7 @@ impl FileError {
             Self::PermissionDenied => "permission_denied",
             Self::NotUnicode => "path_not_utf8",
             Self::PathChanged => "path_changed",
+            Self::NotPermitted => "approval_required",
             Self::FileChanged | Self::Shrank => "file_changed",
             Self::NoSftp => "no_sftp",
             Self::Refused { .. } => "sftp_refused",

@@ -1,5 +1,7 @@
 //! The file or directory that a call was permitted, and the ways to read it.
 
+use std::sync::Arc;
+
 use russh_sftp::protocol::{FileAttributes, FileType, OpenFlags};
 use serde::Serialize;
 use sshledger_events::{CallId, Seq};
@@ -9,12 +11,15 @@ use super::{
     reading::Reading,
     session::{Session, until_end},
 };
+use crate::ssh::{Target, pool::Pool};
 
 /// As much as one request can carry.
 const LARGEST_COMPARED: u64 = 16 << 20;
 
 pub struct RemoteFile {
     pub(super) session: Session,
+    /// Where a shell on the same host comes from.
+    pub(super) shells: (Arc<Pool>, Target),
     pub(super) call: CallId,
     pub(super) requested: String,
     /// Resolved.

@@ -53,8 +53,10 @@ impl Hosts {
     ) -> Result<RemoteFile, FileError> {
         let session = self.sftp(target, lane).await?;
         let (requested, path) = (request.path.clone(), facts.resolved.clone());
-        let file = RemoteFile { session, call: permit.call(), requested, path };
-        file.confirm_path().await.map(|()| file)
+        let file =
+            RemoteFile { session, shells: (self.pool(target), target.clone()), call: permit.call(), requested, path };
+        file.confirm_path().await?;
+        if permit.still_holds(None) { Ok(file) } else { Err(FileError::NotPermitted) }
     }
 
     /// Removes the temporary file that this call made beside `facts.resolved`, if it is still there.

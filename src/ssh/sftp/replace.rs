@@ -1,11 +1,22 @@
 //! Replacing a file: stage the whole content, then rename it over the old one, or failing that copy it in.
 
+use std::time::Duration;
+
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use sshledger_events::CallId;
 
 use super::{FileError, RemoteFile, reading::Reading, resolve::directory_of, writing::Writing};
+use crate::ssh::{
+    End,
+    collect::{collect, in_sh},
+    script::{Script, without_comments},
+};
 
 const PRIVATE: u32 = 0o600;
+const SET_ID_BITS: u32 = 0o6000;
+/// See attributes.sh.
+const HAS_OTHER_NAMES: i32 = 64;
+const ATTRIBUTES_TIMEOUT: Duration = Duration::from_secs(30);
 const NEW_FILE: OpenFlags = OpenFlags::READ.union(OpenFlags::WRITE).union(OpenFlags::CREATE).union(OpenFlags::EXCLUDE);
 
 /// Why a file could not be replaced atomically.
@@ -17,6 +28,10 @@ pub enum Obstacle {
     Owner,
     #[error("the host refused to rename a file over it, as it does for a mount point")]
     Rename,
+    #[error("it has other names, which would have kept the old content")]
+    Links,
+    #[error("a new file could not be made sure to have its ACL and other attributes")]
+    Attributes,
 }
 
 /// Content on its way to a file, which stays untouched until `commit`. It must end in `commit` or `discard`.
@@ -53,7 +68,7 @@ impl RemoteFile {
         let old = self.old_file().await?;
         let staged = if in_place && old.is_some() { None } else { self.stage_beside(old.as_ref()).await? };
         let Some((handle, obstacle)) = staged else {
-            self.overwrite(async |writing| writing.write(content).await).await?;
+            self.overwrite(old.as_ref(), async |writing| writing.write(content).await).await?;
             return Ok((!in_place).then_some(Obstacle::Directory));
         };
         let mut staged = Staged { file: self, old, writing: Writing::new(&self.session, handle), obstacle };
@@ -105,6 +120,19 @@ impl RemoteFile {
         }
     }
 
+    /// Gives the staged file what the old one has beside its content, or says why that is in doubt.
+    async fn copy_attributes(&self, staged: &str) -> Result<(), Obstacle> {
+        let (pool, target) = &self.shells;
+        let script = Script::default().set("_sl_old", &self.path).set("_sl_new", staged);
+        let script = in_sh(target, script.code(&without_comments(include_str!("attributes.sh"))), ATTRIBUTES_TIMEOUT);
+        let script = script.map_err(|_| Obstacle::Attributes)?;
+        match Box::pin(collect(pool, target, &script, 4096)).await.map(|ran| ran.end) {
+            Ok(End::Exited { code: Some(0), .. }) => Ok(()),
+            Ok(End::Exited { code: Some(HAS_OTHER_NAMES), .. }) => Err(Obstacle::Links),
+            _ => Err(Obstacle::Attributes),
+        }
+    }
+
     /// A full disk and a read-only one give the same answer, and overwriting on a full one would lose the file.
     async fn disk_is_full(&self) -> bool {
         const READ_ONLY: u64 = 1;
@@ -126,12 +154,21 @@ impl RemoteFile {
     }
 
     /// A failure in here leaves the file with the start of the new content.
-    async fn overwrite(&self, fill: impl AsyncFnOnce(&mut Writing) -> Result<(), FileError>) -> Result<(), FileError> {
+    async fn overwrite(
+        &self,
+        old: Option<&FileAttributes>,
+        fill: impl AsyncFnOnce(&mut Writing) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
         let handle = self.session.open(&self.path, OpenFlags::WRITE | OpenFlags::TRUNCATE, None).await?;
         let mut writing = Writing::new(&self.session, handle);
         let written = async {
             fill(&mut writing).await?;
             writing.flush().await?;
+            // Writing has cleared these bits, and only the file's owner can set them again.
+            if let Some(mode) = old.and_then(|old| old.permissions).filter(|mode| mode & SET_ID_BITS != 0) {
+                let mode = FileAttributes { permissions: Some(mode & 0o7777), ..FileAttributes::empty() };
+                let _ = self.session.ask(self.session.raw.fsetstat(&writing.handle, mode)).await;
+            }
             self.session.close(&writing.handle).await
         };
         written.await.map_err(|cause| FileError::HalfWritten(Box::new(cause)))
@@ -159,11 +196,15 @@ impl Staged<'_> {
     async fn put_in_place(&mut self) -> Result<Option<Obstacle>, FileError> {
         let (file, session) = (self.file, &self.file.session);
         self.writing.flush().await?;
+        let name = beside(&file.path, file.call);
+        let obstacle = match self.obstacle {
+            None if self.old.is_some() => file.copy_attributes(&name).await.err(),
+            obstacle => obstacle,
+        };
         file.confirm_path().await?;
-        let (handle, obstacle) = match self.obstacle {
+        let (handle, obstacle) = match obstacle {
             Some(obstacle) => (self.writing.handle.clone(), obstacle),
             None => {
-                let name = beside(&file.path, file.call);
                 self.seal().await?;
                 // A crash before the rename leaves the old file, and the staged one for the next start to remove.
                 // After it the new file is whole.
@@ -183,7 +224,7 @@ impl Staged<'_> {
             writing.flush().await?;
             if writing.length == length { Ok(()) } else { Err(FileError::Shrank) }
         };
-        file.overwrite(copy).await.map(|()| Some(obstacle))
+        file.overwrite(self.old.as_ref(), copy).await.map(|()| Some(obstacle))
     }
 
     /// The mode comes last, since writing clears a set-user-ID bit.

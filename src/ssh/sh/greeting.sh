@@ -54,4 +54,6 @@ _sl_begin() {
 }
 
 _sl_watched=
+# The server has entered the home, so the directory that a new shell finds itself in has no links in it.
+printf '\n%s\n%s\n' "$HOME" "$PWD"
 _sl_mark "ready $$"

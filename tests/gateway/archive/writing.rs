@@ -163,14 +163,14 @@ fn expiry_waits_for_an_archive_that_is_away_and_calls_do_not() {
     let from = directory.to_str().unwrap();
     let call = scene.agent.exec("echo old");
     scene.gateway.stop();
-    scene.gateway.age(100);
+    scene.gateway.age(401);
     scene.gateway.cli(&["archive", "add", from]);
     fs::rename(&directory, &away).unwrap();
 
     scene.gateway.serve();
     assert_eq!(scene.agent.exec("echo new")["stdout"], "new\n");
     wait_until("the archive fails", || scene.gateway.row(&["archive", "list"])["trouble"].is_object());
-    let waiting = scene.gateway.run(&["expire"], "");
+    let waiting = scene.gateway.run(&["expire", "--trust-clock"], "");
     assert!(String::from_utf8_lossy(&waiting.stderr).contains("archive"), "{waiting:?}");
     assert!(scene.gateway.row(&["show", id(&call)])["erased"].is_null() && !directory.exists());
 

@@ -70,7 +70,7 @@ fn a_person_cancels_one_job_or_with_a_halt_all_in_its_scope() {
     );
     assert!(scene.gateway.cli_fails(1, &["job", "cancel", "nonsense"]).contains("sshledger job list"));
 
-    scene.gateway.cli(&["halt"]);
+    scene.gateway.cli(&["halt", "--jobs=false"]);
     assert_refused(&scene.agent.on_host("start_job", json!({"command": "true"})), "halted", "halted");
     assert_eq!(scene.gateway.rows(&["job", "list", "--running"]).len(), 3);
     assert!(scene.host.is_running("sleep 515"));

@@ -139,15 +139,11 @@ fn a_start_that_is_cut_off_runs_no_part_and_stays_starting() {
 }
 
 #[test]
-fn a_job_outlives_its_supervisor_and_is_given_up_with_its_connection() {
+fn a_job_outlives_its_supervisor_and_can_still_be_cancelled() {
     let Some(scene) = Scene::new("auto") else { return };
     let job = Job::start(&scene, &format!("{}; exit 5", gate("go")));
     let supervisor = fs::read_to_string(job.directory().join("supervisor")).unwrap();
     assert_fields(&scene.agent.exec(&format!("kill -9 {supervisor}")), json!({"exitCode": 0}));
     assert_fields(&job.status(), json!({"state": "running"}));
-
-    scene.gateway.cli(&["connection", "remove", "web"]);
-    wait_until("the job is given up", || !scene.gateway.events("job_closed").is_empty());
-    assert_fields(&scene.gateway.row(&["job", "list"]), json!({"state": "lost"}));
-    assert_eq!(scene.gateway.events("job_closed")[0]["body"]["abandoned"], true);
+    assert_fields(&job.cancel(), json!({"state": "cancelled"}));
 }

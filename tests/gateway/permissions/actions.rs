@@ -57,12 +57,12 @@ fn operations() -> Vec<(Roles, Value)> {
         (AUDITORS, json!("ListScripts")),
         (ADMINS, json!({"RevokeScript": none})),
         (EVERYONE, json!({"GetSettings": null})),
-        (ADMINS, json!({"SetSetting": ["approvalWaitSec", "1"]})),
+        (ADMINS, json!({"SetSetting": ["approvalWaitSec", "1", "Given"]})),
         (AUDITORS, json!("ExportConfig")),
-        (ADMINS, json!({"ApplyConfig": {"file": {}, "prune": false, "dry_run": true}})),
+        (ADMINS, json!({"ApplyConfig": {"file": {}, "prune": false, "dry_run": true, "consent": "Given"}})),
         (ADMINS, json!({"Halt": scope})),
         (ADMINS, json!({"Resume": scope})),
-        (APPROVERS, json!({"CancelJob": none})),
+        (APPROVERS, json!({"CancelJob": {"job": none, "abandon": false}})),
         (ADMINS, json!({"CancelJobs": scope})),
         (AUDITORS, json!("ListSinks")),
         (
@@ -84,8 +84,9 @@ fn operations() -> Vec<(Roles, Value)> {
         (ADMINS, json!({"AddHold": {"call": none, "reason": "a test"}})),
         (ADMINS, json!({"ReleaseHold": none})),
         (ADMINS, json!({"Erase": {"call": none, "reason": "a test"}})),
-        (AUDITORS, json!({"Expire": {"dry_run": true}})),
-        (ADMINS, json!({"Expire": {"dry_run": false}})),
+        (AUDITORS, json!({"Expire": {"dry_run": true, "trusts_clock": false}})),
+        (ADMINS, json!({"Expire": {"dry_run": false, "trusts_clock": true}})),
+        (ADMINS, json!("Repair")),
         (ADMINS, json!("RotateKey")),
         (EVERYONE, json!("ShowAccount")),
         (EVERYONE, json!("SignOut")),
@@ -177,7 +178,7 @@ fn each_action_keeps_to_its_roles() {
 
 /// What changes nothing is what an auditor may do, and a few things that concern only the person.
 #[test]
-fn with_require_sign_in_the_socket_changes_nothing_without_a_password() {
+fn with_require_sign_in_the_socket_only_reads_and_stops_without_a_password() {
     let gateway = staffed();
     gateway.cli(&["settings", "set", "requireSignIn", "true"]);
     let before = changes(&gateway);
@@ -186,7 +187,9 @@ fn with_require_sign_in_the_socket_changes_nothing_without_a_password() {
         writeln!(socket, "{message}").unwrap();
         let asks = io::read_to_string(socket).unwrap() == "?\n";
         let is_personal = ["ShowAccount", "SignOut"].iter().any(|name| message["request"]["Operate"] == *name);
-        assert_eq!(asks, is_personal || !roles.contains(&"auditor"), "{message}");
+        let stops = ["Halt", "Stop", "RevokeAgent", "CancelJob", "CancelJobs"];
+        let only_stops = stops.iter().any(|name| !message["request"]["Operate"][name].is_null());
+        assert_eq!(asks, !only_stops && (is_personal || !roles.contains(&"auditor")), "{message}");
     }
     assert_eq!(changes(&gateway), before);
 }

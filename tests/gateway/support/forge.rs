@@ -76,7 +76,7 @@ impl Gateway {
         fs::write(self.home().join("checkpoint"), Signer::new(&head.origin, seed).sign(&head.to_string())).unwrap();
     }
 
-    /// Makes all that is in the log so far this much older.
+    /// Makes all that is in the log so far this much older, which to the gateway is a jump of its clock.
     pub fn age(&self, days: u64) {
         let earlier = |(header, _): &mut Event| header.time.0 -= days * 24 * 3600 * 1_000_000;
         self.rewrite(&self.signing_seed(), |events| events.iter_mut().for_each(earlier));

@@ -135,6 +135,7 @@ impl Gateway {
             command.env_remove(name);
         }
         command
+            .env("TZ", "UTC")
             .envs(self.variables.iter().cloned())
             .env("SSHLEDGER_HOME", self.home())
             .env_remove("SSHLEDGER_SECRET_KEY_FILE")

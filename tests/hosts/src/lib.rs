@@ -28,6 +28,9 @@ pub use machine::PASSWORD;
 pub use processes::status_mib;
 pub use relay::Relay;
 
+/// The shells that a connection can have, as far as Debian has them. `scripts/test` installs them.
+pub const SHELLS: &[&str] = &["bash", "dash", "zsh", "mksh", "ksh93", "yash", "busybox sh"];
+
 /// Whether the test can go on. If not, says so past the harness's capture; with `CI=true` it fails instead.
 #[must_use]
 pub fn require(met: bool, what: &str) -> bool {

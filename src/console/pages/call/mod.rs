@@ -117,7 +117,7 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Variables", shell.filter(|shell| !shell.env.is_empty()).map(|shell| code(&shell.env.join(" ")))))
                 }
                 dl.facts {
-                    (fact("Requested", Some(html! { (parts::time(call.requested_at)) " UTC" })))
+                    (fact("Requested", Some(parts::time(call.requested_at))))
                     (fact("First approval", call.first_approver.as_deref().map(text::line)))
                     (fact("Decided by", call.decided_by.as_deref().map(text::line)))
                     (fact("Grounds", record.why.as_deref().map(text::prose)))

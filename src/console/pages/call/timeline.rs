@@ -20,7 +20,7 @@ pub fn timeline(events: &[EventRow]) -> Markup {
         ol.panel.timeline {
             @for (first, run) in runs.filter_map(|run| Some((run.first()?, run))) {
                 li {
-                    time datetime=(first.time) title="UTC" { (first.time.timestamp().strftime("%H:%M:%S%.3f").to_string()) }
+                    time datetime=(first.time) title=(first.time) { (crate::console::zone::show(first.time, "%H:%M:%S%.3f")) }
                     p {
                         @if first.bytes.is_some() {
                             b { "Output" } " " (parts::size(run.iter().filter_map(|chunk| chunk.bytes).map(u64::from).sum()))
@@ -41,13 +41,14 @@ pub fn heading(kind: Kind) -> String {
 
 /// The fields that say who did it and what came of it, whatever the kind.
 fn detail(event: &EventRow) -> String {
-    const TOLD: [(&str, &str); 10] = [
+    const TOLD: [(&str, &str); 11] = [
         ("/decision", ""),
         ("/status", ""),
         ("/state", ""),
         ("/by/name", "by "),
         ("/by/via", "in the "),
         ("/message", "with the message: "),
+        ("/why", "because "),
         ("/purpose", "as: "),
         ("/method", "by "),
         ("/sourcePort", "from port "),

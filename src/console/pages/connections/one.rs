@@ -26,7 +26,9 @@ pub const RECONNECT: Action = Action { label: "Reconnect", path: "/connections/r
 pub const REMOVE: Action = Action {
     label: "Remove",
     path: "/connections/remove",
-    confirm: Some("Remove this connection and its stored credentials? Its history stays."),
+    confirm: Some(
+        "Remove this connection and its stored credentials? Rules that name it end for it, and will not hold for a new one of the same name. Its history stays.",
+    ),
 };
 
 pub async fn show(who: SignedIn, Path(id): Path<String>) -> Response {
@@ -43,6 +45,7 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
             a.button.small href={ "/history?connection=" (view.name) } { "History" }
             @if changes { (TEST.on(view.id)) (RECONNECT.on(view.id)) (REMOVE.on(view.id)) }
         }
+        @for warning in &view.warnings { p.notice.warn { (crate::console::pages::text::line(warning)) } }
         div #result .result aria-live="polite" {}
         div.columns {
             section { h2 { "Host key" } (trust::panel(&view, changes)) }

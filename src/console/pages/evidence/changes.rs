@@ -12,7 +12,7 @@ use crate::{
 
 const PAGE_ROWS: usize = 20;
 /// The fields that say what a change was about, whatever its kind.
-const TOLD: [&str; 13] = [
+const TOLD: [&str; 15] = [
     "/rule/effect",
     "/rule/pattern",
     "/rule",
@@ -23,6 +23,8 @@ const TOLD: [&str; 13] = [
     "/person/role",
     "/person",
     "/approval/path",
+    "/user",
+    "/path",
     "/reason",
     "/sink/name",
     "/sink/address",
@@ -35,7 +37,7 @@ pub async fn section(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> 
     Ok(html! {
         section #changes data-live {
             h2 { "Configuration history" }
-            (parts::table(&["Change", "By", "Time (UTC)", "Event"], rows))
+            (parts::table(&["Change", "By", "Time", "Event"], rows))
             @if let Some(next) = changes.get(PAGE_ROWS) {
                 p { a.button href={ "/evidence?before=" (next.event.seq + 1) "#changes" } { "Older" } }
             }

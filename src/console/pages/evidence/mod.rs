@@ -21,7 +21,10 @@ use super::{
 };
 use crate::{
     forensics::{CheckpointRow, Inquiry, KeyRow, Outside},
-    gateway::{operator::Permission, outlets::OutletStatus},
+    gateway::{
+        operator::{DAMAGE_ADVICE, Permission},
+        outlets::OutletStatus,
+    },
 };
 
 pub fn routes() -> Routes {
@@ -56,7 +59,7 @@ fn verification_form(who: &SignedIn) -> Markup {
     html! {
         form.panel method="post" action="/evidence/verify" data-send data-result="verdict" {
             @match who.operator.gateway().health() {
-                Ok(()) => p { (parts::tag("ok", "recording")) " At its start the gateway found that the log matches its recorded head. Verifying also checks every event’s content, and the signatures." },
+                Ok(()) => p { (parts::tag("ok", "recording")) " At its start the gateway found that the log matches its recorded head. Verifying reads its files from the disk, and checks every event’s content, and the signatures." },
                 Err(refusal) => p.notice.danger { (text::line(&refusal.to_string())) },
             }
             details {
@@ -95,11 +98,12 @@ async fn verify(who: SignedIn, fields: Fields) -> Outcome {
         checkpoints: note.into_iter().collect(),
         receipts: fields.words("receipts"),
     };
+    let has_outside = outside.key.is_some() || !outside.checkpoints.is_empty() || !outside.receipts.is_empty();
     let found: Verification = who.ask(Inquiry::Verify(outside)).await?;
     let count = |number: u64, what: &str| (number > 0).then(|| html! { (number) " " (what) });
     Ok(Reply::Show(html! {
         @match &found.damage {
-            Some(damage) => p.notice.danger { b { "Not verified. " } (text::sentence(damage)) },
+            Some(damage) => p.notice.danger { b { "Not verified. " } (text::sentence(damage)) @if !has_outside { " " (text::sentence(DAMAGE_ADVICE)) } },
             None => p.notice.ok { b { "Verified. " } (parts::counted(found.events, "event")) " are intact." },
         }
         @if found.lost_events > 0 { p.notice.danger { (found.lost_events) " events were lost, as a later epoch records." } }

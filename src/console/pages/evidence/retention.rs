@@ -38,6 +38,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                     @if let Some(name) = &hold.connection { " on " (name) }
                     @if let Some(since) = hold.since { " from " (parts::time(since)) }
                     @if let Some(until) = hold.until { " until " (parts::time(until)) }
+                    small { " (" (parts::counted(hold.calls, "call")) " so far)" }
                 }
                 td data-label="by" { (hold.by) }
                 td { @if changes { (RELEASE.on(hold.id)) } }
@@ -77,9 +78,9 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
 
 pub async fn add_hold(who: SignedIn, fields: Fields) -> Outcome {
     let (call, connection, reason) = (fields.filled("call"), fields.filled("connection"), fields.text("reason"));
-    let spec = HoldSpec { call, connection, since: fields.past("since")?, until: fields.past("until")?, reason };
-    who.ask::<HoldView>(Operation::AddHold(spec)).await?;
-    Ok(Reply::Done("Placed the hold.".into()))
+    let spec = HoldSpec { call, connection, since: fields.past("since")?, until: fields.future("until")?, reason };
+    let hold: HoldView = who.ask(Operation::AddHold(spec)).await?;
+    Ok(Reply::Done(format!("Placed the hold. It covers {} so far.", parts::counted(hold.calls, "call"))))
 }
 
 pub async fn release_hold(who: SignedIn, fields: Fields) -> Outcome {

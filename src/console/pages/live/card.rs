@@ -105,7 +105,7 @@ fn facts(call: &PendingCall) -> Markup {
             (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
             (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
             (fact("Timeout", call.timeout_sec.map(|seconds| html! { (seconds) " s" })))
-            (fact("Runs at", call.schedule.scheduled_at.map(|at| html! { (parts::time(at)) " UTC" })))
+            (fact("Runs at", call.schedule.scheduled_at.map(parts::time)))
             (fact("Runs after", (!run_after.is_empty()).then(|| html! { @for id in run_after { (parts::call_link(*id, html! { (id) })) " " } })))
             (fact("Task", call.session_label.as_deref().map(text::line)))
             (fact("Held", Some(text::prose(&held))))

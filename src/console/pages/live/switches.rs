@@ -30,7 +30,7 @@ pub fn halt_switch(who: &SignedIn) -> Markup {
                     (select("Agent", "agent", Some("All agents"), agents, ""))
                     (select("Connection", "connection", Some("All connections"), connections, ""))
                 }
-                (tick("Cancel background jobs too", "jobs", false))
+                (tick("Cancel background jobs too", "jobs", true))
                 div.row { button.danger { "Halt now" } button type="button" popovertarget="halt" { "Cancel" } }
             }
         }

@@ -26,7 +26,7 @@ const ROTATE: Action = Action {
 const REVOKE: Action = Action {
     label: "Revoke",
     path: "/agents/revoke",
-    confirm: Some("End this agent’s access? Its waiting calls will not run."),
+    confirm: Some("End this agent’s access? Its calls and jobs end at once."),
 };
 
 pub fn routes() -> Routes {
@@ -56,7 +56,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                 @if agents.is_empty() {
                     (parts::empty("No agents yet", html! { "Each MCP client gets an agent of its own, with a token that is shown once." }))
                 } @else {
-                    (parts::table(&["Name", "State", "Owner", "Expires (UTC)", ""], rows))
+                    (parts::table(&["Name", "State", "Owner", "Expires", ""], rows))
                 }
             }
             @if changes {
@@ -96,7 +96,7 @@ async fn rotate(who: SignedIn, fields: Fields) -> Outcome {
 
 async fn revoke(who: SignedIn, fields: Fields) -> Outcome {
     let agent: AgentView = who.ask(Operation::RevokeAgent(fields.text("id"))).await?;
-    Ok(Reply::Done(format!("Revoked {}.", agent.name)))
+    Ok(Reply::Done(format!("Revoked {}. {}", agent.name, agent.warnings.join(" ")).trim_end().into()))
 }
 
 fn token(agent: &AgentView) -> Reply {
@@ -105,6 +105,7 @@ fn token(agent: &AgentView) -> Reply {
             h2 { "The token of " (agent.name) ", shown only now" }
             pre #token .block.secret { (agent.token.as_ref().map_or("", |token| token.expose())) }
             pre.block { (registration_of(agent)) }
+            @for warning in &agent.warnings { p.notice.warn { (crate::console::pages::text::line(warning)) } }
         }
     })
 }

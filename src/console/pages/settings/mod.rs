@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     control::Operation,
-    gateway::operator::{Permission, SettingView},
+    gateway::operator::{Consent, Permission, SettingView},
 };
 
 pub fn routes() -> Routes {
@@ -94,6 +94,8 @@ pub fn value(setting: &SettingView) -> String {
 }
 
 async fn set(who: SignedIn, fields: Fields) -> Outcome {
-    let setting: SettingView = who.ask(Operation::SetSetting(fields.needed("name")?, fields.text("value"))).await?;
+    let consent = if fields.has("consent") { Consent::Given } else { Consent::CanBeAsked };
+    let setting: SettingView =
+        who.ask(Operation::SetSetting(fields.needed("name")?, fields.text("value"), consent)).await?;
     Ok(Reply::Done(format!("Saved {}.", setting.name)))
 }

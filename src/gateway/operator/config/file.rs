@@ -11,7 +11,7 @@ use crate::{gateway::operator::RuleSpec, human};
 pub(super) const AUTHORITY: &str = "@cert-authority ";
 
 /// A list that is left out says nothing, and an empty one says that there are none.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ConfigFile {
     #[serde(default)]
@@ -20,7 +20,7 @@ pub struct ConfigFile {
     pub(super) rules: Option<Vec<RuleEntry>>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct ConnectionEntry {
     pub name: String,
@@ -105,7 +105,7 @@ impl FromStr for Moment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let time = human::future(text).ok().filter(|_| human::duration(text).is_err());
+        let time = human::fixed_time(text);
         time.map(Self).ok_or("expected a time such as 2026-03-01T14:00:00Z, or a date such as 2026-03-01")
     }
 }

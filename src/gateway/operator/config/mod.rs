@@ -7,11 +7,14 @@ use std::sync::Arc;
 
 pub use file::ConfigFile;
 use serde::{Deserialize, Serialize};
-use sshledger_events::Actor;
+use sshledger_events::{Actor, Setting};
 use sshledger_projections::Configuration;
 
 use self::plan::Plan;
-use super::{Operator, OperatorError};
+use super::{
+    Consent, Operator, OperatorError, outcome_of,
+    rules::{self, Named},
+};
 
 /// One way in which the file and the gateway differ.
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,9 +47,30 @@ impl Operator {
         file: ConfigFile,
         prune: bool,
         dry_run: bool,
+        consent: Consent,
     ) -> Result<Vec<Difference>, OperatorError> {
         let mut change = self.change().await;
-        let Plan { events, differences, removed, .. } = Plan::new(&change.configuration, self.by(), file, prune)?;
+        let Plan { events, mut differences, removed, draft, .. } =
+            Plan::new(&change.configuration, self.by(), file, prune)?;
+        outcome_of(self.gateway.ledger.lock().state(), &events)?;
+        let (before, after) = (&change.configuration, &draft.configuration);
+        let loss = self.check_shortening(&after.settings, if dry_run { Consent::Given } else { consent }).await?;
+        let is_retention =
+            |name: &str| [Setting::RetentionDays, Setting::OutputRetentionDays].iter().any(|it| it.name() == name);
+        if let Some(setting) = differences.iter_mut().rfind(|each| each.kind == "setting" && is_retention(&each.name)) {
+            setting.details.extend(loss);
+        }
+        for each in differences.iter_mut().filter(|each| each.kind == "connection") {
+            match (each.change.as_str(), before.connection_named(&each.name)) {
+                ("remove", Some(known)) => {
+                    each.details.extend(rules::ending_with(before, Named::Connection(known.connection.id)))
+                }
+                ("add", _) => {
+                    each.details.extend(rules::left_by_earlier(before, Named::connections(before, &each.name)))
+                }
+                _ => {}
+            }
+        }
         if !dry_run {
             change.commit_all(events).await?;
             removed.into_iter().for_each(|id| self.gateway.hosts.disconnect(id));

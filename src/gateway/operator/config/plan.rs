@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 use sshledger_events::{
-    Actor, Body, Changed, Connection, ConnectionId, ConnectionSet, Digest, Effect, Header, HostKeysTrusted, Labels,
-    Login, Mode, RuleAdded, RuleRemoved, Setting, SettingChanged, Time,
+    Actor, Body, Changed, Connection, ConnectionId, ConnectionSet, Effect, Header, HostKeysTrusted, Labels, Login,
+    Mode, RuleAdded, RuleRemoved, Setting,
 };
 use sshledger_projections::{Configuration, State};
 
@@ -44,11 +44,12 @@ impl Plan {
     }
 
     fn set(&mut self, name: Setting, text: &str) -> Result<(), OperatorError> {
-        // Of the draft, since one setting follows another until it is set.
         let (old, value) = (self.draft.configuration.settings.value(name), settings::checked(name, text)?);
         if value != old {
             self.report("change", "setting", name.name(), vec![format!("{} -> {}", json(&old), json(&value))]);
-            self.record(None, Body::SettingChanged(SettingChanged { by: self.by.clone(), name, value }));
+            for body in settings::events(&self.draft.configuration.settings, &self.by, name, value) {
+                self.record(None, body);
+            }
         }
         Ok(())
     }
@@ -181,8 +182,7 @@ impl Plan {
 
     fn record(&mut self, connection: Option<ConnectionId>, body: Body) {
         let labels = Labels { connection, ..Labels::default() };
-        let header = Header { seq: 0, time: Time::now(), kind: body.kind(), labels, digest: Digest([0; 32]) };
-        self.draft.apply(&header, Some(&body));
+        self.draft.apply(&Header::draft(labels, &body), Some(&body));
         self.events.push((labels, body));
     }
 

@@ -1,0 +1,46 @@
+//! Writing a damaged log's files again while the gateway runs, and still holds what they have lost.
+
+use std::{path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{Body, Labels, LogRewritten, Time};
+use sshledger_replay::{Trust, verify};
+
+use super::{Operator, OperatorError, Permission};
+use crate::gateway::blocking;
+
+pub const ADVICE: &str = "Run `sshledger recover`. If the gateway is running, do not stop it first: it may still hold what the files have lost";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    /// None if there was none, and then nothing was changed.
+    pub damage: Option<String>,
+    pub kept_events: u64,
+    pub set_aside: Option<PathBuf>,
+}
+
+impl Operator {
+    pub async fn repair(&self) -> Result<Repair, OperatorError> {
+        self.require(Permission::Administer)?;
+        let (gateway, by) = (Arc::clone(&self.gateway), self.by());
+        blocking(move || {
+            let ledger = &*gateway.ledger;
+            let found = verify(ledger, &Trust::default());
+            let Some(damage) = found.damage else {
+                return Ok(Repair { damage: None, kept_events: found.events, set_aside: None });
+            };
+            let set_aside = ledger.log.write_again(Time::now());
+            let set_aside = set_aside.map_err(|cause| OperatorError::BeyondRepair(format!("{damage}; {cause}")))?;
+            ledger
+                .lock()
+                .record(Labels::default(), &Body::LogRewritten(LogRewritten { by, damage: damage.clone() }))?;
+            let found = verify(ledger, &Trust::default());
+            match found.damage {
+                None => Ok(Repair { damage: Some(damage), kept_events: found.events, set_aside: Some(set_aside) }),
+                Some(left) => Err(OperatorError::BeyondRepair(left)),
+            }
+        })
+        .await
+    }
+}
