@@ -64,6 +64,7 @@ pub fn salvage(reader: &Reader, anchors: &Anchors, outside: &[String]) -> Result
     });
     let (signed_end, checkpoint) = signed.max_by_key(|(end, _)| *end).unzip();
     let claimed = signed_end.max(anchors.head.as_ref().and_then(end)).unwrap_or(0).saturating_sub(kept);
+    let claimed = claimed.max(size_of_lost_epochs(anchors, &salvage.epochs));
 
     let (mut seen, mut changes) = (0, 0);
     // These are lost in any case, so they are counted as far as they can be read.
@@ -172,4 +173,18 @@ fn fold(reader: &Reader, kept: Seq) -> Result<Salvage, Damage> {
     let broken = unsound.into_iter().filter(|seq| !erased.contains(*seq)).map(|seq| reader.header(seq));
     let (broken, Walk { tail, epochs, .. }) = (broken.collect::<Result<_, _>>()?, walk);
     Ok(Salvage { state, tail, epochs, unconfirmed: 0, lost: 0, lost_changes: 0, broken, spoiled, checkpoint: None })
+}
+
+/// As far as the home's own checkpoints tell. They are in order, so those after the last of a kept epoch count.
+fn size_of_lost_epochs(anchors: &Anchors, kept: &[Epoch]) -> u64 {
+    let notes = anchors.trail.iter().chain(&anchors.checkpoint).filter_map(|note| note.parse().ok());
+    let mut sizes = std::collections::HashMap::new();
+    for Checkpoint { origin, tree } in notes.chain(anchors.head.clone()) {
+        if kept.iter().any(|epoch| epoch.origin == origin) {
+            sizes.clear();
+        } else {
+            sizes.insert(origin, tree.size);
+        }
+    }
+    sizes.into_values().fold(0, u64::saturating_add)
 }

@@ -111,7 +111,7 @@ impl Command {
             }
             Self::Revoke { name } => {
                 let agent: AgentView = door.ask(Operation::RevokeAgent(name))?;
-                out.done(&agent, &format!("Revoked {}.", agent.name))?;
+                out.done(&agent, &format!("Revoked {}, and ended its calls and jobs.", agent.name))?;
                 output::warn(&agent.warnings);
             }
         }

@@ -43,6 +43,14 @@ impl Key {
     }
 }
 
+/// Without a terminal there is no one to ask, and the damaged files are kept in any case.
+fn accepts_loss(kept: u64, lost: u64) -> bool {
+    let question = format!(
+        "This keeps {kept} events and gives up at least {lost}. An archive or a backup may have more. Go ahead?"
+    );
+    !std::io::IsTerminal::is_terminal(&std::io::stdin()) || super::input::confirm(&question).unwrap_or(false)
+}
+
 impl Recover {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let checkpoints = self.checkpoint.iter().map(|file| evidence::note_in(file)).collect::<Result<_, _>>()?;
@@ -55,7 +63,7 @@ impl Recover {
             return Ok(out.show(&repair, account_of_repair)?);
         };
         let by = control::actor(rustix::process::getuid().as_raw());
-        let request = RecoveryRequest { by, checkpoints, restored: self.restored };
+        let request = RecoveryRequest { by, checkpoints, restored: self.restored, accepts_loss };
         let Some(recovery) = recover(&home, door.secret_key_file.as_deref(), request)? else {
             let message = "The log verifies, so nothing was changed. If this home came from a backup, add --restored.";
             return Ok(out.done(&json!({"damage": null}), message)?);

@@ -106,6 +106,9 @@ impl Command {
         };
         let person: PersonView = door.ask(operation)?;
         out.done(&person, &format!("{verb} {} ({}; connections: {}).", person.name, person.role, given(&person)))?;
+        if person.disabled {
+            output::note("Their agents are revoked for good, and those agents' calls and jobs are ended.");
+        }
         output::warn(&person.warnings);
         if let Some(url) = person.url.as_ref().filter(|_| !out.json) {
             note("Send them this link. It signs in once, within a day:");

@@ -35,6 +35,7 @@ impl Gateway {
             call.connection.ok_or(Refusal::UnknownConnection)?,
             configuration.owner(call.agent),
         )?;
+        let env_for_redaction = if action.file().is_some() { Env::new() } else { env.clone() };
         let story = Arc::new(self.ledger.story(id).await?.ok_or(Refusal::UnknownCall)?);
         let refused = Arc::new(OnceLock::new());
         let last_check = {
@@ -46,7 +47,15 @@ impl Gateway {
             }
         };
         let permit = dispatch.into_permit(&self.ledger, Box::new(last_check)).await?;
-        let run = Run { permit, target, env, configuration, live, story };
+        let run = Run {
+            redactor: self.redactor(call.agent, &target, &env_for_redaction)?,
+            permit,
+            target,
+            env,
+            configuration,
+            live,
+            story,
+        };
         let finished = match action {
             Action::Exec(exec) => self.run_command(run, exec.into()).await,
             Action::ExecuteCommand(command) => self.run_command(run, command.into()).await,
@@ -76,6 +85,7 @@ pub(super) struct Run {
     pub permit: super::Permit,
     pub target: crate::ssh::Target,
     pub env: Env,
+    pub redactor: super::redact::Redactor,
     pub configuration: Arc<Configuration>,
     pub live: Arc<Live>,
     /// The call up to its dispatch.

@@ -8,7 +8,7 @@ use sshledger_events::{
 };
 use tokio::sync::mpsc;
 
-use super::{Gateway, Refusal, drive::Run, recorder::Recorder, redact::Redactor};
+use super::{Gateway, Refusal, drive::Run, recorder::Recorder};
 use crate::{
     policy,
     ssh::{self, End},
@@ -47,9 +47,9 @@ pub(super) fn obstacle(command: &ShellCommand, connection: &Connection) -> Optio
 
 impl Gateway {
     pub(super) async fn run_command(&self, run: Run, exec: Invocation) -> Result<Finished, Refusal> {
-        let Run { permit, target, env, configuration, live, .. } = run;
+        let Run { permit, target, env, configuration, live, redactor, .. } = run;
         let kept_bytes = configuration.settings.number(Setting::ExecStoredOutputLimitBytes);
-        let recorder = Recorder::new(&self.ledger, permit.call(), Redactor::for_call(&target, &env)?, kept_bytes);
+        let recorder = Recorder::new(&self.ledger, permit.call(), redactor, kept_bytes);
         let root_text = as_root(&exec.command);
         let command = ssh::Command {
             sudo: root_text.as_deref().map(|text| ssh::Sudo {

@@ -274,7 +274,7 @@ impl Desk<'_> {
             state.apply(&header, None);
             *appended_at = Instant::now();
         } else if let Some(jump) = unexplained_time(state, appended_at.elapsed(), now) {
-            tracing::warn!("the clock is ahead of what the gateway can account for; see `sshledger doctor`");
+            tracing::warn!("the clock has moved ahead; `sshledger doctor` tells whether expiry believes it");
             let body = Body::ClockJumped(jump);
             self.append_at(now, Labels::default(), Sealed::new(&body), Some(&body))?;
         }

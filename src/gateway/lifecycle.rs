@@ -49,6 +49,8 @@ pub enum OpenError {
         "this home has stored secrets but no log, and a new log would discard them. Bring the log back with `sshledger restore`, or move the `secrets` directory away"
     )]
     SecretsWithoutLog,
+    #[error("nothing was changed. `sshledger restore` brings a log back from an archive")]
+    LossDeclined,
     #[error("cannot make room for a private copy of the log: {0}")]
     Scratch(io::Error),
 }

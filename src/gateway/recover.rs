@@ -17,6 +17,8 @@ pub struct RecoveryRequest {
     pub checkpoints: Vec<String>,
     /// The home is an older copy of one that went on, however sound it looks.
     pub restored: bool,
+    /// Asked before any event is given up, with how many are kept and how many lost.
+    pub accepts_loss: fn(u64, u64) -> bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -41,7 +43,7 @@ pub struct Recovery {
 
 /// None if the log is sound, and then nothing is changed. The caller holds the home's lock.
 pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -> Result<Option<Recovery>, OpenError> {
-    let (home, RecoveryRequest { by, checkpoints, restored }) = (home.path(), request);
+    let (home, RecoveryRequest { by, checkpoints, restored, accepts_loss }) = (home.path(), request);
     let secrets = SecretStore::open(home, key_file, false)?;
     let trust = Trust { checkpoints, ..Trust::default() };
     let damage =
@@ -56,6 +58,10 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
         damage => OpenError::Unrecoverable(damage),
     })?;
     let Salvage { state, tail, epochs, unconfirmed, lost, lost_changes, broken, spoiled, checkpoint } = found;
+
+    if lost > 0 && !accepts_loss(tail.next, lost) {
+        return Err(OpenError::LossDeclined);
+    }
 
     // This settles a rotation that was cut short. The key is the last epoch's, unless a rotation was lost.
     let last = epochs.last();

@@ -58,7 +58,7 @@ fn is_secret((name, value): &(&String, &Secret)) -> bool {
 
 impl Redactor {
     /// For the passwords of the host and of those on the way to it, and the secret values in `env`.
-    pub fn for_call(target: &Target, env: &Env) -> Result<Self, Refusal> {
+    pub fn for_call(target: &Target, env: &Env, others: impl Iterator<Item = SecretString>) -> Result<Self, Refusal> {
         let stored = std::iter::successors(Some(target), |hop| hop.jump.as_deref()).flat_map(|hop| {
             let login = match &hop.credentials {
                 Credentials::Password(password) => Some(password),
@@ -67,7 +67,7 @@ impl Redactor {
             };
             login.into_iter().chain(&hop.sudo_password)
         });
-        Self::new(stored.chain(env_secrets(env)).cloned().collect())
+        Self::new(stored.chain(env_secrets(env)).cloned().chain(others).collect())
     }
 
     fn new(mut values: Vec<SecretString>) -> Result<Self, Refusal> {

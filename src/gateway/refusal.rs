@@ -47,7 +47,7 @@ pub enum Refusal {
     )]
     StoredPassword,
     #[error(
-        "Nothing was written: the content has [REDACTED], which stands for a stored password in what you read, and would take its place. Change only the lines that you mean to, with exec and sed, or use download and upload, which keep every byte."
+        "Nothing was written: the content has [REDACTED], which stands for a stored password in what you read, so a password could be lost. Change only the lines that you mean to, with exec and sed, or use download and upload, which keep every byte. Upload also writes a file that is meant to have that word."
     )]
     RedactedContent,
     #[error("No connection has this tag. Call list_connections for the tags.")]

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use sshledger_events::{AgentId, Login, SudoAccess};
+use sshledger_events::{AgentId, Connection, Login, SudoAccess};
 use sshledger_projections::Configuration;
 
-use super::{Gateway, Secret, Submission, targets};
+use super::{Env, Gateway, Refusal, Secret, Submission, redact::Redactor, targets};
+use crate::ssh::Target;
 
 /// A shorter password counts only as a word of its own, since it is also part of many others.
 const SHORTEST_WITHIN_A_WORD: usize = 8;
@@ -16,10 +17,26 @@ pub(super) struct StoredPasswords(Vec<Secret>);
 impl Gateway {
     /// Those of the connections that the agent may use, and of their jump hosts. Others could be guessed at.
     pub(super) fn stored_passwords(&self, configuration: &Configuration, agent: AgentId) -> StoredPasswords {
-        let owner = configuration.owner(agent);
-        let usable = configuration.usable(agent).map(|known| &known.connection);
-        let jumps =
-            configuration.usable(agent).filter_map(|known| targets::route(configuration, known.connection.jump?));
+        let usable: Vec<_> = configuration.usable(agent).map(|known| &known.connection).collect();
+        self.passwords_of(configuration, &usable, configuration.owner(agent))
+    }
+
+    /// For what a call prints: the passwords of its host, the agent's other long ones, and the secret values in `env`.
+    pub(super) fn redactor(&self, agent: AgentId, target: &Target, env: &Env) -> Result<Redactor, Refusal> {
+        let others = self.stored_passwords(&self.ledger.configuration(), agent).0.into_iter();
+        let others = others.filter(|password| password.expose().len() >= SHORTEST_WITHIN_A_WORD);
+        Redactor::for_call(target, env, others.map(|password| password.0))
+    }
+
+    /// Whether `text` holds the password of any connection, as `person` uses it.
+    pub(super) fn holds_stored_password(&self, configuration: &Configuration, person: &str, text: &str) -> bool {
+        let all: Vec<_> = configuration.connections().map(|known| &known.connection).collect();
+        self.passwords_of(configuration, &all, person).mask(&mut text.to_owned())
+    }
+
+    fn passwords_of(&self, configuration: &Configuration, connections: &[&Connection], owner: &str) -> StoredPasswords {
+        let usable = connections.iter().copied();
+        let jumps = connections.iter().filter_map(|connection| targets::route(configuration, connection.jump?));
         let ids = usable.chain(jumps.flatten().map(|hop| &hop.connection)).flat_map(|connection| {
             let connection = configuration.as_used_by(owner, connection);
             let login = match connection.login {
@@ -32,7 +49,7 @@ impl Gateway {
         // A call that needs one which cannot be read fails on that account.
         let mut passwords: Vec<Secret> = ids.flatten().filter_map(|id| self.secrets.get(id).ok()).collect();
         // As with `ubuntu` for the account `ubuntu`. Every record has it already, and so do many paths.
-        let is_an_account = |text: &str| configuration.usable(agent).any(|known| known.connection.user == text);
+        let is_an_account = |text: &str| connections.iter().any(|connection| connection.user == text);
         passwords.retain(|password| !is_an_account(password.expose()));
         passwords.sort_unstable_by(|one, other| one.expose().cmp(other.expose()));
         passwords.dedup_by(|one, other| one.expose() == other.expose());

@@ -245,3 +245,19 @@ fn damage_under_a_running_gateway_is_found_and_it_writes_a_sound_copy() {
         assert_eq!(scene.gateway.events("epoch_started").len(), 1);
     }
 }
+
+#[test]
+fn a_gateway_that_cannot_repair_its_log_takes_no_calls_and_the_loss_counts_every_epoch() {
+    let Some(mut scene) = Scene::new("auto") else { return };
+    scene.gateway.cli(&["erase", id(&scene.agent.exec("true")), "--reason", "closes a volume"]);
+    scene.gateway.cli(&["key", "rotate"]);
+    scene.gateway.kill_and_restart();
+    let events = scene.gateway.row(&["verify"])["events"].as_u64().unwrap();
+    scene.gateway.volumes().iter().for_each(|volume| fs::remove_dir_all(volume).unwrap());
+
+    assert_says(scene.gateway.cli_fails(1, &["recover"]), "takes no calls");
+    assert_fields(&scene.agent.exec("touch ran"), json!({"code": "log_unavailable"}));
+    scene.gateway.kill();
+    // The attempt at a repair is one more.
+    assert_fields(&scene.gateway.row(&["recover"]), json!({"keptEvents": 0, "lostEvents": events + 1}));
+}

@@ -193,7 +193,7 @@ fn expiry_takes_what_is_old_and_leaves_what_is_held_young_or_configuration() {
     assert_eq!(holds.each_ref().map(|hold| hold["calls"].as_u64()), [Some(1); 3]);
     let file = gateway.write("shorter.toml", "[settings]\nretentionDays = 90\n");
     for shorten in [&["settings", "set", "retentionDays", "90d"][..], &["config", "apply", &file]] {
-        assert_says(gateway.cli_fails(1, shorten), "erases 1 calls, and the output of 0 more");
+        assert_says(gateway.cli_fails(1, shorten), "erases 1 of the calls, and the output of 0 more");
     }
     assert_eq!(gateway.row(&["settings", "get", "retentionDays"])["value"], 365);
     gateway.cli(&["settings", "set", "retentionDays", "90d", "--yes"]);

@@ -217,8 +217,10 @@ fn a_rule_for_a_name_that_was_given_again_is_not_listed_and_the_person_is_told()
     assert_says(told(&["connection", "remove", "web"]), "deny rule `uname` ends");
     assert_says(told(&["connection", "add", "web", &scene.host.address(), "--personal"]), "had the deny rule `uname`");
     assert_eq!(gateway.row(&["rule", "list"])["pattern"], "id");
+    gateway.cli(&["halt", "--agent", "coder"]);
     assert_says(told(&["agent", "revoke", "coder"]), "deny rule `id` ends");
-    assert_says(told(&["agent", "add", "coder"]), "had the deny rule `id`");
+    let added = told(&["agent", "add", "coder"]);
+    assert!(added.contains("had the deny rule `id`") && added.contains("was halted"), "{added}");
     assert_eq!(gateway.rows(&["rule", "list"]), [Value::Null; 0]);
     assert!(!gateway.cli(&["config", "export"]).contains("deny"));
 }

@@ -141,5 +141,10 @@ fn a_stored_password_that_an_agent_types_is_never_recorded() {
     agent.on_host("exec", json!({"command": command, "misspelt": PASSWORD}));
     agent.on_host("exec", json!({"command": command, "connection": PASSWORD}));
     agent.on_host("write_file", json!({"path": "~/conf", "content": PASSWORD}));
+    scene.gateway.connect("other", &scene.host, "auto");
+    assert_eq!(agent.on_host("exec", json!({"connection": "other", "command": "cat conf"}))["stdout"], "[REDACTED]");
+    let line = format!("echo '{}'", PASSWORD.replace('\'', r"'\''"));
+    assert_says(scene.gateway.cli_fails(1, &["rule", "add", "allow", &line]), "holds a stored password");
+    assert_says(String::from_utf8(scene.gateway.run(&["rule", "test", "web", &line], "").stdout).unwrap(), "Refused");
     assert_eq!(scene.gateway.places_holding(PASSWORD), [""; 0]);
 }

@@ -225,6 +225,11 @@ impl Log {
         self.shared.failure.get().cloned()
     }
 
+    /// For a log whose files are damaged beyond repair. Nothing more is written to it.
+    pub fn give_up(&self, error: LogError) {
+        self.shared.fail(error);
+    }
+
     /// Resolves when nothing more can be written.
     pub async fn failed(&self) -> LogError {
         self.shared.failure.wait().await.clone()

@@ -70,7 +70,7 @@ impl Gateway {
             if !matches!(request.operation, FileOperation::Write { .. }) || verdict == Verdict::Deny {
                 return Ok(Found { facts, diff: None });
             }
-            let (content, redactor) = (content(&submission.env)?, Redactor::for_call(&target, &Env::new())?);
+            let (content, redactor) = (content(&submission.env)?, self.redactor(caller.agent, &target, &Env::new())?);
             let has_marks = redactor.longest_secret() > 0 && marks_in(&content) > 0;
             if verdict != Verdict::Ask && !has_marks {
                 return Ok(Found { facts, diff: None });

@@ -78,7 +78,7 @@ impl Errand<'_> {
     }
 
     fn redactor(&self) -> Result<Redactor, Refusal> {
-        Redactor::for_call(&self.run.target, &super::Env::new())
+        Ok(self.run.redactor.clone())
     }
 
     async fn reach(&self, target: &Target, lane: Lane) -> Result<RemoteFile, Refusal> {

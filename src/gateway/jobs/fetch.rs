@@ -64,7 +64,7 @@ impl Gateway {
             self.health()?;
             let room =
                 configuration.settings.number(Setting::JobStoredOutputLimitBytes).saturating_sub(job.output_bytes);
-            let redactor = Redactor::for_call(&target, &self.secrets.env(story.env())?)?;
+            let redactor = self.redactor(job.agent, &target, &self.secrets.env(story.env())?)?;
             let round = Round { gateway: self, target, job, cursor: self.cursor(&job).await?, redactor };
             if round.run(room, asker, &mut goal).await? {
                 let Some(ended) = goal.take().and_then(|goal| goal.ended) else { return Ok(()) };

@@ -19,8 +19,6 @@ impl Gateway {
         command: ShellCommand,
     ) -> Result<Finished, Refusal> {
         let Run { permit, target, env, live, .. } = run;
-        // Output that could not be redacted could not be recorded.
-        redact::Redactor::for_call(&target, &env)?;
         let (gateway, secret) = (Arc::clone(self), redact::secret_part(&env));
         let kept = blocking(move || (!secret.is_empty()).then(|| gateway.secrets.put(&secret)).transpose()).await?;
 

@@ -46,6 +46,9 @@ impl Operator {
 fn state(gateway: &Gateway) -> (Level, String) {
     match (gateway.ledger.log.failure(), gateway.listening.get()) {
         (Some(failure), _) => (Level::Problem, format!("The log cannot be written: {failure}. Mend that, and restart")),
+        (None, Some(address)) if gateway.ledger.configuration().halts_in_force().next().is_some() => {
+            (Level::Warning, format!("It is running on {address}, with a halt in force. `sshledger resume` lifts it"))
+        }
         (None, Some(address)) => (Level::Ok, format!("It is running on {address}")),
         (None, None) => (Level::Warning, "It is not running, so nothing expires and nothing is delivered".into()),
     }

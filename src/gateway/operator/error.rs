@@ -27,6 +27,8 @@ pub enum OperatorError {
     Key(#[from] KeyError),
     #[error("a certificate goes with a private key. Give --key as well")]
     CertificateWithoutKey,
+    #[error("that holds a stored password, and would stay in the log for good. Leave the password out")]
+    StoredPassword,
     #[error("the password is empty")]
     EmptyPassword,
     #[error("that jump host leads back to this connection, or through more than seven others")]
@@ -41,7 +43,7 @@ pub enum OperatorError {
     #[error("{0}")]
     NeedsConsent(String),
     #[error(
-        "the log is damaged, and the running gateway does not hold what is lost: {0}. Stop it, and run `sshledger recover` again"
+        "the log is damaged, and the running gateway does not hold what is lost: {0}. It now takes no calls. Stop it, and run `sshledger recover` again"
     )]
     BeyondRepair(String),
     #[error(
@@ -69,7 +71,9 @@ pub enum OperatorError {
     Archive(#[from] crate::gateway::archiving::ArchiveError),
     #[error("a password needs from 8 to 1024 characters")]
     PasswordLength,
-    #[error("there must be an admin who can sign in, and the first person is one. Make someone an admin first")]
+    #[error(
+        "there must be an admin who can sign in, and the first person is one. Start with `sshledger user add NAME --role admin`, or `user edit` someone into one"
+    )]
     LastAdmin,
     #[error("`{0}` is disabled. Enable them first")]
     Disabled(String),

@@ -154,6 +154,11 @@ impl Change<'_> {
             self.needs = None;
         }
         events.iter().try_for_each(|(_, body)| people::check_no_lockout(&self.configuration, body))?;
+        let holds_password = |text| self.gateway.holds_stored_password(&self.configuration, &self.by.name, text);
+        if events.iter().any(|(_, body)| matches!(body, Body::RuleAdded(added) if holds_password(&added.rule.pattern)))
+        {
+            return Err(OperatorError::StoredPassword);
+        }
         let ledger = &self.gateway.ledger;
         {
             let mut desk = ledger.lock();

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Body, Labels, LogRewritten, Time};
+use sshledger_events::{Body, Labels, LogError, LogRewritten, Time};
 use sshledger_replay::{Trust, verify};
 
 use super::{Operator, OperatorError, Permission};
@@ -30,15 +30,21 @@ impl Operator {
             let Some(damage) = found.damage else {
                 return Ok(Repair { damage: None, kept_events: found.events, set_aside: None });
             };
-            let set_aside = ledger.log.write_again(Time::now());
-            let set_aside = set_aside.map_err(|cause| OperatorError::BeyondRepair(format!("{damage}; {cause}")))?;
+            tracing::warn!("the log's files are damaged, and are written again: {damage}");
+            // What it recorded from now on would be dropped by the recovery that must follow.
+            let give_up = |cause: String| {
+                ledger.log.give_up(LogError::Volume { path: gateway.home.path().join("log"), cause: cause.clone() });
+                OperatorError::BeyondRepair(cause)
+            };
+            let set_aside =
+                ledger.log.write_again(Time::now()).map_err(|cause| give_up(format!("{damage}; {cause}")))?;
             ledger
                 .lock()
                 .record(Labels::default(), &Body::LogRewritten(LogRewritten { by, damage: damage.clone() }))?;
             let found = verify(ledger, &Trust::default());
             match found.damage {
                 None => Ok(Repair { damage: Some(damage), kept_events: found.events, set_aside: Some(set_aside) }),
-                Some(left) => Err(OperatorError::BeyondRepair(left)),
+                Some(left) => Err(give_up(left)),
             }
         })
         .await

@@ -24,7 +24,7 @@ pub enum RetentionError {
     Reason,
     #[error("a hold needs a call, a connection or a period")]
     NoScope,
-    #[error("the period ends before it begins")]
+    #[error("the period ends before it begins, or as it does. A date stands for its start, so end with the next day")]
     EmptyPeriod,
     #[error("the call {0} was erased, so nothing of it is left to hold")]
     NothingToHold(CallId),

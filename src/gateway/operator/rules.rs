@@ -179,7 +179,14 @@ pub(super) fn left_by_earlier(configuration: &Configuration, earlier: Vec<Named>
             "An earlier one of this name had the {effect} rule `{pattern}`, which does not hold for this one. Add it again if it should."
         )
     };
-    configuration.rules.iter().filter(restricts).map(sentence).collect()
+    let was_halted = configuration.halts.iter().any(|halt| {
+        earlier.iter().any(|named| match *named {
+            Named::Connection(id) => halt.connection == Some(id),
+            Named::Agent(id) => halt.agent == Some(id),
+        })
+    });
+    let halt = was_halted.then(|| "An earlier one of this name was halted, and this one is not.".to_owned());
+    configuration.rules.iter().filter(restricts).map(sentence).chain(halt).collect()
 }
 
 /// Of a rule that allows more, or restricts less, than it seems to.
@@ -239,7 +246,14 @@ impl Operator {
             Some((tool, path)) => Subject::File(FileAccess { tool, requested: path, resolved: path, home: &home }),
             None => ruling::command_subject(&trial.command),
         };
-        let decision = policy::decide(&subject, &context);
+        let mut decision = policy::decide(&subject, &context);
+        // Anyone else could use this to guess at passwords.
+        if self.may(super::Permission::Administer)
+            && self.gateway.holds_stored_password(&configuration, &self.name(), &trial.command.text)
+        {
+            decision = Decision { decision: sshledger_events::Verdict::Refuse, grounds: Vec::new() };
+            return Ok(TrialResult { why: "Refused: it holds a stored password.".into(), decision });
+        }
         Ok(TrialResult { why: policy::explain(&decision), decision })
     }
 }

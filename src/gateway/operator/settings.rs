@@ -61,7 +61,7 @@ impl Operator {
         }
         let due = self.gateway.expire(Expiry { dry_run: true, days: Some(days), ..Expiry::default() }).await?;
         let loss = format!(
-            "With calls kept for {} days and their output for {}, the next expiry erases {} calls, and the output of {} more, for good{}.",
+            "With calls kept for {} days and their output for {}, the next expiry erases {} of the calls, and the output of {} more, for good{}.",
             days.0,
             days.1,
             due.calls,
