@@ -45,11 +45,11 @@ def literals(*patterns: str) -> set[bytes]:
 
 
 def commands() -> Inputs:
-    lists = sorted(ROOT.glob("src/policy/tests/commands/*.txt"))
+    lists = sorted(ROOT.glob("crates/policy/src/tests/commands/*.txt"))
     lines = [line for file in lists for line in file.read_bytes().splitlines() if line and not line.startswith(b"#")]
     ruled = [rule + b"\n" + line for line in lines[::5] for rule in (line, line.split()[0] + b" *", b"sudo grant any")]
     files = [b"read_file /srv/**\n/srv/a/../b", b"read_file ~/*.log\n~/a.log", b"read_file **/x\n/etc/x"]
-    words = literals("src/policy/*.rs", "src/policy/guards/*.rs") | set(SHELL_SYNTAX.encode().split())
+    words = literals("crates/policy/src/*.rs", "crates/policy/src/guards/*.rs") | set(SHELL_SYNTAX.encode().split())
     return lines + ruled + files, words
 
 

@@ -1,24 +1,18 @@
 //! sshledger: a gateway through which AI agents run approved, recorded commands on SSH hosts.
 //!
-//! The interfaces are the command line and the MCP endpoint. `docs/architecture.md` shows the way around the code.
+//! This crate has the command line, and puts the others together. `docs/architecture.md` shows the way around them.
 
-mod address;
-mod archive;
 mod cli;
-mod console;
 mod control;
-mod forensics;
-mod gateway;
-mod home;
-mod human;
-mod inbound;
-mod mcp;
 mod metrics;
-mod notices;
-mod outbound;
-mod policy;
-mod sinks;
-mod ssh;
+
+use std::{path::Path, sync::Arc};
 
 pub use cli::main;
-use sshledger_replay::visible;
+use sshledger_admin::Gateway;
+use sshledger_ledger::{Home, OpenError};
+
+/// A gateway on real hosts.
+fn open_gateway(home: Home, key_file: Option<&Path>) -> Result<Arc<Gateway>, OpenError> {
+    Gateway::open(home, key_file, |ledger| Arc::new(sshledger_ssh::SshHosts::new(ledger)))
+}

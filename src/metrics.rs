@@ -1,10 +1,6 @@
 //! `/metrics`, in Prometheus's text format.
 
-use std::{
-    collections::BTreeMap,
-    fmt::{Display, Write},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     Router,
@@ -12,12 +8,14 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use sshledger_events::{CommitTimes, Status};
-
-use crate::{
-    gateway::{Gateway, operator::Figures, outlets::OutletStatus},
-    inbound::{self, bearer},
+use prometheus::{
+    TEXT_FORMAT, TextEncoder,
+    proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType},
 };
+use sshledger_admin::{Gateway, operator::Figures};
+use sshledger_events::{CommitTimes, Status};
+use sshledger_http::{inbound, inbound::bearer};
+use sshledger_outlets::OutletStatus;
 
 const REFUSAL: &str = "The bearer token is missing or wrong. `sshledger metrics token` gives one.\n";
 
@@ -27,80 +25,101 @@ pub fn router(gateway: Arc<Gateway>, is_local: bool) -> Router {
 }
 
 async fn answer(gateway: Arc<Gateway>, is_local: bool, headers: HeaderMap) -> Response {
-    let is_open = || is_local && gateway.public_url().is_none() && !inbound::is_foreign(&headers, None);
+    let is_open = || is_local && gateway.engine.endpoint.public_url().is_none() && !inbound::is_foreign(&headers, None);
     if !gateway.is_metrics_token(bearer(&headers)).unwrap_or_else(is_open) {
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], REFUSAL).into_response();
     }
-    match gateway.figures().await {
-        Ok(figures) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], page(&figures)).into_response(),
+    let page = async { anyhow::Ok(TextEncoder.encode_to_string(&families(&gateway.figures().await?))?) };
+    match page.await {
+        Ok(page) => ([(header::CONTENT_TYPE, TEXT_FORMAT)], page).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
-/// No label needs escaping: each is a word of ours, or a name that was checked to be plain.
-#[derive(Default)]
-struct Page(String);
+/// Labels with their values, and a number.
+type Sample = (Vec<(&'static str, String)>, u64);
 
-impl Page {
-    /// A sample has what follows the name, and a value.
-    fn family<V: Display>(
-        &mut self,
-        name: &str,
-        kind: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (String, V)>,
-    ) {
-        // Writing to a string cannot fail.
-        let _ = writeln!(self.0, "# HELP sshledger_{name} {help}\n# TYPE sshledger_{name} {kind}");
-        for (labels, value) in samples {
-            let _ = writeln!(self.0, "sshledger_{name}{labels} {value}");
-        }
-    }
-
-    fn single(&mut self, name: &str, kind: &str, help: &str, value: Option<impl Display>) {
-        self.family(name, kind, help, value.map(|value| (String::new(), value)));
-    }
-}
-
-fn page(figures: &Figures) -> String {
-    let mut page = Page::default();
-    let by_status = |label: &str, counts: &BTreeMap<Status, u64>, is_final: bool| -> Vec<_> {
+fn families(figures: &Figures) -> Vec<MetricFamily> {
+    let only = |value: u64| vec![(Vec::new(), value)];
+    let by_status = |label, counts: &BTreeMap<Status, u64>, is_final: bool| -> Vec<Sample> {
         let statuses = Status::ALL.iter().filter(|status| status.is_final() == is_final);
-        statuses.map(|status| (format!("{{{label}=\"{status}\"}}"), *counts.get(status).unwrap_or(&0))).collect()
+        statuses.map(|status| (vec![(label, status.to_string())], *counts.get(status).unwrap_or(&0))).collect()
     };
-    page.single("recording", "gauge", "Whether new calls can be recorded.", Some(u8::from(figures.is_recording)));
-    page.single("events_total", "counter", "Events in the log.", Some(figures.events));
-    page.family("calls_total", "counter", "Calls that have ended.", by_status("outcome", &figures.ended, true));
-    page.family("open_calls", "gauge", "Calls that have not ended.", by_status("status", &figures.open, false));
-    page.single("queue_length", "gauge", "Calls that wait for a person.", Some(figures.pending));
-    page.single("queue_age_seconds", "gauge", "The age of the oldest of them.", Some(figures.longest_wait.as_secs()));
-    page.family("commit_seconds", "histogram", "The time to write and sync a batch.", histogram(&figures.commits));
-    page.single("free_bytes", "gauge", "Free space on the home's file system.", figures.free_bytes);
-
-    let mut outlets = |name, kind, help, value: fn(&OutletStatus) -> Option<u64>| {
-        let labels = |outlet: &OutletStatus| format!("{{kind=\"{}\",name=\"{}\"}}", outlet.kind, outlet.name);
-        page.family(
-            name,
-            kind,
-            help,
-            figures.outlets.iter().filter_map(|outlet| Some((labels(outlet), value(outlet)?))),
-        );
+    let by_outlet = |value: fn(&OutletStatus) -> Option<u64>| -> Vec<Sample> {
+        let labels = |outlet: &OutletStatus| vec![("kind", outlet.kind.to_string()), ("name", outlet.name.clone())];
+        figures.outlets.iter().filter_map(|outlet| Some((labels(outlet), value(outlet)?))).collect()
     };
-    outlets("sink_up", "gauge", "Whether its last delivery succeeded.", |it| Some(it.trouble.is_none().into()));
-    outlets("sink_lag_events", "gauge", "Events that a sink or archive is behind.", |it| Some(it.lag_events));
-    outlets("sink_lag_seconds", "gauge", "The age of the oldest of them.", |it| Some(it.lag_seconds));
-    outlets("sink_rejected_total", "counter", "Records that its receiver refused for good.", |it| {
-        Some(it.rejected.as_ref().map_or(0, |rejected| rejected.count))
-    });
-    outlets("sink_checkpoint_timestamp_seconds", "gauge", "When it was last given a checkpoint.", |it| {
-        it.anchor.as_ref().map(|anchor| anchor.at.0 / 1_000_000)
-    });
-    page.0
+    let rejected = by_outlet(|it| Some(it.rejected.as_ref().map_or(0, |rejected| rejected.count)));
+    let anchored = by_outlet(|it| it.anchor.as_ref().map(|anchor| anchor.at.0 / 1_000_000));
+    let families = [
+        gauge("recording", "Whether new calls can be recorded.", only(figures.is_recording.into())),
+        counter("events_total", "Events in the log.", only(figures.events)),
+        counter("calls_total", "Calls that have ended.", by_status("outcome", &figures.ended, true)),
+        gauge("open_calls", "Calls that have not ended.", by_status("status", &figures.open, false)),
+        gauge("queue_length", "Calls that wait for a person.", only(figures.pending as u64)),
+        gauge("queue_age_seconds", "The age of the oldest of them.", only(figures.longest_wait.as_secs())),
+        histogram("commit_seconds", "The time to write and sync a batch.", &figures.commits),
+        gauge("free_bytes", "Free space on the home's file system.", figures.free_bytes.map(only).unwrap_or_default()),
+        gauge("sink_up", "Whether its last delivery succeeded.", by_outlet(|it| Some(it.trouble.is_none().into()))),
+        gauge("sink_lag_events", "Events that a sink or archive is behind.", by_outlet(|it| Some(it.lag_events))),
+        gauge("sink_lag_seconds", "The age of the oldest of them.", by_outlet(|it| Some(it.lag_seconds))),
+        counter("sink_rejected_total", "Records that its receiver refused for good.", rejected),
+        gauge("sink_checkpoint_timestamp_seconds", "When it was last given a checkpoint.", anchored),
+    ];
+    // The encoder refuses a family without samples.
+    families.into_iter().filter(|family| !family.get_metric().is_empty()).collect()
 }
 
-fn histogram(times: &CommitTimes) -> impl Iterator<Item = (String, f64)> {
-    let buckets =
-        CommitTimes::BOUNDS.iter().map(f64::to_string).zip(times.within).chain([("+Inf".into(), times.count)]);
-    let buckets = buckets.map(|(bound, count)| (format!("_bucket{{le=\"{bound}\"}}"), count as f64));
-    buckets.chain([("_sum".into(), times.total.as_secs_f64()), ("_count".into(), times.count as f64)])
+fn gauge(name: &str, help: &str, samples: Vec<Sample>) -> MetricFamily {
+    let metric = |(labels, value): Sample| {
+        let (mut metric, mut gauge) = (labelled(labels), Gauge::default());
+        gauge.set_value(value as f64);
+        metric.set_gauge(gauge);
+        metric
+    };
+    family(name, help, MetricType::GAUGE, samples.into_iter().map(metric).collect())
+}
+
+fn counter(name: &str, help: &str, samples: Vec<Sample>) -> MetricFamily {
+    let metric = |(labels, value): Sample| {
+        let (mut metric, mut counter) = (labelled(labels), Counter::default());
+        counter.set_value(value as f64);
+        metric.set_counter(counter);
+        metric
+    };
+    family(name, help, MetricType::COUNTER, samples.into_iter().map(metric).collect())
+}
+
+fn histogram(name: &str, help: &str, times: &CommitTimes) -> MetricFamily {
+    let bucket = |(bound, count)| {
+        let mut bucket = Bucket::default();
+        bucket.set_upper_bound(bound);
+        bucket.set_cumulative_count(count);
+        bucket
+    };
+    let (mut metric, mut histogram) = (Metric::default(), Histogram::default());
+    histogram.set_bucket(CommitTimes::BOUNDS.into_iter().zip(times.within).map(bucket).collect());
+    histogram.set_sample_count(times.count);
+    histogram.set_sample_sum(times.total.as_secs_f64());
+    metric.set_histogram(histogram);
+    family(name, help, MetricType::HISTOGRAM, vec![metric])
+}
+
+fn labelled(labels: Vec<(&str, String)>) -> Metric {
+    let pair = |(name, value): (&str, String)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.into());
+        pair.set_value(value);
+        pair
+    };
+    Metric::from_label(labels.into_iter().map(pair).collect())
+}
+
+fn family(name: &str, help: &str, kind: MetricType, metrics: Vec<Metric>) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(format!("sshledger_{name}"));
+    family.set_help(help.into());
+    family.set_field_type(kind);
+    family.set_metric(metrics);
+    family
 }

@@ -15,7 +15,7 @@ use std::{
 
 use crate::support::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Server {
     process: Child,
@@ -59,7 +59,7 @@ impl Server {
         let (id, (caller, answer)) = (self.next_id.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         self.waiting.lock().unwrap().insert(id, caller);
         self.send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
-        answer.recv_timeout(PATIENCE).unwrap_or_default()
+        answer.recv_timeout(TIMEOUT).unwrap_or_default()
     }
 
     fn send(&self, message: &Value) {

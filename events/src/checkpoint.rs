@@ -190,9 +190,9 @@ mod tests {
 
     #[test]
     fn a_cosignature_does_not_get_in_the_way() {
-        let (log, witness) = (Signer::new("sshledger/a", &[1; 32]), Signer::new("witness", &[2; 32]));
+        let (log, recorder) = (Signer::new("sshledger/a", &[1; 32]), Signer::new("witness", &[2; 32]));
         let text = checkpoint().to_string();
-        let note = witness.sign(&text) + log.sign(&text).rsplit("\n\n").next().unwrap();
+        let note = recorder.sign(&text) + log.sign(&text).rsplit("\n\n").next().unwrap();
         assert_eq!(log.verifier().open(&note), Ok(&text[..]));
     }
 

@@ -83,6 +83,7 @@ ids! {
     CallId(u64);
     ConnectionId(u32);
     AgentId(u32);
+    PersonId(u64);
     /// An agent's run of calls.
     SessionId(u64);
     RuleId(u32);

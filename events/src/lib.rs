@@ -5,6 +5,7 @@
 mod body;
 mod checkpoint;
 mod event;
+mod explain;
 mod header;
 mod id;
 mod log;
@@ -16,6 +17,7 @@ mod vocabulary;
 pub use body::*;
 pub use checkpoint::{Checkpoint, NoteError, Receipt, Signer, VerifierKey};
 pub use event::{Digest, EventError, Sealed, StoredEvent};
+pub use explain::explain;
 pub use header::{Header, Labels};
 pub use id::*;
 #[cfg(feature = "simulation")]

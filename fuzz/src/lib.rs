@@ -1,12 +1,10 @@
-//! The parts of the gateway that the targets need, taken in by path so that the rest is not built.
+//! What the targets share. The parts of the command line are taken in by path, so that the rest is not built.
 
-#[path = "../../src/policy/mod.rs"]
-pub mod policy;
-
-#[path = "../../src/cli"]
+#[path = "../.."]
 pub mod cli {
+    #[path = "crates/admin/src/lenient.rs"]
     pub mod lenient;
-    #[path = "action/payload.rs"]
+    #[path = "src/cli/action/payload.rs"]
     pub mod payload;
 }
 

@@ -5,7 +5,7 @@
 use sshledger_events::{
     Connection, ConnectionId, Decision, Effect, Ground, Login, Mode, Rule, RuleId, RuleScope, Time, Tool, Verdict,
 };
-use sshledger_fuzz::policy::{self, Command, Context, FileAccess, Subject, Terms};
+use sshledger_policy::{self as policy, Command, Context, FileAccess, Subject, Terms};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (pattern, text) = input.split_once('\n').unwrap_or(("preset read-only", input));
@@ -39,7 +39,14 @@ fn under<T>(mode: Mode, rules: &[(Effect, &str)], judge: impl FnOnce(&Context) -
     };
     let rules: Vec<Rule> = rules.iter().zip(0..).map(rule).collect();
     let connection = Connection { mode, ..connection };
-    judge(&Context { connection: &connection, home: None, agent: None, rules: &rules, terms: Terms::default(), now: Time(0) })
+    judge(&Context {
+        connection: &connection,
+        home: None,
+        agent: None,
+        rules: &rules,
+        terms: Terms::default(),
+        now: Time(0),
+    })
 }
 
 fn decide(mode: Mode, rules: &[(Effect, &str)], subject: &Subject) -> Decision {
@@ -49,7 +56,7 @@ fn decide(mode: Mode, rules: &[(Effect, &str)], subject: &Subject) -> Decision {
 fn only_a_rule_allows(subject: &Subject) {
     let decision = decide(Mode::Ask, &[], subject);
     assert_ne!(decision.decision, Verdict::Allow);
-    assert!(!policy::explain(&decision).is_empty());
+    assert!(!sshledger_events::explain(&decision).is_empty());
     if let Subject::Command(command) = subject {
         assert_eq!(decision.decision == Verdict::Refuse, policy::mask_credentials(command.text).is_some());
     }

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sshledger_events::{
     AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels,
-    OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, Setting, SudoAccess, Time, Tool, Webhook,
+    OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, Seq, Setting, SudoAccess, Time, Tool, Webhook,
 };
 
 use crate::{KnownSink, People, Settings, WorkSessions};
+
+/// The host itself and the jump hosts before it.
+pub const LONGEST_ROUTE: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Configuration {
@@ -48,6 +51,20 @@ pub struct KnownConnection {
     /// By account, as the host last told them.
     pub homes: BTreeMap<String, AccountHome>,
     pub removed: bool,
+    /// Each with the event that replaced it, oldest first.
+    former_names: Vec<(Seq, String)>,
+}
+
+impl KnownConnection {
+    /// The one that it had when the event `seq` was recorded.
+    pub fn name_at(&self, seq: Seq) -> &str {
+        self.former_names.iter().find(|(until, _)| seq < *until).map_or(&self.connection.name, |(_, name)| name)
+    }
+
+    /// Every name that it has had.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.former_names.iter().map(|(_, name)| name.as_str()).chain([self.connection.name.as_str()])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -142,12 +159,29 @@ impl Configuration {
 
     /// The entries of the secret store that are in use.
     pub fn secrets(&self) -> BTreeSet<SecretId> {
-        let tokens = self.agents.values().filter(|known| known.revoked_at.is_none()).map(|known| known.agent.token);
-        let mut secrets: BTreeSet<_> = tokens.chain(self.people.secrets()).collect();
-        secrets.extend(self.webhook.map(|webhook| webhook.url));
-        secrets.extend(self.metrics_token);
-        secrets.extend(self.sinks.values().flat_map(|known| known.sink.token.into_iter().chain(known.sink.key)));
-        secrets.extend(self.archives.iter().filter_map(|archive| archive.credentials));
+        // The next start deletes any secret that is not listed, so a new field does not compile until it is named here.
+        let Self {
+            connections: _,
+            agents,
+            rules: _,
+            scripts: _,
+            made_from_calls: _,
+            archives,
+            settings: _,
+            people,
+            work_sessions: _,
+            webhook,
+            halts: _,
+            holds: _,
+            sinks,
+            metrics_token,
+        } = self;
+        let tokens = agents.values().filter(|known| known.revoked_at.is_none()).map(|known| known.agent.token);
+        let mut secrets: BTreeSet<_> = tokens.chain(people.secrets()).collect();
+        secrets.extend(webhook.map(|webhook| webhook.url));
+        secrets.extend(*metrics_token);
+        secrets.extend(sinks.values().flat_map(|known| known.sink.token.into_iter().chain(known.sink.key)));
+        secrets.extend(archives.iter().filter_map(|archive| archive.credentials));
         for KnownConnection { connection, .. } in self.connections() {
             secrets.extend(connection.login.secrets().into_iter().flatten());
             if let SudoAccess::Password { password } = connection.sudo {
@@ -157,14 +191,26 @@ impl Configuration {
         secrets
     }
 
+    /// The connection, then each jump host on the way back. None if one is gone, or the way is too long or a circle.
+    pub fn route(&self, id: ConnectionId) -> Option<Vec<&KnownConnection>> {
+        let mut route = vec![self.connection(id)?];
+        while let Some(jump) = route.last()?.connection.jump {
+            if route.len() >= LONGEST_ROUTE {
+                return None;
+            }
+            route.push(self.connection(jump)?);
+        }
+        Some(route)
+    }
+
     pub fn apply(&mut self, header: &Header, body: &Body) {
-        self.work_sessions.apply(header, body);
+        self.work_sessions.apply(header, body, &self.people);
         let Labels { connection, agent, .. } = header.labels;
         self.people.forget_idle(self.settings.duration(Setting::SignInIdleSec), header.time);
         if let (Body::PersonSet(first), []) = (body, self.people.all()) {
             self.agents.values_mut().for_each(|known| known.agent.owner.clone_from(&first.person.name));
         }
-        self.people.apply(header.time, connection, body);
+        self.people.apply(header, body);
         let known_connection = connection.and_then(|id| self.connections.get_mut(&id));
         let known_agent = agent.and_then(|id| self.agents.get_mut(&id));
         match (body, known_connection, known_agent) {
@@ -178,11 +224,20 @@ impl Configuration {
                 } else if !set.connection.personal {
                     self.people.forget_accounts(set.connection.id);
                 }
-                known.connection = set.connection.clone();
+                let before = std::mem::replace(&mut known.connection, set.connection.clone());
+                if before.name != set.connection.name {
+                    known.former_names.push((header.seq, before.name));
+                }
             }
             (Body::ConnectionSet(set), None, _) => {
-                let (trusted, homes) = Default::default();
-                let known = KnownConnection { connection: set.connection.clone(), trusted, homes, removed: false };
+                let (trusted, homes, former_names) = Default::default();
+                let known = KnownConnection {
+                    connection: set.connection.clone(),
+                    trusted,
+                    homes,
+                    former_names,
+                    removed: false,
+                };
                 self.connections.insert(set.connection.id, known);
             }
             (Body::ConnectionRemoved(_), Some(known), _) => {
@@ -203,7 +258,8 @@ impl Configuration {
                 let approval = &approved.approval;
                 self.made_from_calls.push((approval.from_call, MadeFromCall::Script(approval.id)));
                 self.scripts.retain(|each| !each.approval.is_for_the_same_request(&approved.approval));
-                self.scripts.push(approved.clone());
+                self.scripts
+                    .push(ScriptApproved { by: self.people.identify(&approved.by, header.seq), ..approved.clone() });
             }
             (Body::ScriptRevoked(revoked), ..) => self.scripts.retain(|each| each.approval.id != revoked.approval),
             (Body::ArchiveSet(set), ..) => match self.archives.iter_mut().find(|each| each.id == set.archive.id) {
@@ -218,7 +274,9 @@ impl Configuration {
             }
             (Body::AgentRevoked(_), _, Some(known)) => known.revoked_at = Some(header.time),
             (Body::SettingChanged(change), ..) => self.settings.set(change.name, change.value.clone()),
-            (Body::HoldPlaced(hold), ..) => self.holds.push(hold.clone()),
+            (Body::HoldPlaced(hold), ..) => {
+                self.holds.push(Hold { by: self.people.identify(&hold.by, header.seq), ..hold.clone() })
+            }
             (Body::HoldReleased(released), ..) => self.holds.retain(|hold| hold.id != released.hold),
             (Body::SinkSet(set), ..) => {
                 self.sinks.insert(set.sink.id, KnownSink { sink: set.sink.clone(), set_at: header.seq });

@@ -28,10 +28,12 @@ pub struct Call {
     pub latest: Seq,
     /// A person said yes. Its status stays as it is until it is dispatched.
     pub approved: bool,
+    /// The rules have had their say on it.
+    pub(crate) decided: bool,
     pub dispatched: bool,
-    /// Unknown for a command that ended under format 1, whose story has it.
+    /// Unknown for a command that ended under format 1, whose timeline has it.
     pub exit_code: Option<u32>,
-    /// None of its events has a body, so it has no story.
+    /// None of its events has a body, so it has no timeline.
     pub erased: bool,
     /// Also set where only its output is gone.
     pub(crate) erasure: Option<ErasureRef>,
@@ -149,6 +151,7 @@ impl History {
         call.status = labels.outcome.unwrap_or(call.status);
         call.exit_code = labels.exit_code;
         call.approved = header.kind == Kind::Approved || (call.approved && header.kind != Kind::ApprovalLapsed);
+        call.decided |= header.kind == Kind::Decided;
         call.dispatched |= header.kind == Kind::Dispatched;
         call.asks_ahead = header.kind == Kind::AskedAhead || (call.asks_ahead && header.kind != Kind::Decided);
         if labels.length.is_none() {
@@ -178,6 +181,7 @@ impl History {
             updated_at: header.time,
             latest: header.seq,
             approved: false,
+            decided: false,
             dispatched: false,
             exit_code: None,
             erased: false,

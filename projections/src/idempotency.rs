@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use sshledger_events::{AgentId, CallId, Header, Time};
+use sshledger_events::{AgentId, CallId, Header, Status, Time};
 
 use crate::clock::Step;
 
@@ -55,6 +55,18 @@ impl IdempotencyKeys {
     pub(crate) fn spend(&mut self, key: Key, call: CallId, at: Time) {
         self.calls.insert(key, (call, at));
         self.oldest_first.push_back((key, at));
+    }
+}
+
+impl crate::State {
+    /// The call that an idempotency key stands for. One that failed before it was decided has not used up its key.
+    pub fn call_with_key(&self, agent: AgentId, key: u64, now: Time) -> Option<CallId> {
+        let id = self.idempotency.first_call(agent, key, now)?;
+        let failed_early = self.history.get(id).is_some_and(|call| {
+            let has_failed = matches!(call.status, Status::Failed | Status::Cancelled | Status::Denied);
+            has_failed && !call.decided && call.connection.is_some()
+        });
+        (!failed_early).then_some(id)
     }
 }
 

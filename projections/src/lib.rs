@@ -29,13 +29,15 @@ pub use idempotency::IdempotencyKeys;
 pub use jobs::{Job, Jobs};
 pub use outlets::{KnownSink, Outlet};
 pub use output::{ChunkRef, OutputIndex};
-pub use people::{KnownPerson, People, Sight};
+pub use people::{KnownPerson, People, Visibility};
 pub use queue::Queue;
 pub use retention::{Erasure, Kept, Retention, Selection};
 pub use sessions::Sessions;
 pub use settings::{Limit, Settings, Unit};
 use sshledger_events::{Body, CallId, Header, Kind, Seq, Stream};
 pub use work_sessions::{KnownWorkSession, WorkSessions};
+
+pub use self::configuration::LONGEST_ROUTE;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -87,7 +89,7 @@ impl State {
             self.configuration_events.push((header.seq, header.kind));
         }
         if let Some(Body::Erased(erased)) = body {
-            let erasure = self.retention.erase(header, erased);
+            let erasure = self.retention.erase(header, erased, &self.configuration.people);
             erased.calls.iter().for_each(|id| self.history.erase(*id, erasure, erased.output_only));
         }
         if let Some(Body::KeysRehashed(rehashed)) = body {

@@ -6,7 +6,8 @@ use std::{
 };
 
 use sshledger_events::{
-    AgentId, Body, Connection, ConnectionId, Digest, LinkIssued, Person, PersonalAccount, Role, SecretId, Time,
+    Actor, AgentId, Body, Connection, ConnectionId, Digest, Header, LinkIssued, Person, PersonId, PersonalAccount,
+    Role, SecretId, Seq, Time,
 };
 
 use crate::{Call, Configuration};
@@ -20,12 +21,15 @@ pub struct People {
     known: Vec<KnownPerson>,
     links: BTreeMap<Option<String>, LinkIssued>,
     accounts: BTreeMap<ConnectionId, BTreeMap<String, PersonalAccount>>,
+    /// Whom the home's owner has counted as, from each of these events on.
+    oldest_admins: Vec<(Seq, PersonId)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct KnownPerson {
     pub person: Person,
     pub added_at: Time,
+    added_by_event: Seq,
     pub signed_in_at: Option<Time>,
     /// The step of the last TOTP code that was accepted.
     pub spent_step: u64,
@@ -58,6 +62,24 @@ impl People {
     /// In any letter case.
     pub fn named(&self, name: &str) -> Option<&KnownPerson> {
         self.known.iter().find(|known| known.person.name.eq_ignore_ascii_case(name.trim()))
+    }
+
+    pub fn with_id(&self, id: PersonId) -> Option<&KnownPerson> {
+        self.known.iter().find(|known| known.person.id() == id)
+    }
+
+    /// The actor of the event `seq`, under the name and id of their person. Format 1 has no ids, and names the OS user
+    /// where the home's owner acted as the oldest admin.
+    pub fn identify(&self, actor: &Actor, seq: Seq) -> Actor {
+        let named = || self.known.iter().find(|known| known.person.name == actor.name && known.added_by_event <= seq);
+        let oldest_admin = || self.with_id(self.oldest_admins.iter().rfind(|(since, _)| *since < seq)?.1);
+        let known = match actor.via.as_str() {
+            _ if actor.person_id.is_some() => None,
+            "gateway" => None,
+            "cli" => named().or_else(oldest_admin),
+            _ => named(),
+        };
+        known.map_or_else(|| actor.clone(), |known| actor.clone().as_person(&known.person))
     }
 
     pub fn active(&self, name: &str) -> Option<&KnownPerson> {
@@ -93,9 +115,16 @@ impl People {
         self.known.iter_mut().for_each(|known| known.sign_ins.retain(|(_, at)| now.since(*at) < idle));
     }
 
-    pub(crate) fn apply(&mut self, time: Time, connection: Option<ConnectionId>, body: &Body) -> Option<()> {
+    pub(crate) fn apply(&mut self, header: &Header, body: &Body) -> Option<()> {
+        let (time, connection) = (header.time, header.labels.connection);
         match body {
-            Body::PersonSet(set) => self.set(time, &set.person),
+            Body::PersonSet(set) => {
+                self.set(header, &Person { id: Some(set.person.id()), ..set.person.clone() });
+                let oldest = self.admins().next()?.id();
+                if self.oldest_admins.last().is_none_or(|(_, last)| *last != oldest) {
+                    self.oldest_admins.push((header.seq, oldest));
+                }
+            }
             Body::LinkIssued(link) => drop(self.links.insert(link.person.clone(), link.clone())),
             Body::SignedIn(signed_in) => {
                 if signed_in.by_link {
@@ -123,7 +152,7 @@ impl People {
         Some(())
     }
 
-    fn set(&mut self, time: Time, person: &Person) {
+    fn set(&mut self, header: &Header, person: &Person) {
         self.links.remove(&None);
         if person.disabled {
             self.accounts.values_mut().for_each(|accounts| drop(accounts.remove(&person.name)));
@@ -132,7 +161,8 @@ impl People {
             let (person, sign_ins) = (person.clone(), Vec::new());
             return self.known.push(KnownPerson {
                 person,
-                added_at: time,
+                added_at: header.time,
+                added_by_event: header.seq,
                 signed_in_at: None,
                 spent_step: 0,
                 totp_changes: 0,
@@ -157,13 +187,13 @@ impl People {
 
 /// Whose calls a person may see. The default is no one's.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sight {
+pub struct Visibility {
     everything: bool,
     connections: BTreeSet<ConnectionId>,
     agents: BTreeSet<AgentId>,
 }
 
-impl Sight {
+impl Visibility {
     pub fn everything() -> Self {
         Self { everything: true, ..Self::default() }
     }

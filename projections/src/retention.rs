@@ -78,8 +78,9 @@ impl Retention {
         }
     }
 
-    pub(crate) fn erase(&mut self, header: &Header, erased: &Erased) -> Option<ErasureRef> {
-        let (by, reason, output_only) = (erased.by.clone(), erased.reason.clone(), erased.output_only);
+    pub(crate) fn erase(&mut self, header: &Header, erased: &Erased, people: &crate::People) -> Option<ErasureRef> {
+        let by = erased.by.as_ref().map(|by| people.identify(by, header.seq));
+        let (reason, output_only) = (erased.reason.clone(), erased.output_only);
         self.erasures.push(Arc::new(Erasure { seq: header.seq, at: header.time, by, reason, output_only }));
         let erasure = NonZeroU32::new(self.erasures.len().try_into().ok()?);
         for chain in &erased.calls {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use sshledger_events::{Actor, AgentId, Body, CallId, Header, Time, WorkSession, WorkSessionId};
 
+use crate::People;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkSessions(BTreeMap<WorkSessionId, KnownWorkSession>);
 
@@ -39,12 +41,16 @@ impl WorkSessions {
         self.all().find(|known| known.session.from_call == Some(call))
     }
 
-    pub(crate) fn apply(&mut self, header: &Header, body: &Body) {
+    pub(crate) fn apply(&mut self, header: &Header, body: &Body, people: &People) {
         match body {
             Body::WorkSessionSet(set) => {
                 let session = set.work_session.clone();
-                let new =
-                    KnownWorkSession { session, opened_by: set.by.clone(), opened_at: header.time, closed_at: None };
+                let new = KnownWorkSession {
+                    session,
+                    opened_by: people.identify(&set.by, header.seq),
+                    opened_at: header.time,
+                    closed_at: None,
+                };
                 self.0.entry(set.work_session.id).or_insert(new).session.clone_from(&set.work_session);
             }
             Body::WorkSessionClosed(closed) => {

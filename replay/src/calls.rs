@@ -2,10 +2,13 @@
 
 use std::{iter, sync::Arc};
 
-use sshledger_events::{LogError, Seq};
-use sshledger_projections::{Call, Configuration, Erasure, State};
+use sshledger_events::{LogError, Seq, WorkSessionId};
+use sshledger_projections::{Call, Configuration, Erasure, KnownWorkSession, State};
 
-use crate::{Damage, Evidence, Filter, HistoryRow, Story, evidence::scan_headers, overview::period, recall};
+use crate::{
+    Damage, Evidence, Filter, HistoryRow, JobOutline, JobRow, Timeline, evidence::scan_headers, overview::period,
+    recall,
+};
 
 /// Rows examined under one look at the projections, which on a running gateway holds its lock.
 const STRIDE: usize = 4096;
@@ -18,8 +21,10 @@ pub struct Found {
     /// The latest of its events other than output.
     pub last_step: Seq,
     /// None once it is erased.
-    pub story: Option<Story>,
+    pub timeline: Option<Timeline>,
     pub row: HistoryRow,
+    /// Of a group: the call of each host.
+    pub members: Vec<HistoryRow>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,11 +57,11 @@ pub fn each_call<E: From<Damage>>(
         let batch: Vec<_> = evidence.look(|state| {
             let slots = iter::from_fn(|| if order == Order::NewestFirst { left.next_back() } else { left.next() });
             let calls = slots.take(STRIDE).filter_map(|slot| state.history.calls().get(slot));
-            calls.filter(|call| admits(call)).take(BATCH).map(|call| Sighting::new(state, call)).collect()
+            calls.filter(|call| admits(call)).take(BATCH).map(|call| CallSnapshot::new(state, call)).collect()
         })?;
-        for (index, sighting) in batch.into_iter().enumerate() {
+        for (index, snapshot) in batch.into_iter().enumerate() {
             progress((done + index) as u64, all as u64)?;
-            let found = sighting.read(evidence, &configuration)?;
+            let found = snapshot.read(evidence, &configuration)?;
             if filter.on_text(&found.row) {
                 visit(found)?;
                 wanted -= 1;
@@ -91,36 +96,81 @@ pub fn changes<E: From<Damage>>(
     scan_headers(evidence.reader(), from..end.max(from), |event| {
         let header = event.header().map_err(|cause| Damage::from(LogError::Event { seq: event.seq, cause }))?;
         let Some(id) = header.labels.call.filter(|_| header.labels.length.is_none()) else { return Ok(()) };
-        let known = evidence.look(|state| state.history.get(id).map(|call| Sighting::new(state, call)))?;
+        let known = evidence.look(|state| state.history.get(id).map(|call| CallSnapshot::new(state, call)))?;
         let latest = known.filter(|known| known.steps.last() == Some(&header.seq) && admits(&known.call));
-        let Some(sighting) = latest else { return Ok(()) };
-        let Found { row, .. } = sighting.read(evidence, &configuration)?;
+        let Some(snapshot) = latest else { return Ok(()) };
+        let Found { row, .. } = snapshot.read(evidence, &configuration)?;
         if filter.on_text(&row) { visit(row) } else { Ok(()) }
     })?;
     Ok(end)
 }
 
 /// What is noted of a call under the lock, so that its bodies can be read outside it.
-pub(crate) struct Sighting {
+pub(crate) struct CallSnapshot {
     call: Call,
     steps: Vec<Seq>,
     erasure: Option<Arc<Erasure>>,
+    job: Option<JobOutline>,
+    /// Of a group.
+    members: Vec<Self>,
 }
 
-impl Sighting {
+impl CallSnapshot {
     pub fn new(state: &State, call: &Call) -> Self {
-        Self { call: *call, steps: state.history.steps(call), erasure: state.erasure(call.id) }
+        Self {
+            call: *call,
+            steps: state.history.steps(call),
+            erasure: state.erasure(call.id),
+            job: state.jobs.started_by(call.id).and_then(|job| JobOutline::of(state, job)),
+            members: state
+                .fleet
+                .members(call.id)
+                .iter()
+                .filter_map(|id| Some(Self::new(state, state.history.get(*id)?)))
+                .collect(),
+        }
     }
 
     pub fn read(self, evidence: &impl Evidence, configuration: &Configuration) -> Result<Found, Damage> {
-        let Self { call, steps, erasure } = self;
-        let (story, erasure) = match Story::of(evidence.reader(), &call, &steps) {
-            Ok(story) => (story, erasure),
+        let Self { call, steps, erasure, job, members } = self;
+        let (timeline, erasure) = match Timeline::of(evidence.reader(), &call, &steps) {
+            Ok(timeline) => (timeline, erasure),
             // It may have been erased since the look.
-            Err(error) => recall(evidence, call.id)?.map(|(now, story)| (story, now.erasure)).ok_or(error)?,
+            Err(error) => recall(evidence, call.id)?.map(|(now, timeline)| (timeline, now.erasure)).ok_or(error)?,
         };
-        let row = HistoryRow::of(&call, story.as_ref(), erasure.as_deref(), configuration);
-        let row = HistoryRow { gateway: evidence.gateway(), ..row };
-        Ok(Found { call, last_step: steps.last().copied().unwrap_or(call.latest), story, row })
+        let row = HistoryRow::of(&call, timeline.as_ref(), erasure.as_deref(), configuration);
+        let members = members.into_iter().map(|member| Ok(member.read(evidence, configuration)?.row));
+        let members: Vec<_> = members.collect::<Result<_, Damage>>()?;
+        let known = call.connection.and_then(|id| configuration.connections_ever().get(&id));
+        let connection = known.zip(steps.first()).map(|(known, request)| known.name_at(*request).to_owned());
+        let ticket = row.work_session_id.map(|id| ticket(evidence, configuration, id)).transpose()?.flatten();
+        let connection = connection.or(row.connection);
+        let mut row = HistoryRow { gateway: evidence.gateway(), connection, ticket, ..row }.with_hosts(&members);
+        if let Some(job) = job {
+            row = row.with_job(&read_job(evidence, job)?);
+        }
+        Ok(Found { call, last_step: steps.last().copied().unwrap_or(call.latest), timeline, row, members })
+    }
+}
+
+/// The description of a work session that an agent asked for is in that request, and is erased with it.
+fn ticket(
+    evidence: &impl Evidence,
+    configuration: &Configuration,
+    id: WorkSessionId,
+) -> Result<Option<String>, Damage> {
+    let Some(KnownWorkSession { session, .. }) = configuration.work_sessions.get(id) else { return Ok(None) };
+    let Some(request) = session.from_call else { return Ok(Some(session.description.clone())) };
+    Ok(recall(evidence, request)?.and_then(|(_, timeline)| timeline?.request.context.reason))
+}
+
+fn read_job(evidence: &impl Evidence, job: JobOutline) -> Result<JobRow, Damage> {
+    match job.clone().read(evidence.reader()) {
+        Ok(timeline) => Ok(timeline.row()),
+        // It may have been erased since the look.
+        Err(error) => {
+            let now = evidence.look(|state| JobOutline::of(state, &job.job))?;
+            Ok(now.ok_or(error)?.read(evidence.reader())?.row())
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! What is told of a call whose content is gone.
 
+use crate::Damage;
+use crate::Evidence;
+use crate::Timeline;
+use serde::Deserialize;
+use serde::Serialize;
+use sshledger_events::CallId;
+use sshledger_events::Time;
+use sshledger_projections::Erasure;
+use sshledger_projections::Outline;
 use std::fmt;
-
-use serde::{Deserialize, Serialize};
-use sshledger_events::{CallId, Time};
-use sshledger_projections::{Call, Configuration, Erasure, Outline};
-
-use crate::{Damage, Evidence, HistoryRow, Story};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,48 +36,12 @@ impl fmt::Display for ErasureNote {
     }
 }
 
-/// A call and, unless it is erased, its story. On a running gateway that holds even if the call is erased meanwhile.
-pub fn recall(evidence: &impl Evidence, id: CallId) -> Result<Option<(Outline, Option<Story>)>, Damage> {
+/// A call and, unless it is erased, its timeline. On a running gateway that holds even if the call is erased meanwhile.
+pub fn recall(evidence: &impl Evidence, id: CallId) -> Result<Option<(Outline, Option<Timeline>)>, Damage> {
     let attempt = || {
         let Some(outline) = evidence.look(|state| state.outline(id))? else { return Ok(None) };
-        let story = Story::of(evidence.reader(), &outline.call, &outline.steps)?;
-        Ok(Some((outline, story)))
+        let timeline = Timeline::of(evidence.reader(), &outline.call, &outline.steps)?;
+        Ok(Some((outline, timeline)))
     };
     attempt().or_else(|_: Damage| attempt())
-}
-
-impl HistoryRow {
-    /// The row of any call: a stub if it has no story.
-    pub fn of(call: &Call, story: Option<&Story>, erasure: Option<&Erasure>, configuration: &Configuration) -> Self {
-        let row = story.map_or_else(|| Self::stub(call, configuration), |story| Self::new(call, story, configuration));
-        Self { erased: erasure.map(ErasureNote::from), ..row }
-    }
-
-    fn stub(call: &Call, configuration: &Configuration) -> Self {
-        Self {
-            gateway: None,
-            call_id: call.id,
-            tool: call.tool,
-            connection: call.connection.map(|id| configuration.connection_name(id)),
-            agent: configuration.agent_name(call.agent),
-            session_id: call.session,
-            session_label: None,
-            work_session_id: None,
-            command: String::new(),
-            sudo: false,
-            reason: None,
-            status: call.status,
-            exit_code: None,
-            error: None,
-            decided_by: None,
-            first_approver: None,
-            requested_at: call.requested_at,
-            started_at: None,
-            finished_at: Some(call.updated_at),
-            duration_ms: None,
-            bytes: None,
-            sha256: None,
-            erased: None,
-        }
-    }
 }

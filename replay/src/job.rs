@@ -20,7 +20,7 @@ pub struct JobOutline {
 }
 
 #[derive(Clone, Debug)]
-pub struct JobStory {
+pub struct JobTimeline {
     pub outline: JobOutline,
     pub command: Option<ShellCommand>,
     pub events: Vec<(Header, Body)>,
@@ -61,20 +61,20 @@ impl JobOutline {
         })
     }
 
-    pub fn read(self, reader: &Reader) -> Result<JobStory, LogError> {
+    pub fn read(self, reader: &Reader) -> Result<JobTimeline, LogError> {
         if self.erased {
-            return Ok(JobStory { outline: self, command: None, events: Vec::new() });
+            return Ok(JobTimeline { outline: self, command: None, events: Vec::new() });
         }
         let command = match reader.event(self.request)? {
             (_, Body::Requested(request)) => request.action.command().cloned(),
             _ => None,
         };
         let events = self.steps.iter().map(|seq| reader.event(*seq)).collect::<Result<_, _>>()?;
-        Ok(JobStory { outline: self, command, events })
+        Ok(JobTimeline { outline: self, command, events })
     }
 }
 
-impl JobStory {
+impl JobTimeline {
     /// Where the values are kept that its output must not show, until it has ended.
     pub fn env(&self) -> Option<SecretId> {
         self.events.iter().find_map(|(_, body)| if let Body::JobCreated(created) = body { created.env } else { None })

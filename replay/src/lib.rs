@@ -1,22 +1,28 @@
 //! Reading a log: rebuilding the projections from it, verifying it, and telling what happened in it.
 
+pub mod ansi;
 pub mod archive;
 mod bundle;
 mod calls;
+mod change;
 mod erased;
 mod evidence;
 mod export;
+mod happening;
 mod history;
 mod job;
+mod outcome;
 mod output;
 mod overview;
 mod past;
+pub mod query;
 mod rebuild;
 mod salvage;
 mod search;
-mod story;
+mod timeline;
 mod trail;
 mod verify;
+mod view;
 pub mod visible;
 mod walk;
 
@@ -27,17 +33,20 @@ mod tests;
 
 pub use bundle::{Bundle, Contents, Flaw, Selection, verify_bundle, write_bundle};
 pub use calls::{Found, Order, changes, each_call, history};
+pub use change::{Difference, Subject};
 pub use erased::{ErasureNote, recall};
 pub use evidence::{Evidence, Progress, StoppedHome};
 pub use export::{Exporter, Record, Severity};
-pub use history::{Filter, HistoryRow};
-pub use job::{JobOutline, JobRow, JobStory};
+pub use happening::Happening;
+pub use history::Filter;
+pub use job::{JobOutline, JobRow, JobTimeline};
 pub use output::{read_output, visit_output};
 pub use overview::{Activity, Page, SessionRow, activity, page, sessions, under_way};
 pub use past::{Past, Point, events_between, state_at};
 pub use rebuild::{Rebuilt, rebuild};
 pub use salvage::{Salvage, erasure_of_holes, salvage};
 pub use search::{Hit, LineSearch};
-pub use story::Story;
+pub use timeline::Timeline;
 pub use verify::{Trust, Verification, verify, verify_with_progress};
+pub use view::{ApprovalNote, HistoryRow};
 pub use walk::{Damage, Epoch};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sshledger_events::{Body, SessionId, Status, Time};
 use sshledger_projections::{Call, State};
 
-use crate::{Damage, Evidence, Filter, HistoryRow, calls::Sighting};
+use crate::{Damage, Evidence, Filter, HistoryRow, calls::CallSnapshot};
 
 /// Rows examined under one look at the projections, which on a running gateway holds its lock.
 const STRIDE: usize = 8192;
@@ -30,12 +30,12 @@ pub struct Page {
     pub next: Option<usize>,
 }
 
-/// Up to `filter.limit` calls that came before the `before`th. It ends early once `patience` is used up.
+/// Up to `filter.limit` calls that came before the `before`th. It ends early once its time is used up.
 pub fn page(
     evidence: &impl Evidence,
     filter: &Filter,
     before: Option<usize>,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<Page, Damage> {
     let (configuration, mut left) = evidence.look(|state| (state.configuration.clone(), period(state, filter)))?;
     left.end = left.end.min(before.unwrap_or(usize::MAX));
@@ -47,11 +47,11 @@ pub fn page(
             calls
                 .filter(|(_, call)| admits(call))
                 .take(BATCH)
-                .map(|(slot, call)| (slot, Sighting::new(state, call)))
+                .map(|(slot, call)| (slot, CallSnapshot::new(state, call)))
                 .collect()
         })?;
-        for (slot, sighting) in batch {
-            let row = sighting.read(evidence, &configuration)?.row;
+        for (slot, snapshot) in batch {
+            let row = snapshot.read(evidence, &configuration)?.row;
             if filter.on_text(&row) {
                 if Some(rows.len()) == filter.limit {
                     return Ok(Page { rows, next: Some(slot + 1) });
@@ -59,7 +59,7 @@ pub fn page(
                 rows.push(row);
             }
         }
-        if start.elapsed() > patience {
+        if start.elapsed() > time_limit {
             break;
         }
     }
@@ -68,16 +68,16 @@ pub fn page(
 
 /// The calls on a host that have not ended and wait for no person: those that run first, and then the oldest.
 pub fn under_way(evidence: &impl Evidence, filter: &Filter) -> Result<(Vec<HistoryRow>, usize), Damage> {
-    let (configuration, sightings, all) = evidence.look(|state| {
+    let (configuration, snapshots, all) = evidence.look(|state| {
         let admits = filter.on_rows(&state.configuration);
         let open = state.open_calls();
         let mut open: Vec<_> =
             open.filter(|call| call.connection.is_some() && !call.is_pending() && admits(call)).collect();
         open.sort_by_key(|call| !call.dispatched);
-        let shown = open.iter().take(filter.limit.unwrap_or(usize::MAX)).map(|call| Sighting::new(state, call));
+        let shown = open.iter().take(filter.limit.unwrap_or(usize::MAX)).map(|call| CallSnapshot::new(state, call));
         (state.configuration.clone(), shown.collect::<Vec<_>>(), open.len())
     })?;
-    let rows = sightings.into_iter().map(|sighting| Ok(sighting.read(evidence, &configuration)?.row));
+    let rows = snapshots.into_iter().map(|snapshot| Ok(snapshot.read(evidence, &configuration)?.row));
     Ok((rows.collect::<Result<_, Damage>>()?, all))
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct Live {
 }
 
 pub(crate) fn person() -> Actor {
-    Actor { name: "root".into(), via: "cli".into(), uid: None }
+    Actor::os_user("root", 0)
 }
 
 impl Live {

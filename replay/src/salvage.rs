@@ -18,7 +18,7 @@ use crate::{
 pub struct Salvage {
     pub state: State,
     pub tail: Tail,
-    /// Empty if not even the first event is sound.
+    /// Empty if not even the first event is intact.
     pub epochs: Vec<Epoch>,
     /// Kept events that agree with each other, and that no checkpoint confirms.
     pub unconfirmed: u64,
@@ -39,7 +39,7 @@ pub fn salvage(reader: &Reader, anchors: &Anchors, outside: &[String]) -> Result
     let notes = || anchors.trail.iter().chain(&anchors.checkpoint).chain(outside);
     let (survey, kept) = survey(reader, anchors, notes())?;
     let mut salvage = fold(reader, kept)?;
-    salvage.unconfirmed = kept - survey.trail.sound_end(kept);
+    salvage.unconfirmed = kept - survey.trail.intact_end(kept);
 
     let key = salvage.epochs.last().and_then(|epoch| epoch.key.parse::<VerifierKey>().ok());
     for note in outside {
@@ -126,9 +126,9 @@ fn survey<'a>(
         _ => {}
     }
     // Where a record disagrees, any event since the last one that agrees may be the changed one.
-    let sound = walk.trail.sound_end(end);
-    let differs = walk.trail.unsound_end(sound).is_some() || head_differs_at.is_some_and(|at| at > sound);
-    Ok((walk, if differs { sound } else { end }))
+    let intact = walk.trail.intact_end(end);
+    let differs = walk.trail.damaged_end(intact).is_some() || head_differs_at.is_some_and(|at| at > intact);
+    Ok((walk, if differs { intact } else { end }))
 }
 
 /// Whether an event that this release cannot read is covered by the head all the same, so that a newer one wrote it.
@@ -149,7 +149,7 @@ fn is_only_newer(error: &LogError, reader: &Reader, walk: &Walk, anchors: &Ancho
 /// Rebuilds the projections from the kept events, and checks their content.
 fn fold(reader: &Reader, kept: Seq) -> Result<Salvage, Damage> {
     let (mut walk, mut state) = (Walk::default(), State::default());
-    let (mut erased, mut unsound, mut spoiled) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut erased, mut damaged, mut spoiled) = (Vec::new(), Vec::new(), Vec::new());
     reader.scan_headers(0..kept, |event| {
         let body = || reader.event(event.seq).map(|(_, body)| body);
         let header = walk.step(&event, |_| body())?;
@@ -161,16 +161,16 @@ fn fold(reader: &Reader, kept: Seq) -> Result<Salvage, Damage> {
         let check = |stored: StoredEvent| stored.checked_body(&header).map(drop).map_err(LogError::event(header.seq));
         match reader.stored(header.seq).and_then(check) {
             Ok(()) => {}
-            Err(LogError::Event { cause: EventError::BodyMissing, .. }) => unsound.push(header.seq),
+            Err(LogError::Event { cause: EventError::BodyMissing, .. }) => damaged.push(header.seq),
             Err(error) if error.is_damage() => {
-                [&mut unsound, &mut spoiled].into_iter().for_each(|list| list.push(header.seq))
+                [&mut damaged, &mut spoiled].into_iter().for_each(|list| list.push(header.seq))
             }
             Err(error) => return Err(error.into()),
         }
         Ok::<_, Damage>(())
     })?;
     let erased: Ranges = erased.into_iter().collect();
-    let broken = unsound.into_iter().filter(|seq| !erased.contains(*seq)).map(|seq| reader.header(seq));
+    let broken = damaged.into_iter().filter(|seq| !erased.contains(*seq)).map(|seq| reader.header(seq));
     let (broken, Walk { tail, epochs, .. }) = (broken.collect::<Result<_, _>>()?, walk);
     Ok(Salvage { state, tail, epochs, unconfirmed: 0, lost: 0, lost_changes: 0, broken, spoiled, checkpoint: None })
 }

@@ -11,7 +11,7 @@ struct Built {
 }
 
 fn person() -> Actor {
-    Actor { name: "root".into(), via: "cli".into(), uid: Some(0) }
+    Actor::os_user("root", 0)
 }
 
 impl Built {

@@ -44,20 +44,20 @@ impl Trail {
     }
 
     /// The end of the last checkpoint that holds, among those that end no later than `limit`.
-    pub fn sound_end(&self, limit: Seq) -> Seq {
+    pub fn intact_end(&self, limit: Seq) -> Seq {
         let mut agreeing = self.passed.iter().rev().filter(|passed| passed.agrees && passed.end <= limit);
         agreeing.find(|passed| passed.is_signed()).map_or(0, |passed| passed.end)
     }
 
-    /// The end of the first checkpoint after `sound` that does not hold.
-    pub fn unsound_end(&self, sound: Seq) -> Option<Seq> {
-        let mut differing = self.passed.iter().filter(|passed| !passed.agrees && passed.end > sound);
+    /// The end of the first checkpoint after `intact` that does not hold.
+    pub fn damaged_end(&self, intact: Seq) -> Option<Seq> {
+        let mut differing = self.passed.iter().filter(|passed| !passed.agrees && passed.end > intact);
         differing.find(|passed| passed.is_signed()).map(|passed| passed.end)
     }
 }
 
 impl Passed {
-    /// Checked only when it matters, since a sound log never asks.
+    /// Checked only when it matters, since an intact log never asks.
     fn is_signed(&self) -> bool {
         self.key.open(&self.note).is_ok()
     }

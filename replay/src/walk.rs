@@ -278,20 +278,20 @@ impl Walk {
         if last >= epoch_end {
             return Damage::Short { first: epoch_end, last, record };
         }
-        let sound = self.claims.iter().filter_map(|other| other.met).filter(|end| *end <= last).max();
-        self.narrowed(sound.unwrap_or(0).max(epoch.first), last, record)
+        let intact = self.claims.iter().filter_map(|other| other.met).filter(|end| *end <= last).max();
+        self.narrowed(intact.unwrap_or(0).max(epoch.first), last, record)
     }
 
     /// Says that a range differs from a record, and where in it as far as the trail shows.
     fn narrowed(&self, first: Seq, last: Seq, record: Record) -> Damage {
-        let sound = self.trail.sound_end(last).max(first);
-        match self.trail.unsound_end(sound) {
-            Some(end) => Damage::Differs { first: sound, last: last.min(end - 1), record },
+        let intact = self.trail.intact_end(last).max(first);
+        match self.trail.damaged_end(intact) {
+            Some(end) => Damage::Differs { first: intact, last: last.min(end - 1), record },
             // Whoever rewrote the log with its key may have rewritten the trail to agree.
             None if matches!(record, Record::OutsideCheckpoint | Record::Receipt) => {
                 Damage::Differs { first, last, record }
             }
-            None => Damage::Differs { first: sound, last, record },
+            None => Damage::Differs { first: intact, last, record },
         }
     }
 

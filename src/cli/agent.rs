@@ -1,31 +1,25 @@
 //! `agent`.
 
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
+use sshledger_admin::{
+    clients::{CLIENT_OUTPUT_LIMIT, CLIENTS, registration_of},
+    human,
+    operator::{AgentChange, AgentSpec, AgentView},
+    requests,
+};
 use sshledger_events::{Time, ToolGroup};
 
-use super::{
-    Context,
-    clients::{self, Client},
-    output::{self, or_blank},
-    when,
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{AgentChange, AgentSpec, AgentView},
-    human,
-};
-
-/// What the usual clients pass on to a model without cutting it themselves.
-pub const CLIENT_OUTPUT_LIMIT: u64 = 24 * 1024;
+use super::{Context, output, output::or_blank, when};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Add an agent, and show its token once
     Add {
+        /// The agent's name
         name: String,
         /// Show how to register it in this client, and keep results to 24 KiB
-        #[arg(long, ignore_case = true)]
-        client: Option<Client>,
+        #[arg(long, ignore_case = true, value_parser = CLIENTS)]
+        client: Option<String>,
         /// A time, or a span from now such as 90d
         #[arg(long, value_name = "WHEN", value_parser = when::future)]
         expires: Option<Time>,
@@ -41,6 +35,7 @@ pub enum Command {
     /// Change an agent's tools, or whether it needs a work session
     #[command(alias = "update", group = clap::ArgGroup::new("change").required(true).multiple(true).args(["tools", "require_work_session"]))]
     Edit {
+        /// The agent's name
         name: String,
         #[command(flatten)]
         access: Access,
@@ -49,13 +44,17 @@ pub enum Command {
     List,
     /// Replace an agent's token
     Rotate {
+        /// The agent's name
         name: String,
         /// A new expiry
         #[arg(long, value_name = "WHEN", value_parser = when::future)]
         expires: Option<Time>,
     },
     /// End an agent's access; its waiting calls will not run
-    Revoke { name: String },
+    Revoke {
+        /// The agent's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -78,22 +77,21 @@ impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         match self {
             Self::Add { name, client, expires, output_limit, owner, access } => {
-                let output_limit = output_limit.or(client.map(|_| CLIENT_OUTPUT_LIMIT));
-                let client =
-                    client.and_then(|client| client.to_possible_value()).map(|value| value.get_name().to_owned());
+                let output_limit = output_limit.or(client.as_ref().map(|_| CLIENT_OUTPUT_LIMIT));
+                let client = client.map(|client| client.to_ascii_lowercase());
                 let spec = AgentSpec { name, client, expires_at: expires, output_limit, owner, access: access.into() };
-                let agent: AgentView = door.ask(Operation::AddAgent(spec))?;
+                let agent: AgentView = door.ask(requests::AddAgent(spec))?;
                 out.show(&agent, instructions)?;
                 output::warn(&agent.warnings);
             }
             Self::Edit { name, access } => {
-                let agent: AgentView = door.ask(Operation::EditAgent(name, access.into()))?;
+                let agent: AgentView = door.ask(requests::EditAgent(name, access.into()))?;
                 out.done(&agent, &format!("{} now has: {}.", agent.name, tools(&agent)))?;
             }
             Self::List => {
                 let if_empty = "No agents. Add one with: sshledger agent add NAME --client claude-code";
                 let titles = ["NAME", "STATE", "OWNER", "CLIENT", "TOOLS", "ADDED", "EXPIRES"];
-                out.table(&door.list::<AgentView>(Operation::ListAgents)?, if_empty, titles, |agent| {
+                out.table(&door.list::<AgentView>(requests::ListAgents)?, if_empty, titles, |agent| {
                     let expires = or_blank(agent.expires_at.map(output::time));
                     [
                         agent.name.clone(),
@@ -107,10 +105,10 @@ impl Command {
                 })?;
             }
             Self::Rotate { name, expires } => {
-                out.show(&door.ask(Operation::RotateAgent { name, expires_at: expires })?, instructions)?
+                out.show(&door.ask(requests::RotateAgent { name, expires_at: expires })?, instructions)?
             }
             Self::Revoke { name } => {
-                let agent: AgentView = door.ask(Operation::RevokeAgent(name))?;
+                let agent: AgentView = door.ask(requests::RevokeAgent(name))?;
                 out.done(&agent, &format!("Revoked {}, and ended its calls and jobs.", agent.name))?;
                 output::warn(&agent.warnings);
             }
@@ -130,13 +128,4 @@ fn instructions(agent: &AgentView) -> String {
 
 fn token_of(agent: &AgentView) -> &str {
     agent.token.as_ref().map_or("", |token| token.expose())
-}
-
-pub fn registration_of(agent: &AgentView) -> String {
-    let client = agent.client.as_ref().and_then(|client| Client::from_str(client, true).ok());
-    clients::registration(client, &agent.url, token_of(agent))
-}
-
-pub fn client_names() -> impl Iterator<Item = String> {
-    Client::value_variants().iter().filter_map(Client::to_possible_value).map(|value| value.get_name().to_owned())
 }

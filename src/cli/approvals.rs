@@ -1,26 +1,22 @@
 //! `pending`, `approve` and `deny`.
 
-use std::{
-    collections::HashSet,
-    io::{self, IsTerminal},
-    thread,
-    time::Duration,
-};
+use std::{collections::HashSet, io, io::IsTerminal, thread, time::Duration};
 
 use console::{Key, Term};
+use sshledger_admin::{
+    address::address,
+    human,
+    operator::{Approval, PendingCall, PendingGroup, PendingScript, Review, Standing},
+    requests,
+};
 use sshledger_events::{Status, Time};
 
 use super::{
-    Context, input,
-    output::{self, fields, note, or_blank, visible},
+    Context, input, output,
+    output::{fields, note, or_blank, visible},
     rule, script, when,
 };
-use crate::{
-    address::address,
-    control::{DoorError, Operation},
-    gateway::operator::{Approval, PendingCall, PendingGroup, PendingScript, Review, Standing},
-    human,
-};
+use crate::control::DoorError;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
 const GRANT_BY_KEY: Duration = Duration::from_secs(30 * 60);
@@ -42,13 +38,13 @@ pub struct Approve {
     /// When those rules end: a time, or a span such as 8h
     #[arg(long, value_name = "WHEN", requires = "rule", value_parser = when::future)]
     expires: Option<Time>,
-    /// Also let this agent work unasked on this connection for a span, such as 30m; guards still apply
+    /// Also let this agent work without approval on this connection for a span, such as 30m; guards still apply
     #[arg(long, value_name = "SPAN", value_parser = human::duration)]
     grant: Option<Duration>,
     /// Let the grant cover sudo
     #[arg(long, requires = "grant")]
     grant_sudo: bool,
-    /// Also let this exact script run again unasked, for up to 90 days [default: what the agent asked for, or 30]
+    /// Also let this exact script run again without approval, for up to 90 days [default: what the agent asked for, or 30]
     #[arg(long, value_name = "DAYS", value_parser = days)]
     standing: Option<Option<u64>>,
 }
@@ -72,7 +68,7 @@ impl Pending {
         let mut shown = HashSet::new();
         let (mut idle, mut was_down) = (false, false);
         loop {
-            let waiting: Vec<PendingCall> = context.door.list(Operation::ListPending)?;
+            let waiting: Vec<PendingCall> = context.door.list(requests::ListPending)?;
             let is_down = self.watch && context.door.gateway_is_down();
             if is_down && !was_down {
                 note("The gateway is not running, so no call can arrive or start. `sshledger serve` starts it.");
@@ -191,26 +187,27 @@ fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<bool> 
         if widens { "[g]rant 30 minutes  " } else { "" },
     ));
     let id = call.call_id.to_string();
-    let operation = loop {
+    let reviewed = loop {
         break match Term::stdout().read_key()? {
-            Key::Char('a') => Operation::Approve(id, Approval::default()),
-            Key::Char('r') if offer_rule => Operation::Approve(id, Approval { add_rules: true, ..Approval::default() }),
+            Key::Char('a') => approve(context, id, Approval::default()),
+            Key::Char('r') if offer_rule => approve(context, id, Approval { add_rules: true, ..Approval::default() }),
             Key::Char('t') if script.is_some() => {
-                Operation::Approve(id, Approval { standing: Some(Standing::default()), ..Approval::default() })
+                approve(context, id, Approval { standing: Some(Standing::default()), ..Approval::default() })
             }
-            Key::Char('g') if widens => Operation::Approve(
+            Key::Char('g') if widens => approve(
+                context,
                 id,
                 Approval { grant_until: Some(Time::now().plus(GRANT_BY_KEY)), ..Approval::default() },
             ),
             Key::Char('d') => {
-                Operation::Deny { call: id, message: Some(input::answer("Message for the agent, or Enter:")?) }
+                Deny { id, message: Some(input::answer("Message for the agent, or Enter:")?) }.run(context)
             }
             Key::Char('s') => return Ok(true),
             Key::Char('q') | Key::CtrlC => return Ok(false),
             _ => continue,
         };
     };
-    if let Err(error) = review(context, operation) {
+    if let Err(error) = reviewed {
         note(&visible(&error.to_string()));
     }
     note("");
@@ -228,26 +225,29 @@ impl Approve {
             grant_sudo: self.grant_sudo,
             standing: self.standing.map(|days| Standing { days }),
         };
-        review(context, Operation::Approve(self.id, approval))
+        approve(context, self.id, approval)
     }
 }
 
 impl Deny {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
-        review(context, Operation::Deny { call: self.id, message: self.message })
+        report(context, &context.door.ask(requests::Deny { call: self.id, message: self.message })?)
     }
 }
 
-fn review(context: &Context, operation: Operation) -> anyhow::Result<()> {
-    let again =
-        if let Operation::Approve(id, approval) = &operation { Some((id.clone(), approval.clone())) } else { None };
-    let review: Review = match (context.door.ask(operation), again) {
-        (Err(DoorError::CodeRequired), Some((id, approval))) => {
+/// Asks for a TOTP code if the gateway wants one.
+fn approve(context: &Context, id: String, approval: Approval) -> anyhow::Result<()> {
+    let review = match context.door.ask(requests::Approve(id.clone(), approval.clone())) {
+        Err(DoorError::CodeRequired) => {
             let code = Some(input::secret("TOTP code for sudo")?);
-            context.door.ask(Operation::Approve(id, Approval { code, ..approval }))?
+            context.door.ask(requests::Approve(id, Approval { code, ..approval }))?
         }
-        (outcome, _) => outcome?,
+        outcome => outcome?,
     };
+    report(context, &review)
+}
+
+fn report(context: &Context, review: &Review) -> anyhow::Result<()> {
     let id = if review.calls == 1 {
         review.call_id.to_string()
     } else {
@@ -263,7 +263,7 @@ fn review(context: &Context, operation: Operation) -> anyhow::Result<()> {
         (None, Status::Scheduled) => format!("Approved {id}. It starts when it is due."),
         (None, _) => format!("Approved {id}."),
     };
-    context.out.done(&review, &message)?;
+    context.out.done(review, &message)?;
     if let Some(standing) = &review.standing_approval {
         note(&format!("Added {}", visible(&script::describe(standing))));
     }

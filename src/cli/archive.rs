@@ -3,17 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use sshledger_admin::{
+    operator::{ArchiveSpec, ArchiveView},
+    requests,
+};
 use sshledger_events::Location;
 
 use super::{
     Context, Reported,
     bucket::{Access, Bucket},
-    output::{self, note, or_blank, visible},
+    output,
+    output::{note, or_blank, visible},
 };
-use crate::{
-    control::{DoorError, Operation},
-    gateway::operator::{ArchiveSpec, ArchiveView},
-};
+use crate::control::DoorError;
 
 const NONE_YET: &str = "There are no archives. Add one with `sshledger archive add s3://BUCKET/PREFIX`.";
 
@@ -23,7 +25,7 @@ pub enum Command {
     Add {
         /// s3://BUCKET/PREFIX, or a directory
         address: PathBuf,
-        /// What this gateway is called there, for good [default: a part of its origin]
+        /// What this gateway is called there, which cannot be changed later [default: taken from the name of its log]
         #[arg(long)]
         name: Option<String>,
         #[command(flatten)]
@@ -55,8 +57,7 @@ impl Command {
         match self {
             Self::Add { address, name, bucket } => {
                 let (location, credentials) = bucket.open(&address)?;
-                let added: ArchiveView =
-                    door.ask(Operation::AddArchive(ArchiveSpec { location, name, credentials }))?;
+                let added: ArchiveView = door.ask(requests::AddArchive(ArchiveSpec { location, name, credentials }))?;
                 out.done(&added, &format!("Added the archive {}: {}", added.status.id, added.status.address))?;
                 if !added.gateway_is_running {
                     note("The log is copied once the gateway runs, or with `sshledger archive sync`.");
@@ -68,15 +69,15 @@ impl Command {
             Self::List => list(context)?,
             Self::Sync { archive } => sync(context, archive)?,
             Self::Credentials { archive, access } => {
-                let ArchiveView { status, location, .. } = door.ask(Operation::ShowArchive(archive))?;
+                let ArchiveView { status, location, .. } = door.ask(requests::ShowArchive(archive))?;
                 if matches!(location, Location::Directory { .. }) {
                     bail!("this archive is a directory, and has no credentials");
                 }
-                let operation = Operation::SetArchiveCredentials(status.id.to_string(), access.credentials(&location)?);
+                let operation = requests::SetArchiveCredentials(status.id.to_string(), access.credentials(&location)?);
                 out.done(&door.ask::<ArchiveView>(operation)?, &format!("{location} takes the new credentials."))?;
             }
             Self::Remove { archive } => {
-                let removed: ArchiveView = door.ask(Operation::RemoveArchive(archive))?;
+                let removed: ArchiveView = door.ask(requests::RemoveArchive(archive))?;
                 let (address, lag) = (&removed.status.address, removed.status.lag_events);
                 let lacks = or_blank((lag > 0).then(|| format!(", and lacks the last {lag} events")));
                 out.done(&removed, &format!("Removed the archive. What is in {address} stays{lacks}."))?;
@@ -87,7 +88,7 @@ impl Command {
 }
 
 fn list(Context { door, out }: &Context) -> anyhow::Result<()> {
-    let archives: Vec<ArchiveView> = door.list(Operation::ListArchives)?;
+    let archives: Vec<ArchiveView> = door.list(requests::ListArchives)?;
     out.table(&archives, NONE_YET, ["ARCHIVE", "ADDRESS", "GATEWAY", "STATE", "BEHIND BY", "CHECKPOINT"], |view| {
         let status = &view.status;
         let lag = (status.lag_events > 0).then(|| format!("{} events, {} s", status.lag_events, status.lag_seconds));
@@ -110,14 +111,16 @@ fn list(Context { door, out }: &Context) -> anyhow::Result<()> {
 
 /// One that fails does not keep the others waiting for another try.
 fn sync(Context { door, out }: &Context, wanted: Option<String>) -> anyhow::Result<()> {
-    let archives: Vec<ArchiveView> =
-        door.list(wanted.map_or(Operation::ListArchives, |one| Operation::ShowArchive(Some(one))))?;
+    let archives: Vec<ArchiveView> = match wanted {
+        Some(one) => vec![door.ask(requests::ShowArchive(Some(one)))?],
+        None => door.list(requests::ListArchives)?,
+    };
     if archives.is_empty() {
         bail!(NONE_YET);
     }
     let mut all_done = true;
     for ArchiveView { status, .. } in archives {
-        match door.ask::<ArchiveView>(Operation::SyncArchive(status.id.to_string())) {
+        match door.ask::<ArchiveView>(requests::SyncArchive(status.id.to_string())) {
             Ok(view) => out.done(&view, &format!("{} has all {} events.", status.address, view.status.next))?,
             Err(error @ (DoorError::Refused(_) | DoorError::RefusedByGateway(_))) => {
                 note(&visible(&format!("sshledger: the archive {} is not up to date: {error}", status.id)));

@@ -1,15 +1,15 @@
 //! Finding an archive's location and credentials, in options, the usual variables, or what the person types.
 
-use std::{
-    io::{self, IsTerminal},
-    path::Path,
-};
+use std::{io, io::IsTerminal, path::Path};
 
 use anyhow::bail;
 use sshledger_events::{Location, Log};
+use sshledger_outlets::{
+    archive,
+    archive::{AddressError, BucketCredentials, StoreError},
+};
 
 use super::{Usage, input};
-use crate::archive::{self, AddressError, Credentials, StoreError};
 
 #[derive(clap::Args)]
 pub struct Bucket {
@@ -35,7 +35,7 @@ impl Bucket {
         self.endpoint.is_some() || self.region.is_some() || self.access.credentials_stdin
     }
 
-    pub(super) fn open(self, address: &Path) -> anyhow::Result<(Location, Option<Credentials>)> {
+    pub(super) fn open(self, address: &Path) -> anyhow::Result<(Location, Option<BucketCredentials>)> {
         let (text, usage) = (address.to_string_lossy(), |error: AddressError| Usage(error.to_string()));
         if !archive::is_bucket(&text) {
             let location = archive::directory(address).map_err(usage)?;
@@ -59,17 +59,17 @@ impl Bucket {
 
 impl Access {
     /// No file is searched for them, and no service is asked.
-    pub(super) fn credentials(&self, location: &Location) -> anyhow::Result<Credentials> {
+    pub(super) fn credentials(&self, location: &Location) -> anyhow::Result<BucketCredentials> {
         let [id, secret, token] =
             ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(|name| variable(&[name]));
         if let Some((id, secret)) = id.zip(secret).filter(|_| !self.credentials_stdin) {
-            return Ok(Credentials::new(&id, &secret, token.as_deref())?);
+            return Ok(BucketCredentials::new(&id, &secret, token.as_deref())?);
         }
         if !(self.credentials_stdin || (io::stdin().is_terminal() && io::stderr().is_terminal())) {
             bail!(StoreError::NoCredentials(location.clone()));
         }
         let (id, secret) = (input::secret("Access key id")?, input::secret("Secret access key")?);
-        Ok(Credentials::new(id.expose(), secret.expose(), None)?)
+        Ok(BucketCredentials::new(id.expose(), secret.expose(), None)?)
     }
 }
 

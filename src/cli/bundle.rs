@@ -1,22 +1,23 @@
 //! `bundle`.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::{io, io::IsTerminal, path::PathBuf};
 
 use anyhow::{Context as _, bail};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
-use sshledger_replay::{Contents, Filter};
+use sshledger_admin::requests::inquiries;
+use sshledger_replay::{
+    Contents, Filter,
+    query::bundle::{BundleOrder, BundleRow},
+};
 
 use super::{
     Context, Usage,
     destination::Destination,
     evidence::Known,
     filter::Period,
-    output::{self, fields, note, or_blank, visible},
+    output,
+    output::{fields, note, or_blank, visible},
 };
-use crate::forensics::{BundleOrder, BundleRow, Inquiry};
 
 #[derive(clap::Args)]
 #[command(
@@ -54,7 +55,7 @@ impl Bundle {
         if !to_file && io::stdout().is_terminal() {
             bail!(Usage("a bundle is not text. Name a file with --output, or pipe it".into()));
         }
-        door.stream(Inquiry::Bundle(order), |row| match row {
+        door.stream(inquiries::Bundle(order), |row| match row {
             BundleRow::Piece(piece) => file.write(&BASE64.decode(piece).map_err(io::Error::other)?),
             BundleRow::Done(verification) => {
                 done = Some(verification);

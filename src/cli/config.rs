@@ -4,14 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
 use clap::Subcommand;
+use sshledger_admin::{operator::ConfigFile, requests, text_file};
+use sshledger_replay::Difference;
 
 use super::{
-    Context, input,
-    output::{self, note, visible},
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{ConfigFile, Difference},
+    Context, input, output,
+    output::{note, visible},
 };
 
 /// The parser takes up to a kilobyte for each key and value. This is enough for ten thousand connections.
@@ -23,6 +21,7 @@ pub enum Command {
     Export,
     /// Make settings, connections and rules what a file says
     Apply {
+        /// A TOML file, as `config export` writes it
         file: PathBuf,
         /// List the differences, and change nothing
         #[arg(long)]
@@ -39,13 +38,13 @@ impl Command {
     pub(super) fn run(self, Context { door, out, .. }: &Context) -> anyhow::Result<()> {
         match self {
             Self::Export => {
-                let file: ConfigFile = door.ask(Operation::ExportConfig)?;
+                let file: ConfigFile = door.ask(requests::ExportConfig)?;
                 if out.json { output::json(&file)? } else { output::bytes(toml::to_string(&file)?.as_bytes())? }
             }
             Self::Apply { file, dry_run, prune, yes } => {
                 let file = read(&file)?;
                 let apply =
-                    |consent| Ok(door.list(Operation::ApplyConfig { file: file.clone(), prune, dry_run, consent })?);
+                    |consent| Ok(door.list(requests::ApplyConfig { file: file.clone(), prune, dry_run, consent })?);
                 let differences: Vec<Difference> = yes.ask(apply)?;
                 for difference in &differences {
                     out.show(difference, describe)?;
@@ -67,7 +66,7 @@ impl Command {
 
 /// The parser's own report quotes the line, which may hold a password that was put there by mistake.
 pub(super) fn read(path: &Path) -> anyhow::Result<ConfigFile> {
-    let text = input::text_file(path)?;
+    let text = text_file(path)?;
     ensure!(
         text.matches(['=', ',', '.', '[']).nth(MOST_MARKS).is_none(),
         "{} is over the limit of 200,000 keys and values, counted by its `=`, `,`, `.` and `[`. Nothing was changed",
@@ -80,7 +79,8 @@ pub(super) fn read(path: &Path) -> anyhow::Result<ConfigFile> {
     })
 }
 
-fn describe(Difference { change, kind, name, details }: &Difference) -> String {
+fn describe(Difference { change, kind, name, id, details }: &Difference) -> String {
     let details: String = details.iter().map(|detail| format!("\n{:8}{}", "", visible(detail))).collect();
-    format!("{change:<8}{kind} {}{details}", visible(name))
+    let id = id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
+    format!("{change:<8}{kind} {}{id}{details}", visible(name))
 }

@@ -1,7 +1,8 @@
 //! Where a document goes: to standard output, or to a file that only appears once it is whole.
 
 use std::{
-    io::{self, BufWriter, Write},
+    io,
+    io::{BufWriter, Write},
     path::{Path, PathBuf},
 };
 

@@ -4,20 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use serde_json::json;
+use sshledger_admin::{
+    operator::{NewKey, RepairView},
+    requests,
+};
+use sshledger_ledger::{Home, Recovery, RecoveryRequest, recover};
 
 use super::{
     Context, evidence,
     output::{fields, note, or_blank, visible},
 };
-use crate::{
-    control::{self, Operation},
-    gateway::{
-        Recovery, RecoveryRequest,
-        operator::{NewKey, Repair},
-        recover,
-    },
-    home::Home,
-};
+use crate::control;
 
 #[derive(clap::Subcommand)]
 pub enum Key {
@@ -37,7 +34,7 @@ pub struct Recover {
 
 impl Key {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        out.show(&door.ask(Operation::RotateKey)?, |new: &NewKey| visible(&new.key))?;
+        out.show(&door.ask(requests::RotateKey)?, |new: &NewKey| visible(&new.key))?;
         note("The log goes on in a new epoch under this key. Give it to those who verify, and back up the home again.");
         Ok(())
     }
@@ -59,7 +56,7 @@ impl Recover {
             if self.restored || !self.checkpoint.is_empty() {
                 bail!("a gateway is running on {}. Stop it first", door.home.display());
             }
-            let repair: Repair = door.ask(Operation::Repair)?;
+            let repair: RepairView = door.ask(requests::Repair)?;
             return Ok(out.show(&repair, account_of_repair)?);
         };
         let by = control::actor(rustix::process::getuid().as_raw());
@@ -77,7 +74,7 @@ impl Recover {
     }
 }
 
-fn account_of_repair(Repair { damage, kept_events, set_aside }: &Repair) -> String {
+fn account_of_repair(RepairView { damage, kept_events, set_aside }: &RepairView) -> String {
     let Some((damage, set_aside)) = damage.as_ref().zip(set_aside.as_ref()) else {
         return "The log verifies, so nothing was changed.".into();
     };

@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use sshledger_admin::{operator::DAMAGE_ADVICE, requests::inquiries, text_file};
 use sshledger_events::{Receipt, Time};
-use sshledger_replay::Verification;
+use sshledger_replay::{
+    Verification,
+    query::{CheckpointRow, EventRow, KeyRow, Outside, events::RawEventRow},
+};
 
 use super::{
-    Context, Reported, bundle, input,
-    output::{self, fields, or_blank, visible},
+    Context, Reported, bundle, output,
+    output::{fields, or_blank, visible},
 };
-use crate::{
-    control::Door,
-    forensics::{CheckpointRow, EventRow, Inquiry, KeyRow, Outside, RawEventRow},
-    gateway::operator::DAMAGE_ADVICE,
-};
+use crate::control::Door;
 
 #[derive(clap::Args)]
 pub struct Events {
@@ -41,11 +41,10 @@ pub struct Known {
 
 impl Events {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let inquiry = Inquiry::Events { raw: self.raw };
         if self.raw {
-            return Ok(door.stream(inquiry, |row: RawEventRow| output::json(&row))?);
+            return Ok(door.stream(inquiries::RawEvents, |row: RawEventRow| output::json(&row))?);
         }
-        Ok(door.stream(inquiry, |row: EventRow| out.show(&row, |row| event_line(row, true)))?)
+        Ok(door.stream(inquiries::Events, |row: EventRow| out.show(&row, |row| event_line(row, true)))?)
     }
 }
 
@@ -68,18 +67,18 @@ fn precise(time: Time) -> String {
 
 pub(super) fn checkpoint(Context { door, out }: &Context) -> anyhow::Result<()> {
     let lines = |row: &CheckpointRow| row.checkpoint.lines().map(visible).collect::<Vec<_>>().join("\n");
-    Ok(door.stream(Inquiry::Checkpoint, |row| out.show(&row, lines))?)
+    Ok(door.stream(inquiries::Checkpoint, |row| out.show(&row, lines))?)
 }
 
 pub(super) fn key(Context { door, out }: &Context) -> anyhow::Result<()> {
-    Ok(door.stream(Inquiry::Key, |row: KeyRow| out.show(&row, |row| visible(&row.key)))?)
+    Ok(door.stream(inquiries::Key, |row: KeyRow| out.show(&row, |row| visible(&row.key)))?)
 }
 
 impl Verify {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let (outside, mut all_hold) = (self.known.read(door)?, true);
         let has_outside = outside.key.is_some() || !outside.checkpoints.is_empty() || !outside.receipts.is_empty();
-        door.stream(Inquiry::Verify(outside), |found: Verification| {
+        door.stream(inquiries::Verify(outside), |found: Verification| {
             all_hold &= found.ok;
             out.show(&found, verdict)
         })?;
@@ -100,7 +99,7 @@ impl Known {
 
 /// A note that was pasted or mailed may have gained spaces and blank lines, which no note of ours has.
 pub(super) fn note_in(file: &Path) -> anyhow::Result<String> {
-    Ok(input::text_file(file)?.trim().lines().map(|line| format!("{}\n", line.trim())).collect())
+    Ok(text_file(file)?.trim().lines().map(|line| format!("{}\n", line.trim())).collect())
 }
 
 fn verdict(found: &Verification) -> String {

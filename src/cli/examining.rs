@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::bail;
+use sshledger_admin::{inquiry::Examination, text_file};
 
-use super::{Context, Usage, bucket::Bucket, input, output::Output};
-use crate::{control::Door, forensics::Examination};
+use super::{Context, Usage, bucket::Bucket, output::Output};
+use crate::control::Door;
 
 #[derive(clap::Args)]
 pub struct Examining<T: clap::Args> {
@@ -45,7 +46,7 @@ impl Keys {
     pub(super) fn read(self) -> anyhow::Result<Option<String>> {
         // Every key has a `+`, so anything else was meant as a file.
         let is_file = |key: &str| Path::new(key).is_file() || !(key.contains('+') || key.trim().is_empty());
-        let read = |key: String| if is_file(&key) { input::text_file(Path::new(&key)) } else { Ok(key) };
+        let read = |key: String| if is_file(&key) { text_file(Path::new(&key)) } else { Ok(key) };
         let keys: Vec<String> = self.key.into_iter().map(read).collect::<Result<_, _>>()?;
         Ok((!keys.is_empty()).then(|| keys.join("\n")))
     }

@@ -1,12 +1,15 @@
 //! `export`.
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    io,
+    io::{BufWriter, Write},
+};
 
+use sshledger_admin::requests::inquiries;
 use sshledger_events::ExportFormat;
-use sshledger_replay::Filter;
+use sshledger_replay::{Filter, query::export::ExportOrder};
 
 use super::{Context, filter::Period};
-use crate::forensics::{ExportOrder, Inquiry};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -27,7 +30,7 @@ impl Export {
         let Filter { since, until, .. } = self.period.filter()?;
         let order = ExportOrder { format: self.format, since, until, output: self.with_output };
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
-        door.lines(Inquiry::Export(order), |line| out.write_all(line).and_then(|()| out.write_all(b"\n")))?;
+        door.lines(inquiries::Export(order), |line| out.write_all(line).and_then(|()| out.write_all(b"\n")))?;
         Ok(out.flush()?)
     }
 }

@@ -8,8 +8,10 @@ use super::{Usage, when};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which calls")]
 pub struct Which {
+    /// Only calls on this connection, also one that is removed
     #[arg(long, value_name = "NAME")]
     connection: Option<String>,
+    /// Only this agent's calls
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// Such as exec or write_file
@@ -29,6 +31,7 @@ pub struct Which {
     /// The id of a work session, or the start of it
     #[arg(long, value_name = "ID")]
     work_session: Option<String>,
+    /// Only commands and jobs with this exit code
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     exit_code: Option<i32>,
     /// Only calls through sudo

@@ -1,18 +1,21 @@
 //! `grep`.
 
 use anyhow::bail;
+use sshledger_admin::requests::inquiries;
+use sshledger_replay::query::grep::{GrepRow, Search};
 
 use super::{
     Context, Reported,
     filter::Which,
-    output::{self, note, or_blank, visible},
+    output,
+    output::{note, or_blank, visible},
 };
-use crate::forensics::{GrepRow, Inquiry, Search};
 
 #[derive(clap::Args)]
 pub struct Grep {
     /// A regular expression, tried on each line
     pattern: String,
+    /// Match in any letter case
     #[arg(long, short)]
     ignore_case: bool,
     /// Take the pattern as plain text
@@ -30,7 +33,7 @@ impl Grep {
         let Self { pattern, ignore_case, fixed_strings: fixed, commands_only, which } = self;
         let search = Search { pattern, fixed, ignore_case, commands_only, filter: which.filter()? };
         let (mut matches, mut erased) = (0u64, 0u64);
-        door.stream(Inquiry::Grep(search), |row| {
+        door.stream(inquiries::Grep(search), |row| {
             let GrepRow::Match(found) = row else {
                 erased += 1;
                 return Ok(());

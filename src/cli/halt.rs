@@ -1,7 +1,8 @@
 //! `halt` and `resume`.
 
+use sshledger_admin::{operator::HaltView, requests};
+
 use super::{Context, output::note};
-use crate::{control::Operation, gateway::operator::HaltView};
 
 #[derive(clap::Args)]
 pub struct Scope {
@@ -25,14 +26,14 @@ pub struct Halt {
 impl Halt {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let scope = || HaltView { agent: self.scope.agent.clone(), connection: self.scope.connection.clone() };
-        report(context, &context.door.list(Operation::Halt(scope()))?)?;
-        if self.jobs { super::job::cancel(context, Operation::CancelJobs(scope())) } else { Ok(()) }
+        report(context, &context.door.list(requests::Halt(scope()))?)?;
+        if self.jobs { super::job::cancel(context, requests::CancelJobs(scope())) } else { Ok(()) }
     }
 }
 
 impl Scope {
     pub(super) fn resume(self, context: &Context) -> anyhow::Result<()> {
-        let left = context.door.list(Operation::Resume(HaltView { agent: self.agent, connection: self.connection }))?;
+        let left = context.door.list(requests::Resume(HaltView { agent: self.agent, connection: self.connection }))?;
         note(if left.is_empty() {
             "Resumed. Nothing is halted."
         } else {

@@ -1,31 +1,31 @@
 //! `history` and `show`.
 
-use std::{
-    collections::HashMap,
-    io::{self, IsTerminal},
-    thread,
-    time::Duration,
-};
+use std::{collections::HashMap, io, io::IsTerminal, thread, time::Duration};
 
 use anyhow::bail;
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
+use sshledger_admin::requests::inquiries;
 use sshledger_events::{Anchors, Status, Stream};
-use sshledger_replay::{Filter, HistoryRow};
+use sshledger_replay::{
+    Filter, HistoryRow,
+    query::{
+        ChangeRow,
+        show::{CallRecord, OutputPiece},
+    },
+};
 
 use super::{
     Context, Usage, evidence,
     filter::Which,
-    output::{self, fields, note, or_blank, visible},
+    output,
+    output::{fields, note, or_blank, visible},
     spreadsheet::Spreadsheet,
 };
-use crate::{
-    control::{Door, DoorError},
-    forensics::{CallRecord, ChangeRow, Inquiry, OutputPiece},
-};
+use crate::control::{Door, DoorError};
 
 /// A table is laid out whole, so it has a limit unless one is given. JSON has none.
 const TABLE_ROWS: usize = 50;
-const TITLES: [&str; 8] = ["CALL", "TIME", "AGENT", "CONNECTION", "STATUS", "EXIT", "DECIDED BY", "COMMAND"];
+const TITLES: [&str; 7] = ["CALL", "TIME", "AGENT", "CONNECTION", "OUTCOME", "DECIDED BY", "COMMAND"];
 const FOLLOW_ROWS: usize = 10;
 /// The head of a gateway on another machine cannot be watched.
 const REMOTE_FOLLOW_INTERVAL: Duration = Duration::from_secs(1);
@@ -74,9 +74,9 @@ impl History {
         if self.follow {
             follow(door, Filter { limit: limit.or(Some(FOLLOW_ROWS)), ..filter }, print)?;
         } else if self.csv || out.json {
-            door.stream(Inquiry::History(Filter { limit, ..filter }), &mut print)?;
+            door.stream(inquiries::History(Filter { limit, ..filter }), &mut print)?;
         } else {
-            let rows = door.list(Inquiry::History(Filter { limit: limit.or(Some(TABLE_ROWS)), ..filter }))?;
+            let rows = door.list(inquiries::History(Filter { limit: limit.or(Some(TABLE_ROWS)), ..filter }))?;
             out.table_by_gateway(&rows, "No calls match.", TITLES, |row: &HistoryRow| {
                 (row.gateway.clone(), cells(row))
             })?;
@@ -91,14 +91,13 @@ impl History {
     }
 }
 
-fn cells(row: &HistoryRow) -> [String; 8] {
+fn cells(row: &HistoryRow) -> [String; 7] {
     [
         row.call_id.to_string(),
         output::time(row.requested_at),
         row.agent.clone(),
         or_blank(row.connection.as_ref()),
-        row.status.to_string(),
-        or_blank(row.exit_code),
+        row.outcome.clone(),
         or_blank(row.deciders()),
         command(row),
     ]
@@ -108,7 +107,11 @@ pub(super) fn command(row: &HistoryRow) -> String {
     match row.erased.as_ref().filter(|erased| !erased.output_only) {
         Some(erased) => format!("({erased})"),
         None => {
-            format!("{}{}", if row.sudo && !row.command.starts_with("sudo ") { "[sudo] " } else { "" }, row.command)
+            format!(
+                "{}{}",
+                if row.uses_sudo() && !row.command.starts_with("sudo ") { "[sudo] " } else { "" },
+                row.command
+            )
         }
     }
 }
@@ -123,7 +126,7 @@ fn follow(door: &Door, filter: Filter, mut print: impl FnMut(HistoryRow) -> io::
     let (mut from, mut open) = (None, HashMap::new());
     loop {
         let seen = head();
-        let asked = door.stream(Inquiry::Changes { filter: filter.clone(), from }, |row| match row {
+        let asked = door.stream(inquiries::Changes { filter: filter.clone(), from }, |row| match row {
             ChangeRow::Call(row) => {
                 let before = if row.status.is_final() {
                     open.remove(&row.call_id)
@@ -160,11 +163,11 @@ fn follow(door: &Door, filter: Filter, mut print: impl FnMut(HistoryRow) -> io::
 impl Show {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         if !self.stdout && !self.stderr {
-            return Ok(out.show(&door.ask(Inquiry::Show { call: self.call })?, story)?);
+            return Ok(out.show(&door.ask(inquiries::Show { call: self.call })?, timeline)?);
         }
         let stream = if self.stdout { Stream::Stdout } else { Stream::Stderr };
         let to_terminal = io::stdout().is_terminal();
-        Ok(door.stream(Inquiry::Output { call: self.call, stream }, |piece: OutputPiece| {
+        Ok(door.stream(inquiries::Output { call: self.call, stream }, |piece: OutputPiece| {
             let bytes = BASE64.decode(piece.base64).map_err(io::Error::other)?;
             if !to_terminal {
                 return output::bytes(&bytes);
@@ -177,11 +180,11 @@ impl Show {
 }
 
 fn member_line(row: &HistoryRow) -> String {
-    let [call, _, _, connection, status, exit_code, decided_by, _] = cells(row).map(|cell| or_dash(&cell));
-    format!("{call}  {connection}  {status}  exit {exit_code}  decided by {decided_by}")
+    let [call, _, _, connection, outcome, decided_by, _] = cells(row).map(|cell| or_dash(&cell));
+    format!("{call}  {connection}  {outcome}  decided by {decided_by}")
 }
 
-fn story(record: &CallRecord) -> String {
+fn timeline(record: &CallRecord) -> String {
     let call = &record.call;
     let output =
         [("stdout", record.stdout_bytes), ("stderr", record.stderr_bytes)].into_iter().filter(|(_, bytes)| *bytes > 0);
@@ -189,21 +192,33 @@ fn story(record: &CallRecord) -> String {
         Some(_) => format!("{bytes} bytes of {stream}, erased"),
         None => format!("{bytes} bytes (--{stream})"),
     });
+    let approvals = call.approvals.iter().map(|approval| format!("{} at {}", approval.by, output::time(approval.at)));
     let summary = fields([
         ("gateway", or_blank(call.gateway.as_ref())),
         ("call", format!("{} ({})", call.call_id, call.tool)),
         ("agent", format!("{}, session {} {}", call.agent, call.session_id, or_blank(call.session_label.as_ref()))),
+        ("owner", or_blank(call.owner.as_ref())),
         ("work", or_blank(call.work_session_id.map(|id| format!("session {id}")))),
+        ("ticket", or_blank(call.ticket.as_ref())),
         ("connection", or_blank(call.connection.as_ref())),
+        ("account", or_blank(call.account.as_ref())),
+        ("runs as", or_blank(call.run_as.as_ref())),
+        ("directory", or_blank(call.cwd.as_ref())),
         ("command", call.command.clone()),
-        ("sudo", or_blank(call.sudo.then_some("yes"))),
+        ("resolved", or_blank(call.resolved_path.as_ref())),
+        ("sudo", or_blank(call.uses_sudo().then_some("yes"))),
         ("reason", or_blank(call.reason.as_ref())),
         ("grounds", or_blank(record.why.as_ref())),
         ("decided by", or_blank(call.deciders())),
-        ("status", call.status.to_string()),
+        ("approvals", approvals.collect::<Vec<_>>().join("\n")),
+        ("outcome", call.outcome.clone()),
         ("job", or_blank(record.job.as_ref().map(super::job::summary))),
         ("hosts", record.members.iter().map(member_line).collect::<Vec<_>>().join("\n")),
         ("exit code", or_blank(call.exit_code)),
+        (
+            "dropped",
+            or_blank(call.dropped_bytes.filter(|bytes| *bytes > 0).map(|bytes| format!("{bytes} bytes of output"))),
+        ),
         ("bytes", or_blank(call.bytes)),
         ("sha256", or_blank(call.sha256)),
         ("error", or_blank(call.error.as_ref())),

@@ -1,22 +1,19 @@
 //! Reading secrets, answers and small files from the person.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, IsTerminal, Read, Write},
-    path::Path,
+    io,
+    io::{BufRead, IsTerminal, Read, Write},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use console::Term;
+use sshledger_admin::operator::Consent;
+use sshledger_ledger::Secret;
+use sshledger_replay::visible::visible;
 
-use crate::{
-    control::DoorError,
-    gateway::{Secret, operator::Consent},
-    visible::visible,
-};
+use crate::control::DoorError;
 
 const LINE_BYTES: u64 = 4096;
-const FILE_BYTES: u64 = 4 << 20;
 
 /// From a hidden prompt at a terminal, and else the next line of standard input.
 pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
@@ -48,10 +45,10 @@ pub struct Yes {
 impl Yes {
     /// Makes the request again if it needs the person's consent, and they give it.
     pub fn ask<T>(self, request: impl Fn(Consent) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let unasked = if io::stdin().is_terminal() { Consent::CanBeAsked } else { Consent::Unattended };
-        let outcome = request(if self.yes { Consent::Given } else { unasked });
+        let at_first = if io::stdin().is_terminal() { Consent::CanBeAsked } else { Consent::Unattended };
+        let outcome = request(if self.yes { Consent::Given } else { at_first });
         match outcome.as_ref().err().and_then(anyhow::Error::downcast_ref) {
-            Some(DoorError::NeedsConsent(what)) if unasked == Consent::CanBeAsked => {
+            Some(DoorError::NeedsConsent(what)) if at_first == Consent::CanBeAsked => {
                 ensure!(confirm(&format!("{} Go ahead?", visible(what)))?, "nothing was changed");
                 request(Consent::Given)
             }
@@ -69,14 +66,4 @@ fn line() -> io::Result<String> {
     let mut line = String::new();
     io::stdin().lock().take(LINE_BYTES).read_line(&mut line)?;
     Ok(line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
-}
-
-/// A text file as editors save it, with Unix line ends and no byte order mark.
-pub fn text_file(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text));
-    if read.with_context(|| format!("cannot read {}", path.display()))? as u64 > FILE_BYTES {
-        bail!("{} is over the limit of 4 MiB", path.display());
-    }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

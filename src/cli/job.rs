@@ -1,14 +1,14 @@
 //! `job list` and `job cancel`.
 
 use clap::Subcommand;
+use sshledger_admin::{operator::JobCancellation, requests, requests::inquiries};
 use sshledger_events::JobState;
 use sshledger_replay::JobRow;
 
 use super::{
-    Context, Examining, Reported,
-    output::{self, note, or_blank},
+    Context, Examining, Reported, output,
+    output::{note, or_blank},
 };
-use crate::{control::Operation, forensics::Inquiry, gateway::operator::JobCancellation};
 
 /// A table is laid out whole, so it has a limit unless one is given. JSON has none.
 const TABLE_ROWS: usize = 50;
@@ -41,16 +41,17 @@ impl Command {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
             Self::List(options) => options.examine(context, list),
-            Self::Cancel { id, abandon } => cancel(context, Operation::CancelJob { job: id, abandon }),
+            Self::Cancel { id, abandon } => cancel(context, requests::CancelJob { job: id, abandon }),
         }
     }
 }
 
 fn list(List { running, limit }: List, Context { door, out, .. }: &Context) -> anyhow::Result<()> {
     if out.json {
-        return Ok(door.stream(Inquiry::Jobs { running, limit, sight: None }, |row: JobRow| output::json(&row))?);
+        return Ok(door.stream(inquiries::Jobs { running, limit, visibility: None }, |row: JobRow| output::json(&row))?);
     }
-    let rows: Vec<JobRow> = door.list(Inquiry::Jobs { running, limit: limit.or(Some(TABLE_ROWS)), sight: None })?;
+    let rows: Vec<JobRow> =
+        door.list(inquiries::Jobs { running, limit: limit.or(Some(TABLE_ROWS)), visibility: None })?;
     let if_empty = if running { "No job is running." } else { "No jobs yet. Agents start them with start_job." };
     out.table_by_gateway(
         &rows,
@@ -77,7 +78,7 @@ fn list(List { running, limit }: List, Context { door, out, .. }: &Context) -> a
 }
 
 /// Fails if any of the jobs may still run.
-pub(super) fn cancel(context: &Context, operation: Operation) -> anyhow::Result<()> {
+pub(super) fn cancel(context: &Context, operation: impl requests::Answers<JobCancellation>) -> anyhow::Result<()> {
     let cancellations: Vec<JobCancellation> = context.door.list(operation)?;
     for cancellation in &cancellations {
         let JobRow { job_id, state, connection, .. } = &cancellation.job;
@@ -99,7 +100,7 @@ pub(super) fn cancel(context: &Context, operation: Operation) -> anyhow::Result<
     if cancellations.iter().any(|cancellation| cancellation.error.is_some()) { Err(Reported.into()) } else { Ok(()) }
 }
 
-/// One line for a call's story.
+/// One line for a call's timeline.
 pub(super) fn summary(job: &JobRow) -> String {
     let details = [
         job.exit_code.map(|code| format!(", exit code {code}")),

@@ -1,9 +1,10 @@
 //! How the commands that act as an agent find their gateway.
 
+use sshledger_engine::DEFAULT_ADDRESS;
 use sshledger_events::WorkSessionId;
+use sshledger_mcp::client::Link;
 
 use super::Usage;
-use crate::{gateway::DEFAULT_ADDRESS, mcp::client::Link};
 
 #[derive(clap::Args)]
 pub struct AsAgent {
@@ -31,6 +32,6 @@ impl AsAgent {
     pub(super) fn bridge(&self) -> anyhow::Result<()> {
         let link = self.link()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(runtime.block_on(crate::mcp::bridge::run(link))?)
+        Ok(runtime.block_on(sshledger_mcp::bridge::run(link))?)
     }
 }

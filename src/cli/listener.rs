@@ -17,6 +17,8 @@ use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
+use sshledger_admin::text_file;
+use sshledger_http::outbound;
 use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinSet,
@@ -24,19 +26,15 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
 
-use super::input;
-use crate::outbound;
-
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HANDSHAKES_AT_ONCE: usize = 1024;
 
 pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
-    let chain =
-        CertificateDer::pem_slice_iter(input::text_file(certificate)?.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let chain = CertificateDer::pem_slice_iter(text_file(certificate)?.as_bytes()).collect::<Result<Vec<_>, _>>();
     let chain = chain.ok().filter(|chain| !chain.is_empty());
     let chain = chain.with_context(|| format!("{} holds no certificate in PEM form", certificate.display()))?;
     // The parser's own message could quote the key.
-    let secret = PrivateKeyDer::from_pem_slice(input::text_file(key)?.as_bytes()).ok();
+    let secret = PrivateKeyDer::from_pem_slice(text_file(key)?.as_bytes()).ok();
     let secret = secret.with_context(|| format!("{} holds no unencrypted private key in PEM form", key.display()))?;
     let config =
         ServerConfig::builder_with_provider(outbound::tls_back_end().into()).with_safe_default_protocol_versions()?;
@@ -69,7 +67,7 @@ impl Listener for Entrance {
                     // Without it a small answer can wait 40 ms for an acknowledgement.
                     let _ = stream.set_nodelay(true);
                     let Some(tls) = &self.tls else { return (Either::Left(stream), peer) };
-                    let handshake = tokio::time::timeout(HANDSHAKE_PATIENCE, tls.accept(stream));
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
                     self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
                 }
                 Some(ended) = self.handshakes.join_next() => {

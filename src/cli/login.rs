@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use sshledger_admin::{operator::PersonView, requests, text_file};
+use sshledger_http::outbound;
+use sshledger_identity::SignInAttempt;
+
 use super::{Context, Usage, input, output::note};
-use crate::{
-    control::{DoorError, Operation, Remote},
-    gateway::operator::{Credentials, PersonView},
-    outbound,
-};
+use crate::control::{DoorError, Remote};
 
 #[derive(clap::Args)]
 pub struct Login {
@@ -22,9 +22,9 @@ impl Login {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let advice = "the address must start with https://, or with http:// for this machine";
         let url = outbound::private_url(&self.url).ok_or_else(|| Usage(advice.into()))?;
-        let authority = self.ca_cert.as_deref().map(input::text_file).transpose()?;
+        let authority = self.ca_cert.as_deref().map(text_file).transpose()?;
         let name = door.person.clone().map_or_else(|| input::answer("Name:"), Ok)?;
-        let mut given = Credentials { name, password: input::secret("Password")?, code: None };
+        let mut given = SignInAttempt { name, password: input::secret("Password")?, code: None };
         let remote = match Remote::sign_in(&door.home, &url, authority.clone(), &given) {
             Err(DoorError::CodeRequired) => {
                 given.code = Some(input::secret("TOTP code")?);
@@ -32,7 +32,7 @@ impl Login {
             }
             outcome => outcome,
         }?;
-        let person: PersonView = door.ask(Operation::ShowAccount)?;
+        let person: PersonView = door.ask(requests::ShowAccount)?;
         let message =
             format!("Commands now go to {} as {} ({}), until you log out.", remote.url, person.name, person.role);
         Ok(out.done(&person, &message)?)
@@ -40,8 +40,7 @@ impl Login {
 }
 
 pub(super) fn logout(Context { door, .. }: &Context) -> anyhow::Result<()> {
-    let told =
-        Remote::of(&door.home).and_then(|remote| remote.map(|_| door.list::<()>(Operation::SignOut)).transpose());
+    let told = Remote::of(&door.home).and_then(|remote| remote.map(|_| door.list::<()>(requests::SignOut)).transpose());
     note(if Remote::forget(&door.home)? { "Logged out." } else { "You were not logged in." });
     match told {
         Ok(_) | Err(DoorError::SignedOut(_)) => Ok(()),

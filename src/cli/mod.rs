@@ -1,12 +1,11 @@
 //! The command line. It parses, asks the gateway, and prints; it decides nothing.
 
 mod action;
-mod agent;
+pub(crate) mod agent;
 mod approvals;
 mod archive;
 mod bucket;
 mod bundle;
-mod clients;
 mod config;
 mod connection;
 mod destination;
@@ -17,11 +16,11 @@ mod export;
 mod filter;
 mod grep;
 mod halt;
+mod help;
 mod history;
 mod import;
 mod input;
 mod job;
-mod lenient;
 mod link;
 mod listener;
 mod login;
@@ -48,14 +47,8 @@ mod work_session;
 use std::{io, path::PathBuf, process::ExitCode, sync::OnceLock};
 
 use anyhow::Context as _;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// What the console says and reads in the same way.
-pub(crate) use self::{
-    agent::{CLIENT_OUTPUT_LIMIT, client_names, registration_of},
-    import::read_upload,
-    rule::limits as rule_limits,
-};
 use self::{
     examining::{Examining, Nothing},
     output::Output,
@@ -98,7 +91,7 @@ enum Command {
     /// Add, trust, test and change hosts
     #[command(subcommand)]
     Connection(connection::Command),
-    /// Say what runs unasked, what asks and what is denied
+    /// Say what runs without approval, what needs it and what is denied
     #[command(subcommand)]
     Rule(rule::Command),
     /// Give agents access, and take it away
@@ -143,7 +136,7 @@ enum Command {
     Config(config::Command),
     /// List calls, newest first
     History(Examining<history::History>),
-    /// Tell one call's story, or write its output
+    /// Show one call in full, or write its output
     Show(Examining<history::Show>),
     /// Search commands and recorded output
     Grep(Examining<grep::Grep>),
@@ -173,19 +166,19 @@ enum Command {
     /// Deliver those records continuously: to syslog, Splunk, OTLP or a file
     #[command(subcommand)]
     Sink(sink::Command),
-    /// Check permissions, disk, clock, the log's files, sinks, and whether the log has an outside anchor
+    /// Check permissions, disk, clock, the log's files, sinks, and whether a checkpoint is kept off this machine
     Doctor,
     /// Give a monitoring system access to /metrics
     #[command(subcommand)]
     Metrics(monitoring::Metrics),
     /// Keep calls from expiry and erasure
     #[command(subcommand)]
-    Hold(retention::Hold),
+    Hold(retention::HoldCommand),
     /// Remove an ended call's content from the disk, for good
     Erase(retention::Erase),
     /// Erase now what is past its retention, as a running gateway does daily
     Expire(retention::Expire),
-    /// Set a damaged log's files aside, and go on from what is sound
+    /// Set a damaged log's files aside, and keep its undamaged events
     Recover(epoch::Recover),
     /// Copy the log to S3-compatible storage or a directory
     #[command(subcommand)]
@@ -201,7 +194,10 @@ enum Command {
     /// The agent's token comes from SSHLEDGER_TOKEN.
     Action(action::Action),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that the script is for
+        shell: clap_complete::Shell,
+    },
     /// Write a man page for each command
     Man {
         /// Such as ~/.local/share/man/man1
@@ -226,7 +222,8 @@ struct Reported;
 struct Usage(String);
 
 pub fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit());
+    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
     let io_error = match error.downcast_ref() {
         Some(DoorError::Io(error)) => Some(error),
         _ => error.downcast_ref::<io::Error>(),

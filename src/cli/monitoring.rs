@@ -1,27 +1,27 @@
 //! `doctor` and `metrics`.
 
 use anyhow::bail;
+use sshledger_admin::{
+    operator::{Finding, Level, MetricsToken},
+    requests,
+};
 
 use super::{
     Context, Reported,
     output::{note, visible},
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{Finding, Level, MetricsToken},
 };
 
 #[derive(clap::Subcommand)]
 pub enum Metrics {
     /// Show a new bearer token for /metrics, once; the earlier one ends
     Token,
-    /// End the token, so that /metrics answers only on this machine
+    /// Revoke the token. /metrics then answers only on this machine, and not at all behind a proxy or with publicUrl
     Revoke,
 }
 
 impl Metrics {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let set: MetricsToken = door.ask(Operation::SetMetricsToken { anew: matches!(self, Self::Token) })?;
+        let set: MetricsToken = door.ask(requests::SetMetricsToken { anew: matches!(self, Self::Token) })?;
         let Some(token) = &set.token else { return Ok(out.done(&set, "/metrics has no token now.")?) };
         note("From now on /metrics needs this bearer token. It is not shown again.");
         Ok(out.show(&set, |_| token.expose().into())?)
@@ -29,7 +29,7 @@ impl Metrics {
 }
 
 pub(super) fn doctor(Context { door, out }: &Context) -> anyhow::Result<()> {
-    let findings: Vec<Finding> = door.list(Operation::Doctor)?;
+    let findings: Vec<Finding> = door.list(requests::Doctor)?;
     let width = findings.iter().map(|finding| finding.check.len()).max().unwrap_or_default();
     for finding in &findings {
         let level = match finding.level {

@@ -1,13 +1,12 @@
 //! Printing. Data goes to standard output and messages to standard error, and no one's text can steer the terminal.
 
-use std::io::{self, Write};
+use std::{io, io::Write};
 
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use sshledger_events::Time;
-
-pub use crate::visible::visible;
-use crate::visible::{escape_hidden_in_json, is_hidden};
+pub use sshledger_replay::visible::visible;
+use sshledger_replay::visible::{escape_hidden_in_json, is_hidden};
 
 /// A table's cell is cut here. `show` and `--json` have the whole.
 const CELL_CHARACTERS: usize = 72;
@@ -79,12 +78,12 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String
 }
 
 pub fn shortened(text: &str) -> String {
-    visible(&crate::visible::shortened(text, CELL_CHARACTERS))
+    visible(&sshledger_replay::visible::shortened(text, CELL_CHARACTERS))
 }
 
 /// For people: to the second, in the user's zone.
 pub fn time(time: Time) -> String {
-    crate::human::show_time(time, &jiff::tz::TimeZone::system())
+    sshledger_admin::human::show_time(time, &jiff::tz::TimeZone::system())
 }
 
 /// What a line from an archive begins with.

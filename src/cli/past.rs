@@ -1,17 +1,18 @@
 //! `state`.
 
+use sshledger_admin::{
+    address::address,
+    human::HumanError,
+    inquiry::PastView,
+    operator::{ConnectionView, HaltView},
+    requests::inquiries,
+};
 use sshledger_replay::{HistoryRow, Point};
 
 use super::{
-    Context, history,
-    output::{self, fields, or_blank},
+    Context, history, output,
+    output::{fields, or_blank},
     rule, when,
-};
-use crate::{
-    address::address,
-    forensics::{Inquiry, PastView},
-    gateway::operator::{ConnectionView, HaltView},
-    human::HumanError,
 };
 
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ fn point(text: &str) -> Result<Point, HumanError> {
 
 impl State {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        Ok(door.stream(Inquiry::State(self.at), |past| out.show(&past, describe))?)
+        Ok(door.stream(inquiries::State(self.at), |past| out.show(&past, describe))?)
     }
 }
 

@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use sshledger_outlets::{RestoreRequest, Restored, archive::ArchiveSource, restore};
+use sshledger_policy as policy;
+use sshledger_replay::query::Outside;
 
 use super::{
     Context, Usage,
     bucket::Bucket,
     evidence::Known,
     examining::Keys,
-    output::{self, fields, note, or_blank},
+    output,
+    output::{fields, note, or_blank},
 };
 use crate::{
-    archive::Shelf,
-    control::{self, Door, Meter},
-    forensics::Outside,
-    gateway::{RestoreRequest, Restored, restore},
-    policy,
+    control,
+    control::{Door, Progress},
 };
 
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ pub struct Restore {
     /// Which gateway, if the archive has several
     #[arg(long, value_name = "NAME")]
     gateway: Option<String>,
-    /// Go on from what is sound of a damaged archive, and record the loss
+    /// Restore the undamaged events of a damaged archive, and record the loss
     #[arg(long)]
     accept_loss: bool,
     /// For a drill: the new home writes to none of the original's archives and sinks
@@ -52,8 +53,8 @@ impl Restore {
         };
         let trust = Outside { key: self.keys.read()?, ..self.known.read(door)? }.trust()?;
         let (location, credentials) = self.bucket.open(address)?;
-        let shelf = Shelf::open(&location, credentials.as_ref())?;
-        let logs = shelf.logs(self.gateway.as_deref())?;
+        let source = ArchiveSource::open(&location, credentials.as_ref())?;
+        let logs = source.logs(self.gateway.as_deref())?;
         let gateways: Vec<_> = logs.iter().filter_map(|log| log.name.as_ref()).map(|name| &name.gateway[..]).collect();
         let Some(log) = logs.first().filter(|_| gateways.windows(2).all(|pair| pair[0] == pair[1])) else {
             bail!(Usage(format!("the archive has the gateways {}. Choose one with --gateway", gateways.join(", "))));
@@ -64,10 +65,10 @@ impl Restore {
         let by = control::actor(rustix::process::getuid().as_raw());
         let has_key = !trust.keys.is_empty();
         let request = RestoreRequest { by, trust, accept_loss: self.accept_loss, detach: self.detach };
-        let mut meter = Meter::default();
+        let mut progress = Progress::default();
         let restored =
-            restore(&home, door.secret_key_file.as_deref(), log, request, &mut |done, all| meter.show(done, all));
-        drop(meter);
+            restore(&home, door.secret_key_file.as_deref(), log, request, &mut |done, all| progress.show(done, all));
+        drop(progress);
         let restored = restored?;
         out.show(&restored, account)?;
         if !has_key && !restored.key_kept {

@@ -1,25 +1,26 @@
 //! `hold`, `erase` and `expire`.
 
+use sshledger_admin::{
+    operator::{ErasedCall, HoldSpec, HoldView, Leftover},
+    requests,
+};
 use sshledger_events::Time;
 
 use super::{
-    Context,
-    output::{self, note, or_blank, visible},
+    Context, output,
+    output::{note, or_blank, visible},
     when,
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{ErasedCall, ExpiryView, HoldSpec, HoldView, Leftover},
 };
 
 #[derive(clap::Subcommand)]
-pub enum Hold {
+pub enum HoldCommand {
     /// Keep the calls that match all that is given, also those still to come
     #[command(group = clap::ArgGroup::new("scope").required(true).multiple(true))]
     Add {
         /// A call or job, by its id or the start of it
         #[arg(long, group = "scope", value_name = "ID")]
         call: Option<String>,
+        /// Keep the calls on this connection
         #[arg(long, group = "scope", value_name = "NAME")]
         connection: Option<String>,
         /// A time, a date, or an age such as 30d
@@ -60,12 +61,12 @@ pub struct Expire {
     trust_clock: bool,
 }
 
-impl Hold {
+impl HoldCommand {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         match self {
             Self::Add { call, connection, since, until, reason } => {
                 let hold: HoldView =
-                    door.ask(Operation::AddHold(HoldSpec { call, connection, since, until, reason }))?;
+                    door.ask(requests::AddHold(HoldSpec { call, connection, since, until, reason }))?;
                 out.done(
                     &hold,
                     &format!("The hold {} keeps {}. It covers {} so far.", hold.id, scope(&hold), counted(hold.calls)),
@@ -73,7 +74,7 @@ impl Hold {
             }
             Self::List => {
                 let titles = ["HOLD", "CALL", "CONNECTION", "SINCE", "UNTIL", "COVERS", "BY", "REASON"];
-                out.table(&door.list(Operation::ListHolds)?, "There are no holds.", titles, |hold: &HoldView| {
+                out.table(&door.list(requests::ListHolds)?, "There are no holds.", titles, |hold: &HoldView| {
                     let [since, until] = [hold.since, hold.until].map(|time| or_blank(time.map(output::time)));
                     let (call, connection) = (or_blank(hold.call_id), or_blank(hold.connection.as_ref()));
                     [
@@ -89,7 +90,7 @@ impl Hold {
                 })?;
             }
             Self::Release { id } => {
-                let hold: HoldView = door.ask(Operation::ReleaseHold(id))?;
+                let hold: HoldView = door.ask(requests::ReleaseHold(id))?;
                 out.done(&hold, &format!("Released the hold {} on {}.", hold.id, scope(&hold)))?;
             }
         }
@@ -113,7 +114,7 @@ fn scope(hold: &HoldView) -> String {
 
 impl Erase {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let erased: ErasedCall = door.ask(Operation::Erase { call: self.call, reason: self.reason })?;
+        let erased: ErasedCall = door.ask(requests::Erase { call: self.call, reason: self.reason })?;
         let message = match erased.bodies {
             0 => format!("The call {} was erased before.", erased.call_id),
             bodies => format!("Erased the call {}: {bodies} bodies are gone from the log's files.", erased.call_id),
@@ -127,7 +128,12 @@ impl Erase {
 
 impl Expire {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let view: ExpiryView = door.ask(Operation::Expire { dry_run: self.dry_run, trusts_clock: self.trust_clock })?;
+        let trusts_clock = self.trust_clock;
+        let view = if self.dry_run {
+            door.ask(requests::PreviewExpiry { trusts_clock })
+        } else {
+            door.ask(requests::Expire { trusts_clock })
+        }?;
         let (verb, expired) = (if self.dry_run { "Would erase" } else { "Erased" }, &view.expired);
         let message = format!(
             "{verb} {} calls, and the output of {} more. Holds keep {} that are due.",

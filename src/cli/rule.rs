@@ -1,17 +1,17 @@
 //! `rule`.
 
 use clap::Subcommand;
+use sshledger_admin::{
+    operator::{RuleSpec, RuleTrial, RuleView, TrialResult, rule_limits},
+    requests,
+};
 use sshledger_events::{Effect, ShellCommand, Time};
+use sshledger_policy as policy;
 
 use super::{
     Context,
-    output::{self, note, visible},
+    output::{note, visible},
     when,
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{RuleSpec, RuleTrial, RuleView, TrialResult},
-    policy,
 };
 
 #[derive(Subcommand)]
@@ -48,15 +48,22 @@ pub enum Command {
     /// List the rules in force
     List,
     /// Remove a rule by its id, or the start of it
-    Remove { id: String },
+    Remove {
+        /// The rule's id, from `rule list`
+        id: String,
+    },
     /// List the past calls that another rule, or another configuration, would have decided differently
     Simulate(super::Examining<super::simulate::Simulate>),
     /// Say what would become of a command, and why, without running it
     Test {
+        /// The connection on which the command would run
         connection: String,
+        /// The command line, quoted as one argument
         command: String,
+        /// The request asks for sudo
         #[arg(long)]
         sudo: bool,
+        /// The directory in which it would run
         #[arg(long, value_name = "DIR")]
         cwd: Option<String>,
         /// A variable that the request sets; may be repeated
@@ -119,7 +126,7 @@ impl Command {
             Self::List => {
                 let if_empty = "No rules. Add one with: sshledger rule add allow 'systemctl status *'";
                 out.table(
-                    &door.list::<RuleView>(Operation::ListRules)?,
+                    &door.list::<RuleView>(requests::ListRules)?,
                     if_empty,
                     ["ID", "EFFECT", "PATTERN", "LIMITED TO"],
                     |rule| {
@@ -127,18 +134,18 @@ impl Command {
                             rule.id.to_string(),
                             rule.spec.effect.to_string(),
                             rule.spec.pattern.clone(),
-                            limits(&rule.spec),
+                            rule_limits(&rule.spec, &jiff::tz::TimeZone::system()),
                         ]
                     },
                 )?;
             }
             Self::Remove { id } => {
-                let rule: RuleView = door.ask(Operation::RemoveRule(id))?;
+                let rule: RuleView = door.ask(requests::RemoveRule(id))?;
                 out.done(&rule, &format!("Removed {}", describe(&rule)))?;
             }
             Self::Test { connection, command, sudo, cwd, env, agent } => {
                 let trial = RuleTrial { connection, agent, command: ShellCommand { text: command, cwd, env, sudo } };
-                let result: TrialResult = door.ask(Operation::TryRules(trial))?;
+                let result: TrialResult = door.ask(requests::TryRules(trial))?;
                 out.show(&result, |result| format!("{}\n{}", result.decision.decision, visible(&result.why)))?;
             }
         }
@@ -147,7 +154,7 @@ impl Command {
 }
 
 fn add(context: &Context, spec: RuleSpec) -> anyhow::Result<()> {
-    let rule: RuleView = context.door.ask(Operation::AddRule(spec))?;
+    let rule: RuleView = context.door.ask(requests::AddRule(spec))?;
     context.out.done(&rule, &format!("Added {}", describe(&rule)))?;
     warn(&rule);
     Ok(())
@@ -160,7 +167,7 @@ pub fn warn(rule: &RuleView) {
 }
 
 pub fn describe(rule: &RuleView) -> String {
-    let limits = Some(limits(&rule.spec)).filter(|limits| !limits.is_empty());
+    let limits = Some(rule_limits(&rule.spec, &jiff::tz::TimeZone::system())).filter(|limits| !limits.is_empty());
     format!(
         "rule {}: {} `{}` ({})",
         rule.id,
@@ -168,19 +175,4 @@ pub fn describe(rule: &RuleView) -> String {
         rule.spec.pattern,
         limits.as_deref().unwrap_or("everywhere")
     )
-}
-
-pub fn limits(rule: &RuleSpec) -> String {
-    let lists = [("on", &rule.connections), ("tag", &rule.tags), ("agent", &rule.agents), ("env", &rule.env)];
-    let lists = lists
-        .into_iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(label, names)| format!("{label} {}", names.join(",")));
-    let others = [
-        rule.cwd.as_ref().map(|cwd| format!("in {cwd}")),
-        rule.input.then(|| "with input".into()),
-        rule.needs_purpose.then(|| "with a purpose".into()),
-        rule.expires_at.map(|expiry| format!("until {}", output::time(expiry))),
-    ];
-    lists.chain(others.into_iter().flatten()).collect::<Vec<_>>().join("; ")
 }

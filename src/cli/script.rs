@@ -1,9 +1,10 @@
 //! `script`.
 
 use clap::Subcommand;
+use sshledger_admin::{operator::ScriptView, requests};
+use sshledger_policy as policy;
 
 use super::{Context, output};
-use crate::{control::Operation, gateway::operator::ScriptView, policy};
 
 /// Enough to compare by eye. `--json` has the whole.
 const SHA256_DIGITS: usize = 12;
@@ -13,14 +14,17 @@ pub enum Command {
     /// List the standing approvals
     List,
     /// End a standing approval, by its id or the start of it
-    Revoke { id: String },
+    Revoke {
+        /// The standing approval's id, from `script list`
+        id: String,
+    },
 }
 
 impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         match self {
             Self::List => out.table(
-                &door.list::<ScriptView>(Operation::ListScripts)?,
+                &door.list::<ScriptView>(requests::ListScripts)?,
                 "No standing approvals. Give one to a waiting script with: sshledger approve ID --standing",
                 ["ID", "CONNECTION", "AS", "SCRIPT", "SHA-256", "BY", "UNTIL"],
                 |script| {
@@ -36,7 +40,7 @@ impl Command {
                 },
             )?,
             Self::Revoke { id } => {
-                let script: ScriptView = door.ask(Operation::RevokeScript(id))?;
+                let script: ScriptView = door.ask(requests::RevokeScript(id))?;
                 out.done(&script, &format!("Revoked {}", describe(&script)))?;
             }
         }

@@ -10,6 +10,15 @@ use std::{
 use anyhow::{Context as _, bail};
 use axum::{Json, Router, extract::State, http::StatusCode, middleware, routing::get, serve::ListenerExt};
 use serde_json::{Value, json};
+use sshledger_admin::{
+    Gateway, notices,
+    operator::{LinkView, Operator},
+};
+use sshledger_console as console;
+use sshledger_engine::DEFAULT_ADDRESS;
+use sshledger_ledger::Home;
+use sshledger_mcp as mcp;
+use sshledger_outlets::sinks;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -18,18 +27,10 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::{Context, Usage, listener, output::note};
-use crate::{
-    console, control,
-    gateway::{
-        DEFAULT_ADDRESS, Gateway,
-        operator::{LinkView, Operator},
-    },
-    home::Home,
-    mcp, metrics, notices, sinks,
-};
+use crate::{control, metrics};
 
 /// Time for the last answers to reach their clients.
-const FAREWELL: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 const BLOCKING_THREADS: usize = 32;
 
 #[derive(clap::Args)]
@@ -77,7 +78,7 @@ impl Serve {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
         let served = runtime.block_on(self.serve(home, context));
-        runtime.shutdown_timeout(FAREWELL);
+        runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
         served
     }
 
@@ -90,20 +91,20 @@ impl Serve {
             .map(|(cert, key)| listener::tls(cert, key))
             .transpose()?;
         let is_new = !sshledger_events::Log::exists(home.path());
-        let gateway = Gateway::open(home, context.door.secret_key_file.as_deref())?;
+        let gateway = crate::open_gateway(home, context.door.secret_key_file.as_deref())?;
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.map_err(|cause| {
             anyhow::anyhow!("cannot listen on {}: {cause}. Choose another address with --listen", self.listen)
         })?;
         let address = listener.local_addr()?;
         if tls.is_some() {
-            gateway.serves_tls(address);
+            gateway.engine.endpoint.serves_tls(address);
         }
         gateway.start(address).await?;
         let owner = Operator::new(Arc::clone(&gateway), control::actor(rustix::process::getuid().as_raw()));
         let link = owner.first_link().await?;
         let notices = tokio::spawn(notices::announce(owner));
-        let deliveries = sinks::deliver(Arc::clone(&gateway));
+        let deliveries = sinks::deliver(Arc::clone(&gateway.outlets));
         let commands = tokio::spawn(control::serve(Arc::clone(&gateway)).context("cannot open the control socket")?);
 
         let app = Router::new()
@@ -112,8 +113,7 @@ impl Serve {
             .merge(control::http::router(Arc::clone(&gateway)))
             .merge(metrics::router(Arc::clone(&gateway), address.ip().is_loopback() && !self.behind_proxy))
             .merge(console::router(Arc::clone(&gateway)))
-            .merge(mcp::router(Arc::clone(&gateway)))
-            .merge(mcp::transfer::router(Arc::clone(&gateway)));
+            .merge(mcp::router(Arc::clone(&gateway.engine), Arc::clone(&gateway.identity)));
         let app = if self.behind_proxy { app.layer(middleware::map_request(listener::believe_proxy)) } else { app };
         // Axum gives the peer's address only for its own listeners, and for one that is tapped.
         let listener = listener::Entrance::new(listener, tls).tap_io(|_| ());
@@ -128,10 +128,10 @@ impl Serve {
         };
         commands.abort();
         notices.abort();
-        let _ = std::fs::remove_file(gateway.home().socket());
+        let _ = std::fs::remove_file(gateway.ledger.home.socket());
         let closed = gateway.stop(signal).await;
         stopped.cancel();
-        let _ = tokio::join!(tokio::time::timeout(FAREWELL, http), deliveries.finish());
+        let _ = tokio::join!(tokio::time::timeout(SHUTDOWN_TIMEOUT, http), deliveries.finish());
         closed.context("the log had failed")
     }
 
@@ -139,15 +139,18 @@ impl Serve {
         note(&format!(
             "sshledger is listening on {}://{address}/mcp, with its home in {}",
             if self.tls_cert.is_some() { "https" } else { "http" },
-            gateway.home().path().display()
+            gateway.ledger.home.path().display()
         ));
-        let is_named = gateway.public_url().is_some_and(|url| url != format!("https://{address}"));
+        let is_named = gateway.engine.endpoint.public_url().is_some_and(|url| url != format!("https://{address}"));
         if !is_named && (self.behind_proxy || !address.ip().is_loopback()) {
             note("Requests to a host name are refused until you set it: sshledger settings set publicUrl https://…");
         }
         note(&match link {
             Some(link) => format!("Open the console with this link, which signs in once:\n\n  {}", link.url.expose()),
-            None => format!("The console is at {}. `sshledger user link` gives a sign-in link", gateway.base_url()),
+            None => format!(
+                "The console is at {}. `sshledger user link` gives a sign-in link",
+                gateway.engine.endpoint.base_url()
+            ),
         });
         if is_new {
             note(
@@ -162,7 +165,7 @@ impl Serve {
 }
 
 async fn health(State(gateway): State<Arc<Gateway>>) -> (StatusCode, Json<Value>) {
-    match gateway.health() {
+    match gateway.engine.health() {
         Ok(()) => (StatusCode::OK, Json(json!({"ok": true}))),
         Err(refusal) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"ok": false, "error": refusal.to_string()}))),
     }

@@ -3,16 +3,17 @@
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use anyhow::bail;
+use sshledger_admin::inquiry::{Proposal, SimulationRow};
+use sshledger_admin::requests::inquiries;
 use sshledger_events::Effect;
 
 use super::{
     Context, Usage, config,
     filter::Period,
-    history,
-    output::{self, note, or_blank},
+    history, output,
+    output::{note, or_blank},
     rule::Scope,
 };
-use crate::forensics::{Inquiry, Proposal, SimulationRow};
 
 const TABLE_ROWS: usize = 1000;
 
@@ -34,7 +35,7 @@ impl Simulate {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let filter = self.period.filter()?;
         let (mut listed, mut changed, mut all, mut all_erased) = (Vec::new(), 0, 0, 0);
-        door.stream(Inquiry::Simulate { proposal: self.proposal()?, filter }, |row| {
+        door.stream(inquiries::Simulate { proposal: self.proposal()?, filter }, |row| {
             match row {
                 SimulationRow::Changed(call) => {
                     changed += 1;

@@ -2,39 +2,47 @@
 
 use std::path::PathBuf;
 
+use sshledger_admin::{
+    operator::{SinkCredentials, SinkSpec, SinkView},
+    requests, text_file,
+};
 use sshledger_events::{ExportFormat, SinkKind, Time};
+use sshledger_outlets::sinks::Sent;
 
 use super::{
-    Context, input,
-    output::{self, note, or_blank, visible},
+    Context, input, output,
+    output::{note, or_blank, visible},
     when,
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{SinkCredentials, SinkSpec, SinkView},
-    sinks::Sent,
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Deliver the log to a receiver, from now on and across restarts
+    /// Deliver the log to a receiver, and go on delivering new events
     Add(Box<Add>),
     /// List the sinks, how far each is behind, and why
     List,
     /// Send the latest checkpoint to a sink, and say what came of it
-    Test { name: String },
+    Test {
+        /// The sink's name
+        name: String,
+    },
     /// Have a sink try again now, perhaps with a new token or certificate
     Resume {
+        /// The sink's name
         name: String,
         #[command(flatten)]
-        credentials: Credentials,
+        credentials: SinkCredentialOptions,
     },
     /// Stop delivering to a sink; what it has stays there
-    Remove { name: String },
+    Remove {
+        /// The sink's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 pub struct Add {
+    /// The sink's name
     name: String,
     /// syslog, hec (Splunk), otlp or file
     kind: SinkKind,
@@ -56,11 +64,11 @@ pub struct Add {
     #[arg(long, value_name = "NAME")]
     token_header: Option<String>,
     #[command(flatten)]
-    credentials: Credentials,
+    credentials: SinkCredentialOptions,
 }
 
 #[derive(clap::Args)]
-pub struct Credentials {
+pub struct SinkCredentialOptions {
     /// Read a token from a prompt or standard input; a new hec sink always does
     #[arg(long)]
     token_stdin: bool,
@@ -79,27 +87,27 @@ impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         match self {
             Self::Add(add) => {
-                let sink: SinkView = door.ask(Operation::AddSink(add.spec()?))?;
+                let sink: SinkView = door.ask(requests::AddSink(add.spec()?))?;
                 let (name, address) = (&sink.status.name, &sink.status.address);
                 let next = format!("`sshledger sink test {name}` tries it, and `sshledger sink list` shows its lag.");
                 out.done(&sink, &format!("A running gateway delivers to {address}. {next}"))?;
             }
             Self::List => {
-                let sinks: Vec<SinkView> = door.list(Operation::ListSinks)?;
+                let sinks: Vec<SinkView> = door.list(requests::ListSinks)?;
                 let titles = ["NAME", "KIND", "FORMAT", "ADDRESS", "STATE", "BEHIND", "LAST CHECKPOINT"];
                 out.table(&sinks, "There are no sinks. `sshledger sink add` adds one.", titles, cells)?;
                 sinks.iter().filter(|_| !out.json).for_each(explain);
             }
             Self::Test { name } => {
-                let sent: Sent = door.ask(Operation::TestSink(name))?;
+                let sent: Sent = door.ask(requests::TestSink(name))?;
                 out.done(&sent, &format!("Sent the record {}.", sent.id))?;
             }
             Self::Resume { name, credentials } => {
-                let sink: SinkView = door.ask(Operation::ResumeSink(name, credentials.read(false)?))?;
+                let sink: SinkView = door.ask(requests::ResumeSink(name, credentials.read(false)?))?;
                 out.done(&sink, &format!("The sink {} tries again.", sink.status.name))?;
             }
             Self::Remove { name } => {
-                let sink: SinkView = door.ask(Operation::RemoveSink(name))?;
+                let sink: SinkView = door.ask(requests::RemoveSink(name))?;
                 let unsent =
                     sink.status.trouble.as_ref().map(|_| format!(" It lacks {} events.", sink.status.lag_events));
                 out.done(&sink, &format!("Removed the sink {}.{}", sink.status.name, or_blank(unsent)))?;
@@ -120,9 +128,9 @@ impl Add {
     }
 }
 
-impl Credentials {
+impl SinkCredentialOptions {
     fn read(self, needs_token: bool) -> anyhow::Result<SinkCredentials> {
-        let read = |path: Option<PathBuf>| path.as_deref().map(input::text_file).transpose();
+        let read = |path: Option<PathBuf>| path.as_deref().map(text_file).transpose();
         Ok(SinkCredentials {
             authorities: read(self.ca)?,
             identity: read(self.cert)?.zip(read(self.key)?.map(Into::into)),

@@ -8,7 +8,7 @@ use sshledger_replay::HistoryRow;
 use super::output::{self, visible};
 
 /// Named as in `--json`.
-const COLUMNS: [&str; 19] = [
+const COLUMNS: [&str; 32] = [
     "callId",
     "requestedAt",
     "tool",
@@ -28,6 +28,19 @@ const COLUMNS: [&str; 19] = [
     "sessionLabel",
     "workSessionId",
     "erased",
+    "outcome",
+    "succeeded",
+    "signal",
+    "mayStillRun",
+    "droppedBytes",
+    "owner",
+    "account",
+    "runAs",
+    "cwd",
+    "path",
+    "resolvedPath",
+    "firstApprover",
+    "ticket",
 ];
 
 /// The titles wait for the first row, so that a command which fails writes nothing.

@@ -1,9 +1,9 @@
 //! `stop`.
 
 use anyhow::bail;
+use sshledger_admin::{operator::Stopped, requests};
 
 use super::{Context, Reported};
-use crate::{control::Operation, gateway::operator::Stopped};
 
 #[derive(clap::Args)]
 pub struct Stop {
@@ -13,7 +13,7 @@ pub struct Stop {
 
 impl Stop {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let stopped: Stopped = door.ask(Operation::Stop(self.call))?;
+        let stopped: Stopped = door.ask(requests::Stop(self.call))?;
         out.done(&stopped, &stopped.message())?;
         if stopped.may_still_run { bail!(Reported) } else { Ok(()) }
     }

@@ -1,15 +1,15 @@
 //! `user`.
 
 use clap::{Args, Subcommand};
+use sshledger_admin::{
+    operator::{LinkView, PersonChange, PersonView},
+    requests,
+};
 use sshledger_events::Role;
 
 use super::{
-    Context, input,
-    output::{self, note, or_blank},
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{LinkView, PersonChange, PersonView},
+    Context, input, output,
+    output::{note, or_blank},
 };
 
 #[derive(Subcommand)]
@@ -19,6 +19,7 @@ pub enum Command {
     /// The first person is an admin, and owns the agents added so far. Later ones are members unless --role says
     /// otherwise.
     Add {
+        /// The person's name
         name: String,
         #[command(flatten)]
         options: Options,
@@ -27,6 +28,7 @@ pub enum Command {
     List,
     /// Change a person's role, connections or password
     Edit {
+        /// The person's name
         name: String,
         #[command(flatten)]
         options: Options,
@@ -39,13 +41,25 @@ pub enum Command {
     },
     /// Shut a person out: this ends their sign-ins and revokes their agents
     #[command(alias = "revoke", alias = "remove")]
-    Disable { name: String },
+    Disable {
+        /// The person's name
+        name: String,
+    },
     /// Let a disabled person in again; their agents stay revoked
-    Enable { name: String },
+    Enable {
+        /// The person's name
+        name: String,
+    },
     /// Print a link that signs a person in once [default: you]
-    Link { name: Option<String> },
+    Link {
+        /// The person's name
+        name: Option<String>,
+    },
     /// Forget a person's password and TOTP, and print a link with which they choose new ones
-    Reset { name: String },
+    Reset {
+        /// The person's name
+        name: String,
+    },
 }
 
 #[derive(Args)]
@@ -84,27 +98,26 @@ impl Command {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let Context { door, out } = context;
         let disabled = |disabled| PersonChange { disabled: Some(disabled), ..PersonChange::default() };
-        let (verb, operation) = match self {
+        let (verb, person) = match self {
             Self::List => return list(context),
             Self::Link { name } => {
-                let link: LinkView = door.ask(Operation::IssueLink(name))?;
+                let link: LinkView = door.ask(requests::IssueLink(name))?;
                 note(&format!("This link signs in once, until {}:", output::time(link.expires_at)));
                 return Ok(out.show(&link, |link| link.url.expose().into())?);
             }
-            Self::Add { name, options } => ("Added", Operation::AddPerson(name, options.change()?)),
+            Self::Add { name, options } => ("Added", door.ask(requests::AddPerson(name, options.change()?))?),
             Self::Edit { name, options, remove_connection, remove_tag } => {
                 let change = PersonChange {
                     remove_connections: remove_connection,
                     remove_tags: remove_tag,
                     ..options.change()?
                 };
-                ("Changed", Operation::EditPerson(name, change))
+                ("Changed", door.ask(requests::EditPerson(name, change))?)
             }
-            Self::Disable { name } => ("Disabled", Operation::EditPerson(name, disabled(true))),
-            Self::Enable { name } => ("Enabled", Operation::EditPerson(name, disabled(false))),
-            Self::Reset { name } => ("Reset", Operation::ResetPerson(name)),
+            Self::Disable { name } => ("Disabled", door.ask(requests::EditPerson(name, disabled(true)))?),
+            Self::Enable { name } => ("Enabled", door.ask(requests::EditPerson(name, disabled(false)))?),
+            Self::Reset { name } => ("Reset", door.ask(requests::ResetPerson(name))?),
         };
-        let person: PersonView = door.ask(operation)?;
         out.done(&person, &format!("{verb} {} ({}; connections: {}).", person.name, person.role, given(&person)))?;
         if person.disabled {
             output::note("Their agents are revoked for good, and those agents' calls and jobs are ended.");
@@ -121,7 +134,7 @@ impl Command {
 fn list(Context { door, out }: &Context) -> anyhow::Result<()> {
     let if_empty = "No people yet. Become the first with: sshledger user link";
     let titles = ["NAME", "ROLE", "CONNECTIONS", "SIGNS IN BY", "LAST SIGN-IN"];
-    Ok(out.table(&door.list::<PersonView>(Operation::ListPeople)?, if_empty, titles, |person| {
+    Ok(out.table(&door.list::<PersonView>(requests::ListPeople)?, if_empty, titles, |person| {
         let means = match (person.disabled, person.has_password, person.has_totp) {
             (true, ..) => "(disabled)",
             (_, true, true) => "password and TOTP",

@@ -1,10 +1,10 @@
 //! `webhook`.
 
 use clap::Subcommand;
+use sshledger_admin::{operator::WebhookView, requests};
 use sshledger_events::NoticeFormat;
 
 use super::{Context, input};
-use crate::{control::Operation, gateway::operator::WebhookView};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -22,12 +22,12 @@ pub enum Command {
 
 impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let operation = match self {
-            Self::Set { format } => Operation::SetWebhook(Some((input::secret("Webhook URL")?, format))),
-            Self::Show => Operation::ShowWebhook,
-            Self::Remove => Operation::SetWebhook(None),
+        let webhook = match self {
+            Self::Set { format } => door.ask(requests::SetWebhook(Some((input::secret("Webhook URL")?, format))))?,
+            Self::Show => door.ask(requests::ShowWebhook)?,
+            Self::Remove => door.ask(requests::SetWebhook(None))?,
         };
-        Ok(out.show(&door.ask(operation)?, |webhook: &WebhookView| match webhook.format {
+        Ok(out.show(&webhook, |webhook: &WebhookView| match webhook.format {
             Some(format) => format!("Waiting calls are announced to a webhook, in the format {format}."),
             None => "There is no webhook.".into(),
         })?)

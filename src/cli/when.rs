@@ -1,9 +1,8 @@
 //! Times given as flags, in the user's zone.
 
 use jiff::tz::TimeZone;
+use sshledger_admin::{human, human::HumanError};
 use sshledger_events::Time;
-
-use crate::human::{self, HumanError};
 
 pub fn past(text: &str) -> Result<Time, HumanError> {
     human::past(text, &TimeZone::system())

@@ -1,16 +1,16 @@
 //! `work-session`.
 
 use clap::Subcommand;
+use sshledger_admin::{
+    operator::{WorkSessionChange, WorkSessionView},
+    requests,
+};
 use sshledger_events::{Time, WorkScope};
 
 use super::{
-    Context,
-    output::{self, note, visible},
+    Context, output,
+    output::{note, visible},
     when,
-};
-use crate::{
-    control::Operation,
-    gateway::operator::{WorkSessionChange, WorkSessionView},
 };
 
 #[derive(Subcommand)]
@@ -44,7 +44,10 @@ pub enum Command {
     },
     /// End a work session; its waiting calls will not run
     #[command(visible_alias = "revoke")]
-    Close { id: String },
+    Close {
+        /// The work session's id, or the start of it
+        id: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -55,7 +58,7 @@ pub struct Reach {
     /// command, files or sudo; may be repeated [default for a new one: command,files]
     #[arg(long, value_delimiter = ',')]
     scope: Vec<WorkScope>,
-    /// A command that runs through sudo unasked, such as 'systemctl restart *'; may be repeated
+    /// A command that runs through sudo without approval, such as 'systemctl restart *'; may be repeated
     #[arg(long, value_name = "PATTERN")]
     sudo: Vec<String>,
     /// A time, or a span from now such as 4h [default for a new one: 1h]
@@ -75,7 +78,7 @@ impl Command {
         match self {
             Self::Create { description, agent, reach } => {
                 let change = reach.into_change(Vec::new());
-                let opened: WorkSessionView = door.ask(Operation::AddWorkSession { description, agent, change })?;
+                let opened: WorkSessionView = door.ask(requests::AddWorkSession { description, agent, change })?;
                 out.show(&opened, |opened| opened.id.to_string())?;
                 let until = output::time(opened.expires_at);
                 note(&format!(
@@ -88,7 +91,7 @@ impl Command {
                     "No work sessions. Open one with: sshledger work-session create TICKET --connection NAME";
                 let titles = ["ID", "STATE", "AGENT", "CONNECTIONS", "SCOPES", "SUDO", "EXPIRES", "DESCRIPTION"];
                 out.table(
-                    &door.list::<WorkSessionView>(Operation::ListWorkSessions { all })?,
+                    &door.list::<WorkSessionView>(requests::ListWorkSessions { all })?,
                     if_empty,
                     titles,
                     |view| {
@@ -107,12 +110,12 @@ impl Command {
             }
             Self::Update { id, reach, remove_sudo } => {
                 let changed: WorkSessionView =
-                    door.ask(Operation::UpdateWorkSession(id, reach.into_change(remove_sudo)))?;
+                    door.ask(requests::UpdateWorkSession(id, reach.into_change(remove_sudo)))?;
                 out.done(&changed, &format!("Changed {}.", changed.id))?;
                 warn(&changed);
             }
             Self::Close { id } => {
-                let ended: WorkSessionView = door.ask(Operation::CloseWorkSession(id))?;
+                let ended: WorkSessionView = door.ask(requests::CloseWorkSession(id))?;
                 out.done(&ended, &format!("{} is {}.", ended.id, ended.state))?;
             }
         }

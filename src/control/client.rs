@@ -1,7 +1,8 @@
 //! The command line's end.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io,
+    io::{BufRead, BufReader, Write},
     os::unix::net::UnixStream,
     path::PathBuf,
     sync::{Arc, OnceLock},
@@ -10,24 +11,23 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
+use sshledger_admin::{
+    inquiry::{Examination, InquiryError},
+    operator::{Operator, OperatorError},
+    requests::{Answers, Operation, Request},
+};
 use sshledger_events::Log;
-use sshledger_replay::StoppedHome;
+use sshledger_identity::IdentityError;
+use sshledger_ledger::{Access, Home, HomeError, OpenError, Secret};
+use sshledger_replay::{
+    StoppedHome,
+    query::{NOTE, PROGRESS, QueryError, ROW, Rows},
+};
 
-use super::{
-    CODE, CONSENT, END, FAILURE, Identity, Message, NOTE, Operation, PASSWORD, PROGRESS, ROW, Remote, Request, Rows,
-    meter::Meter, server,
-};
-use crate::{
-    forensics::{Examination, InquiryError},
-    gateway::{
-        Gateway, OpenError, Secret,
-        operator::{Operator, OperatorError},
-    },
-    home::{Access, Home, HomeError},
-};
+use super::{CODE, CONSENT, END, FAILURE, HomeSignIn, Message, PASSWORD, Remote, progress::Progress, server};
 
 /// How long a gateway may take to start or stop, or another command to finish.
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum DoorError {
@@ -75,9 +75,9 @@ fn advice(cause: &reqwest::Error) -> &'static str {
 impl From<InquiryError> for DoorError {
     fn from(error: InquiryError) -> Self {
         match error {
-            InquiryError::Output(error) => Self::Io(error),
-            InquiryError::Operator(OperatorError::PasswordRequired) => Self::PasswordRequired,
-            InquiryError::Operator(OperatorError::CodeRequired) => Self::CodeRequired,
+            InquiryError::Query(QueryError::Output(error)) => Self::Io(error),
+            InquiryError::Operator(OperatorError::Identity(IdentityError::PasswordRequired)) => Self::PasswordRequired,
+            InquiryError::Operator(OperatorError::Identity(IdentityError::CodeRequired)) => Self::CodeRequired,
             InquiryError::Operator(OperatorError::NeedsConsent(what)) => Self::NeedsConsent(what),
             error => Self::Refused(error),
         }
@@ -94,17 +94,17 @@ pub struct Door {
     pub person: Option<String>,
     pub ask_password: fn(&str) -> Option<Secret>,
     /// Asked for once, however many requests a command makes.
-    pub identity: OnceLock<Identity>,
+    pub identity: OnceLock<HomeSignIn>,
     pub examination: Examination,
 }
 
 impl Door {
     /// The one row of an answer.
-    pub fn ask<T: DeserializeOwned>(&self, request: impl Into<Request>) -> Result<T, DoorError> {
+    pub fn ask<T: DeserializeOwned>(&self, request: impl Answers<T>) -> Result<T, DoorError> {
         self.list(request)?.pop().ok_or(DoorError::CutOff)
     }
 
-    pub fn list<T: DeserializeOwned>(&self, request: impl Into<Request>) -> Result<Vec<T>, DoorError> {
+    pub fn list<T: DeserializeOwned>(&self, request: impl Answers<T>) -> Result<Vec<T>, DoorError> {
         let mut rows = Vec::new();
         self.stream(request, |row| {
             rows.push(row);
@@ -115,24 +115,24 @@ impl Door {
 
     pub fn stream<T: DeserializeOwned>(
         &self,
-        request: impl Into<Request>,
+        request: impl Answers<T>,
         mut visit: impl FnMut(T) -> io::Result<()>,
     ) -> Result<(), DoorError> {
         self.lines(request, |json| visit(serde_json::from_slice(json)?))
     }
 
     /// The rows as they came.
-    pub fn lines(
+    pub fn lines<T>(
         &self,
-        request: impl Into<Request>,
+        request: impl Answers<T>,
         mut visit: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<(), DoorError> {
-        let request = request.into();
-        let mut meter = Meter::default();
+        let request = request.into_request();
+        let mut progress = Progress::default();
         let mut take_line = |mark, json: &[u8]| match mark {
-            PROGRESS => Ok(serde_json::from_slice(json).map(|(done, all)| meter.show(done, all))?),
-            NOTE => meter.aside(|| writeln!(io::stderr(), "{}", serde_json::from_slice::<String>(json)?)),
-            _ => meter.aside(|| visit(json)),
+            PROGRESS => Ok(serde_json::from_slice(json).map(|(done, all)| progress.show(done, all))?),
+            NOTE => progress.aside(|| writeln!(io::stderr(), "{}", serde_json::from_slice::<String>(json)?)),
+            _ => progress.aside(|| visit(json)),
         };
         let mut rows = Rows::new(&mut take_line);
         if let Some(bundle) = &self.bundle {
@@ -153,13 +153,13 @@ impl Door {
         self.send(&message, &mut rows)
     }
 
-    fn identity(&self) -> Result<Identity, DoorError> {
+    fn identity(&self) -> Result<HomeSignIn, DoorError> {
         if let Some(identity) = self.identity.get() {
             return Ok(identity.clone());
         }
         let whose = self.person.as_deref().unwrap_or("the first admin (name another person with --as)");
         let password = (self.ask_password)(&format!("Password of {whose}")).ok_or(DoorError::PasswordRequired)?;
-        Ok(self.identity.get_or_init(|| Identity { name: self.person.clone(), password }).clone())
+        Ok(self.identity.get_or_init(|| HomeSignIn { name: self.person.clone(), password }).clone())
     }
 
     fn send(&self, message: &Message, rows: &mut Rows) -> Result<(), DoorError> {
@@ -200,7 +200,7 @@ impl Door {
         }
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let is_new = !Log::exists(home.path());
-        let gateway = runtime.block_on(async { Gateway::open(home, self.secret_key_file.as_deref()) })?;
+        let gateway = runtime.block_on(async { crate::open_gateway(home, self.secret_key_file.as_deref()) })?;
         if is_new {
             rows.note(&format!("There was no gateway in {}, so this is a new one.", self.home.display()))?;
         }
@@ -210,7 +210,7 @@ impl Door {
         // Without this, `requireSignIn` and a lost password would lock the home for good.
         let operator = if recovers && message.identity.is_none() { operator.in_an_emergency() } else { operator };
         let answered = server::answer_message(operator, runtime.handle(), message, rows);
-        gateway.close().map_err(OpenError::from)?;
+        gateway.ledger.close().map_err(OpenError::from)?;
         Ok(answered?)
     }
 }
@@ -218,7 +218,7 @@ impl Door {
 /// The socket of the running gateway. Or none, and then the home is locked.
 fn reach(home: &Home, access: Access) -> Result<Option<UnixStream>, DoorError> {
     let started = Instant::now();
-    while started.elapsed() < LOCK_PATIENCE {
+    while started.elapsed() < LOCK_TIMEOUT {
         if home.try_lock(access)? {
             return Ok(None);
         }

@@ -1,41 +1,36 @@
 //! The control protocol over HTTP, for people on other machines. It takes a person's token, and never a cookie or
 //! an agent's token.
 
-use std::{
-    io::{self, Write},
-    net::SocketAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, io::Write, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
     body::{Body, to_bytes},
     extract::{ConnectInfo, DefaultBodyLimit, Request, State},
     http::{StatusCode, header},
-    middleware::{self, Next},
+    middleware,
+    middleware::Next,
     response::{IntoResponse, Response},
     routing::post,
 };
+use sshledger_admin::{Gateway, operator::Operator};
+use sshledger_http::{inbound, inbound::bearer};
+use sshledger_identity::{IdentityError, SignInAttempt, Visit};
 use tokio::{
     runtime::Handle,
     sync::{Semaphore, mpsc},
 };
 
-use super::server::{self, REQUEST_BYTES, REQUEST_PATIENCE};
-use crate::{
-    gateway::{
-        Gateway,
-        operator::{Credentials, OperatorError, Visit},
-    },
-    inbound::{self, bearer},
+use super::{
+    server,
+    server::{REQUEST_BYTES, REQUEST_TIMEOUT},
 };
 
 const VIA: &str = "remote";
 /// Each has a thread, as on the socket.
 static REQUESTS_AT_ONCE: Semaphore = Semaphore::const_new(64);
 /// How long a client may leave its answer unread.
-const READER_PATIENCE: Duration = Duration::from_secs(600);
+const READER_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
@@ -46,7 +41,7 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
 }
 
 async fn keep_pages_out(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    if inbound::is_foreign(request.headers(), gateway.public_url().as_deref()) {
+    if inbound::is_foreign(request.headers(), gateway.engine.endpoint.public_url().as_deref()) {
         return (StatusCode::FORBIDDEN, inbound::REFUSAL).into_response();
     }
     next.run(request).await
@@ -56,12 +51,12 @@ async fn keep_pages_out(State(gateway): State<Arc<Gateway>>, request: Request, n
 async fn sign_in(
     State(gateway): State<Arc<Gateway>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Json(credentials): Json<Credentials>,
+    Json(credentials): Json<SignInAttempt>,
 ) -> (StatusCode, String) {
-    match gateway.sign_in(credentials, Visit { via: VIA, address: Some(peer.ip()) }).await {
+    match gateway.identity.sign_in(credentials, Visit { via: VIA, address: Some(peer.ip()) }).await {
         Ok(token) => (StatusCode::OK, token.expose().into()),
-        Err(error @ OperatorError::CodeRequired) => (StatusCode::PRECONDITION_REQUIRED, error.to_string()),
-        Err(error @ OperatorError::TooManyAttempts(_)) => (StatusCode::TOO_MANY_REQUESTS, error.to_string()),
+        Err(error @ IdentityError::CodeRequired) => (StatusCode::PRECONDITION_REQUIRED, error.to_string()),
+        Err(error @ IdentityError::TooManyAttempts(_)) => (StatusCode::TOO_MANY_REQUESTS, error.to_string()),
         Err(error) => (StatusCode::UNAUTHORIZED, error.to_string()),
     }
 }
@@ -71,14 +66,15 @@ async fn command(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Response {
-    let Some(operator) = bearer(request.headers()).and_then(|token| gateway.operator_for(token, VIA, true)) else {
-        gateway.count_stranger(peer.ip());
+    let Some(operator) = bearer(request.headers()).and_then(|token| Operator::signed_in(&gateway, token, VIA, true))
+    else {
+        gateway.identity.count_unauthenticated(peer.ip());
         return (StatusCode::UNAUTHORIZED, "you are not signed in, or your sign-in has ended").into_response();
     };
     let busy =
         || (StatusCode::SERVICE_UNAVAILABLE, "the gateway is busy with other commands. Try again").into_response();
     let Ok(slot) = REQUESTS_AT_ONCE.try_acquire() else { return busy() };
-    let Ok(read) = tokio::time::timeout(REQUEST_PATIENCE, to_bytes(request.into_body(), REQUEST_BYTES)).await else {
+    let Ok(read) = tokio::time::timeout(REQUEST_TIMEOUT, to_bytes(request.into_body(), REQUEST_BYTES)).await else {
         return (StatusCode::REQUEST_TIMEOUT, "the command did not arrive within 30 s. Try again").into_response();
     };
     let Ok(line) = read else {
@@ -105,7 +101,7 @@ struct Pipe {
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = self.runtime.block_on(self.sender.send_timeout(Ok(bytes.to_vec()), READER_PATIENCE));
+        let sent = self.runtime.block_on(self.sender.send_timeout(Ok(bytes.to_vec()), READER_TIMEOUT));
         sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 

@@ -1,22 +1,21 @@
 //! The command line's sign-in to a gateway on another machine. While it is kept in the home, commands go there.
 
 use std::{
-    fs,
-    io::{self, BufReader, Read},
+    fs, io,
+    io::{BufReader, Read},
     path::Path,
 };
 
 use bytes::{Buf, Bytes};
 use reqwest::{Certificate, Response, StatusCode, Url};
 use serde::{Deserialize, Serialize};
+use sshledger_http::outbound;
+use sshledger_identity::SignInAttempt;
+use sshledger_ledger::{Home, Secret};
+use sshledger_replay::query::Rows;
 use tokio::runtime::Runtime;
 
-use super::{DoorError, Message, Rows, client};
-use crate::{
-    gateway::{Secret, operator::Credentials},
-    home::Home,
-    outbound,
-};
+use super::{DoorError, Message, client};
 
 const FILE: &str = "login.json";
 
@@ -29,7 +28,12 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn sign_in(home: &Path, url: &Url, authority: Option<String>, given: &Credentials) -> Result<Self, DoorError> {
+    pub fn sign_in(
+        home: &Path,
+        url: &Url,
+        authority: Option<String>,
+        given: &SignInAttempt,
+    ) -> Result<Self, DoorError> {
         let home = Home::existing_or_new(home)?;
         let mut remote = Self { url: url.origin().ascii_serialization(), authority, token: None };
         remote.token = Some(io::read_to_string(remote.post("/control/sign-in", given)?.take(256))?.into());

@@ -99,7 +99,7 @@ await unfold("Place a hold");
 await fill(page, { "Reason, which stays in the log for good": "Incident review", Connection: "web" });
 await press(page, "Place the hold");
 await see(page.locator("#holds"), "Incident review");
-await see(page.locator("#changes"), "Hold placed");
+await see(page.locator("#changes"), "add hold Incident review");
 await inspect(page, "evidence");
 await press(page, "Release");
 await see(page, "No holds");

@@ -141,7 +141,7 @@ fn a_group_comes_with_the_calls_of_its_hosts() {
     let members = gateway.row(&["show", id(&group), "--from", &file])["members"].take();
     assert_fields(&members[0], json!({"connection": "web", "exitCode": 3}));
     assert_fields(&members[1], json!({"connection": "db", "exitCode": 3}));
-    assert!(gateway.cli(&["show", id(&group)]).contains("db  done  exit 3"));
+    assert!(gateway.cli(&["show", id(&group)]).contains("db  exit 3"));
     assert_eq!(outputs(&file), [""; 0]);
 }
 

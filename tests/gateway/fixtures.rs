@@ -47,9 +47,34 @@ impl Fixture {
             assert_includes(&verdict[field], &self.known["verify"][field], field);
         }
         assert_includes(&rows(&["events"]), &self.known["events"], "events");
-        assert_includes(&rows(&["history", "--limit", "1000"]), &self.known["history"], "history");
+        assert_includes(&rows(&["history", "--limit", "1000"]), &self.history_after_upgrade(), "history");
         assert_includes(&rows(&["show", self.text("call")]), &self.known["show"], "show");
         assert_eq!(self.gateway.cli(&[&["show", self.text("call"), "--stdout"], from].concat()), "kept\n");
+    }
+
+    /// With the differences that the changelog names.
+    fn history_after_upgrade(&self) -> Value {
+        let events = self.known["events"].as_array().unwrap();
+        let first = |kind: &str| events.iter().find(|event| event["kind"] == kind).unwrap();
+        let (os_user, admin) =
+            (&first("person_set")["body"]["by"]["name"], &first("person_set")["body"]["person"]["name"]);
+        let mut history = self.known["history"].clone();
+        for row in history.as_array_mut().unwrap() {
+            if row["erased"]["outputOnly"] == false {
+                row["sudo"] = Value::Null;
+            }
+            if row["tool"] == "start_job" {
+                row["exitCode"] = first("job_ended")["body"]["exitCode"].clone();
+            }
+            if row["requestedAt"].as_str() > first("person_set")["time"].as_str() {
+                for place in ["/decidedBy", "/erased/by"] {
+                    if let Some(name) = row.pointer_mut(place).filter(|name| *name == os_user) {
+                        name.clone_from(admin);
+                    }
+                }
+            }
+        }
+        history
     }
 
     fn assert_python_agrees(&self) {
@@ -112,6 +137,22 @@ fn stored_homes_bundles_and_archives_verify_and_read_as_they_did() {
 #[test]
 fn a_gateway_goes_on_from_each_stored_home() {
     Fixture::all().iter_mut().for_each(Fixture::assert_serves_on);
+}
+
+#[test]
+fn a_person_of_format_1_has_one_id_in_old_records_and_new() {
+    let Fixture { gateway, bundle, .. } = Fixture::open(&in_repository("tests/fixtures/format-1"));
+    // The first 8 bytes of the SHA-256 of `ops`.
+    let ops = json!("a92c36e66a25ee99");
+    gateway.cli(&["user", "edit", "ops", "--tag", "prod"]);
+    assert_fields(&gateway.rows(&["user", "list"])[0], json!({"name": "ops", "id": ops}));
+    let edited = gateway.events("person_set").pop().unwrap();
+    assert_eq!([&edited["body"]["person"]["id"], &edited["body"]["by"]["personId"]], [&ops; 2]);
+    for from in [&[][..], &["--from", &bundle]] {
+        let call = gateway.row(&[&["history", "--connection", "db"], from].concat());
+        assert_fields(&call, json!({"decidedBy": "ops", "owner": "ops", "ownerId": ops}));
+        assert_fields(&call["approvals"][1], json!({"by": "ops", "personId": ops}));
+    }
 }
 
 #[test]

@@ -159,10 +159,7 @@ fn replay_keeps_the_timing_and_the_colours_and_asciinema_plays_it() {
     let started = Instant::now();
     let played = gateway.cli(&["replay", id(&call)]);
     assert!(started.elapsed().as_secs_f64() >= real);
-    assert!(
-        played.ends_with("\x1b[31mearly\x1b[0m\nlate<U+001B>]0;title<U+0007><U+001B>[2J\n# done, exit code 0\n"),
-        "{played}"
-    );
+    assert!(played.ends_with("\x1b[31mearly\x1b[0m\nlate<U+001B>]0;title<U+0007><U+001B>[2J\n# done\n"), "{played}");
     assert!(gateway.cli_fails(2, &["replay", id(&call), "--speed", "0"]).contains("0.01"));
 
     let session = gateway.row(&["show", id(&call)])["sessionId"].as_str().unwrap().to_owned();
@@ -248,9 +245,14 @@ fn the_report_counts_what_happened_and_keeps_all_text_as_text() {
     assert_eq!(findings["reviewers"].as_object().unwrap().values().next().unwrap()["approved"], 2);
     assert_eq!(gateway.row(&["report", "--until", "1h"])["findings"]["total"]["calls"], 0);
     let page = gateway.cli(&["report", "--since", "1d"]);
-    for text in
-        ["The log verifies", "&lt;script&gt;", "&lt;U+202E&gt;", "without a recorded stop", "deny “rm *”", id(&cut)]
-    {
+    for text in [
+        "The log verifies",
+        "&lt;script&gt;",
+        "&lt;U+202E&gt;",
+        "without a recorded stop",
+        "add rule deny rm *",
+        id(&cut),
+    ] {
         assert!(page.contains(text), "{text}");
     }
     for text in ["<script", "<img", "<b>", "\u{202e}", "href=", "url("] {

@@ -247,7 +247,7 @@ fn require_sign_in_is_offered_first_and_makes_the_socket_ask_for_a_password() {
     gateway.cli_with_input(&approve, PERSONS_PASSWORD);
     assert_fields(&agent.outcome(&waiting), json!({"stdout": "ran\n"}));
     let by = json!({"name": "ops", "via": "cli", "uid": rustix::process::getuid().as_raw()});
-    assert_eq!(gateway.events("approved")[0]["body"]["by"], by);
+    assert_fields(&gateway.events("approved")[0]["body"]["by"], by);
 
     gateway.stop();
     assert_says(gateway.cli_fails(1, &lift), "asks for a person's password");

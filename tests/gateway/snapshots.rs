@@ -1,6 +1,6 @@
 //! What programs are written against, kept as files so that a change shows. To accept one:
 //!
-//!     UPDATE_SNAPSHOTS=1 cargo test --test gateway snapshots::
+//!     UPDATE_SNAPSHOTS=1 cargo test --workspace --test gateway snapshots::
 
 use std::{fs, process::Command};
 
@@ -14,7 +14,7 @@ fn assert_unchanged(name: &str, now: &str) {
     }
     let kept = fs::read_to_string(&file).unwrap();
     let difference = similar::TextDiff::from_lines(kept.as_str(), now).unified_diff().to_string();
-    let advice = "If that breaks no program: UPDATE_SNAPSHOTS=1 cargo test --test gateway snapshots::";
+    let advice = "If that breaks no program: UPDATE_SNAPSHOTS=1 cargo test --workspace --test gateway snapshots::";
     assert!(kept == now, "{name} has changed:\n{difference}\n{advice}");
 }
 
@@ -30,7 +30,8 @@ fn help_from(words: &[&str]) -> String {
             kept.extend([line, "\n"]);
         }
         let name = line.strip_prefix("  ").and_then(|line| line.split(' ').next());
-        below.extend(name.filter(|name| section == "Commands:" && !["", "help"].contains(name)));
+        let lists_commands = section == "Commands:" || (words.is_empty() && section != "Common options:");
+        below.extend(name.filter(|name| lists_commands && !["", "help"].contains(name)));
     }
     let below: String = below.into_iter().map(|name| help_from(&[words, &[name]].concat())).collect();
     format!("==== {}\n{}\n\n{below}", [&["sshledger"], words].concat().join(" "), kept.trim_end())

@@ -3,24 +3,48 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentId, CallId, Connection, HostKey, Rule, RuleId, SecretId, Time, Tool, ToolGroup, vocabulary::vocabulary,
+    AgentId, CallId, Connection, HostKey, Person, PersonId, Rule, RuleId, SecretId, Time, Tool, ToolGroup,
+    vocabulary::vocabulary,
 };
 
 /// The person behind an action.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Actor {
+    /// The person's, or while there are no people, the OS user's.
     pub name: String,
-    /// The door they came through: `cli`, `console` or `remote`.
+    /// Absent while there are no people, and in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub person_id: Option<PersonId>,
+    /// The interface that they used: `cli`, `console` or `remote`.
     pub via: String,
     /// As the kernel reported it.
     pub uid: Option<u32>,
+    /// The name of that OS user, where `name` is a person's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub os_user: Option<String>,
 }
 
 impl Actor {
-    /// For what the gateway does unasked, in an event that must name someone.
+    /// For what the gateway does by itself, in an event that must name someone.
     pub fn gateway() -> Self {
-        Self { name: "sshledger".into(), via: "gateway".into(), uid: None }
+        Self { name: "sshledger".into(), person_id: None, via: "gateway".into(), uid: None, os_user: None }
+    }
+
+    /// Whoever can open the home, and is not yet known as a person.
+    pub fn os_user(name: impl Into<String>, uid: u32) -> Self {
+        Self { name: name.into(), person_id: None, via: "cli".into(), uid: Some(uid), os_user: None }
+    }
+
+    pub fn signed_in(person: &Person, via: &str) -> Self {
+        Self { name: person.name.clone(), person_id: Some(person.id()), via: via.into(), uid: None, os_user: None }
+    }
+
+    /// The same OS user and interface, under this person's name.
+    pub fn as_person(self, person: &Person) -> Self {
+        let was_an_os_user = self.person_id.is_none() && self.name != person.name;
+        let os_user = if was_an_os_user { Some(self.name) } else { self.os_user };
+        Self { name: person.name.clone(), person_id: Some(person.id()), os_user, ..self }
     }
 }
 

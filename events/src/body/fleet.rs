@@ -103,7 +103,7 @@ pub struct PurposeStated {
     pub purpose: String,
 }
 
-/// Leave to run one exact script again without asking.
+/// Permission to run one exact script again without asking.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StandingApproval {

@@ -1,8 +1,8 @@
-//! People, and their signing in. A person is known by a name that never changes and is never given to another.
+//! People, and their signing in. A person has a lasting id, and a name that is never given to another.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, ConnectionId, Digest, Login, SecretId, Time, vocabulary::vocabulary};
+use crate::{Actor, ConnectionId, Digest, Login, PersonId, SecretId, Sha256, Time, vocabulary::vocabulary};
 
 vocabulary! {
     Role {
@@ -23,6 +23,9 @@ pub struct PersonSet {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Person {
+    /// Absent in format 1. Read it with [`Self::id`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<PersonId>,
     pub name: String,
     pub role: Role,
     pub given: Given,
@@ -35,7 +38,16 @@ pub struct Person {
 
 impl Person {
     pub fn new(name: String, role: Role) -> Self {
-        Self { name, role, given: Given::default(), password: None, totp: None, disabled: false }
+        let id = Some(PersonId::fresh(|_| false));
+        Self { id, name, role, given: Given::default(), password: None, totp: None, disabled: false }
+    }
+
+    /// A person of format 1 has the id that their name gives, so that every reader of such a log finds the same one.
+    pub fn id(&self) -> PersonId {
+        self.id.unwrap_or_else(|| {
+            let [a, b, c, d, e, f, g, h, ..] = Sha256::of(&[self.name.as_bytes()]);
+            PersonId(u64::from_be_bytes([a, b, c, d, e, f, g, h]))
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{AgentId, ConnectionId, RuleId, ScriptId, Time, WorkSessionId, vocabulary::vocabulary};
 
 vocabulary! {
-    /// What becomes of a request that no rule or guard speaks of.
+    /// What becomes of a request that no rule or guard covers.
     Mode {
         Ask = 1 "ask",
         Auto = 2 "auto",

@@ -1,4 +1,4 @@
-//! Work sessions: leave for an agent to work on some hosts, for a time.
+//! Work sessions: permission for an agent to work on some hosts, for a time.
 
 use serde::{Deserialize, Serialize};
 

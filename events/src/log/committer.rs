@@ -97,7 +97,7 @@ impl Committer {
     }
 
     /// Gives the volume that was being written.
-    fn start_volume(&mut self, shared: &Shared) -> Result<Arc<Volume>, LogError> {
+    pub fn start_volume(&mut self, shared: &Shared) -> Result<Arc<Volume>, LogError> {
         let mut manifest = shared.manifest.lock();
         let entry = manifest.unused_entry(self.end);
         let volume = Arc::new(Volume::open_to_write(&entry.path(&shared.home))?);

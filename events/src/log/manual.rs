@@ -11,10 +11,11 @@ use crate::{Seq, StoredEvent};
 
 thread_local! {
     static WANTED: Cell<bool> = const { Cell::new(false) };
+    static ON_PURGE: Cell<Option<fn()>> = const { Cell::new(None) };
     static TAKEN: RefCell<Option<ManualCommitter>> = const { RefCell::new(None) };
 }
 
-/// It starts no volumes or epochs.
+/// It starts no epochs.
 pub struct ManualCommitter {
     shared: Arc<Shared>,
     committer: Committer,
@@ -30,7 +31,25 @@ pub(super) fn offer(shared: &Arc<Shared>, committer: Committer) -> Option<Commit
     None
 }
 
+pub(super) fn purge_waits() {
+    ON_PURGE.get().inspect(|hook| hook());
+}
+
 impl ManualCommitter {
+    /// A purge on this thread cannot wait for another. It calls `hook`, which must `close_volume` or `fail`.
+    pub fn when_a_purge_waits(hook: fn()) {
+        ON_PURGE.set(Some(hook));
+    }
+
+    /// Commits all that waits, and starts the next volume.
+    pub fn close_volume(&mut self) -> Result<(), LogError> {
+        self.gathered.extend(self.shared.gather().events);
+        if !self.gathered.is_empty() {
+            self.commit(self.gathered.len())?;
+        }
+        self.committer.start_volume(&self.shared)?.close()
+    }
+
     pub fn of_log_opened_by<T>(open: impl FnOnce() -> T) -> (T, Option<Self>) {
         WANTED.set(true);
         let opened = open();

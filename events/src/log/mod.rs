@@ -68,7 +68,7 @@ impl LogError {
         move |cause| Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }
 
-    /// Otherwise the files may be sound, and the fault lies with this machine or this release.
+    /// Otherwise the files may be intact, and the fault lies with this machine or this release.
     pub fn is_damage(&self) -> bool {
         const EIO: i32 = 5;
         match self {

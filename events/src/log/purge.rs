@@ -86,6 +86,8 @@ impl Log {
         };
         if self.change_manifest(holds)? {
             self.shared.end_volume(VolumeEnd::Close);
+            #[cfg(feature = "simulation")]
+            super::manual::purge_waits();
             while self.change_manifest(holds)? {
                 thread::sleep(Duration::from_millis(1));
             }

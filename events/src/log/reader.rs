@@ -32,13 +32,13 @@ const STRIDE_BYTES: usize = 1 << 20;
 const STRIDES_ALONE: usize = 2;
 
 #[derive(Clone)]
-pub struct Reader(Arc<Shelf>);
+pub struct Reader(Arc<ArchiveSource>);
 
-struct Shelf {
+struct ArchiveSource {
     home: PathBuf,
     /// Where private copies go. Without it, volumes are opened in place.
     scratch: Option<PathBuf>,
-    /// A damaged journal of the last volume is read as far as it is sound.
+    /// A damaged journal of the last volume is read as far as it is intact.
     salvages: bool,
     state: Mutex<State>,
 }
@@ -82,11 +82,11 @@ impl Reader {
             manifest.volumes.sort_by_key(|entry| entry.first);
             manifest.volumes.dedup_by_key(|entry| entry.first);
         }
-        Ok(Self(Arc::new(Shelf { salvages: true, ..Shelf::new(home, Some(scratch), manifest) })))
+        Ok(Self(Arc::new(ArchiveSource { salvages: true, ..ArchiveSource::new(home, Some(scratch), manifest) })))
     }
 
     pub(super) fn new(home: &Path, scratch: Option<&Path>, manifest: Manifest) -> Self {
-        Self(Arc::new(Shelf::new(home, scratch, manifest)))
+        Self(Arc::new(ArchiveSource::new(home, scratch, manifest)))
     }
 
     pub(super) fn manifest(&self) -> Manifest {
@@ -233,7 +233,7 @@ impl Reader {
         let path = entry.path(&self.0.home);
         let volume = Arc::new(match self.0.scratch.as_deref() {
             // Only the last, which a recovery always writes anew.
-            Some(scratch) if self.0.salvages && span.end == Seq::MAX => Volume::open_what_is_sound(&path, scratch)?,
+            Some(scratch) if self.0.salvages && span.end == Seq::MAX => Volume::open_what_is_intact(&path, scratch)?,
             scratch => Volume::open_to_read(&path, scratch)?,
         });
         state.keep(entry, &volume);
@@ -241,7 +241,7 @@ impl Reader {
     }
 }
 
-impl Shelf {
+impl ArchiveSource {
     fn new(home: &Path, scratch: Option<&Path>, manifest: Manifest) -> Self {
         let state = Mutex::new(State { manifest, open: HashMap::new(), recent: VecDeque::new(), replaced_at: 0 });
         Self { home: home.to_owned(), scratch: scratch.map(Path::to_owned), salvages: false, state }

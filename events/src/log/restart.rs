@@ -1,4 +1,4 @@
-//! Going on from what is sound of a damaged log, in a new epoch.
+//! Keeping the undamaged events of a damaged log, in a new epoch.
 
 use std::{
     fs::{self, File},
@@ -26,7 +26,7 @@ pub struct Restart {
 }
 
 impl Restart {
-    /// `kept` is where the sound part ends.
+    /// `kept` is where the intact part ends.
     pub fn new(kept: &Tail, now: Time) -> Self {
         Self { kept: kept.next, time: kept.time.max(now), events: Vec::new() }
     }

@@ -45,18 +45,18 @@ impl Volume {
     }
 
     /// A copy of as much as opens. fjall refuses a whole volume for one changed byte in its journal.
-    pub fn open_what_is_sound(path: &Path, scratch: &Path) -> Result<Self, LogError> {
+    pub fn open_what_is_intact(path: &Path, scratch: &Path) -> Result<Self, LogError> {
         let refusal = match Self::open_to_read(path, Some(scratch)) {
             Err(refusal @ LogError::Volume { .. }) => refusal,
             other => return other,
         };
         let cut_to = |bytes| tolerate_damage(Self::open_or_retry(path, Some(scratch), Some(bytes)));
         let mut volume = cut_to(0)?.ok_or(refusal)?;
-        let (mut sound, mut refused) = (0, journals::bytes(path).map_err(LogError::io(path))?);
-        while refused - sound > 1 {
-            let middle = sound.midpoint(refused);
+        let (mut intact, mut refused) = (0, journals::bytes(path).map_err(LogError::io(path))?);
+        while refused - intact > 1 {
+            let middle = intact.midpoint(refused);
             match cut_to(middle)? {
-                Some(longer) => (volume, sound) = (longer, middle),
+                Some(longer) => (volume, intact) = (longer, middle),
                 None => refused = middle,
             }
         }
@@ -69,7 +69,7 @@ impl Volume {
             journal_bytes.map_or(Ok(()), |bytes| journals::cut(copy.path(), bytes)).map(|()| copy)
         };
         let attempt = || Self::open(path, copy_into.map(copy).transpose().map_err(LogError::io(path))?, 0);
-        // Opening also writes. One failed sync of a copy must not make `recover` give up a sound volume.
+        // Opening also writes. One failed sync of a copy must not make `recover` give up an intact volume.
         attempt().or_else(|error| if matches!(error, LogError::Io { .. }) { attempt() } else { Err(error) })
     }
 

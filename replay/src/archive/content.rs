@@ -39,7 +39,7 @@ pub(super) struct Findings {
 
 /// What became of one object of content.
 enum Held {
-    Unasked,
+    NotFetched,
     /// Its segment names none, since all that it would hold had been erased.
     Nothing,
     Missing(String),
@@ -102,7 +102,7 @@ impl Events<'_> {
         for (segment, headers, asked) in segments {
             let held = [0, 1].map(|part| {
                 let Some(told) = segment.content[part].filter(|_| asked[part]) else {
-                    return if asked[part] { Held::Nothing } else { Held::Unasked };
+                    return if asked[part] { Held::Nothing } else { Held::NotFetched };
                 };
                 match fetched.next().unwrap_or_default() {
                     (name, None) => Held::Missing(name),
@@ -143,25 +143,25 @@ impl Findings {
                 Part::Output => (header.seq, &mut output),
             };
             let (bare, is_erased) = (bare.without_body(), survey.erased.contains(seq));
-            let unsound = |name: &str, cause| Fault::Unsound {
+            let damaged = |name: &str, cause| Fault::Damaged {
                 name: name.into(),
                 cause: Box::new(Damage::Log(LogError::Event { seq, cause })),
             };
             let (whole, fault) = match held {
-                Held::Unasked | Held::Altered => (None, None),
+                Held::NotFetched | Held::Altered => (None, None),
                 Held::Nothing if is_erased => (None, None),
                 Held::Nothing => {
-                    (None, Some(unsound(&objects.full_name(&object_name(first)), EventError::BodyMissing)))
+                    (None, Some(damaged(&objects.full_name(&object_name(first)), EventError::BodyMissing)))
                 }
                 Held::Missing(name) => (None, (!is_erased).then(|| Fault::ContentMissing { name: name.clone(), seq })),
                 Held::Bodies(name, bodies) => match bodies.pop_front_if(|whole| whole.seq == seq) {
-                    None => (None, (!is_erased).then(|| unsound(name, EventError::BodyMissing))),
+                    None => (None, (!is_erased).then(|| damaged(name, EventError::BodyMissing))),
                     Some(whole)
                         if whole.header_bytes() == bare.header_bytes() && whole.checked_body(header).is_ok() =>
                     {
                         (Some(whole), None)
                     }
-                    Some(_) => (None, Some(unsound(name, EventError::BodyChanged))),
+                    Some(_) => (None, Some(damaged(name, EventError::BodyChanged))),
                 },
             };
             self.fault = self.fault.take().or(fault);

@@ -50,7 +50,7 @@ pub enum Fault {
     #[error("the object {name} belongs to another place or another log")]
     Misplaced { name: String, first: Seq },
     #[error("the object {name} is altered: {cause}")]
-    Unsound { name: String, cause: Box<Damage> },
+    Damaged { name: String, cause: Box<Damage> },
     #[error("one of the objects from {from} to {to} is altered: their events are not the signed ones")]
     NotSigned { from: String, to: String, first: Seq },
     #[error("no object under {0} has a checkpoint. The first copy is under way, or was never finished")]
@@ -66,13 +66,13 @@ impl Fault {
             Self::Missing { first, .. } | Self::Altered { first, .. } | Self::NotSigned { first, .. } => Some(*first),
             Self::UnknownVersion { first, .. } | Self::Misplaced { first, .. } => Some(*first),
             Self::ContentMissing { seq, .. } => Some(*seq),
-            Self::Unsound { cause, .. } => cause.seq(),
+            Self::Damaged { cause, .. } => cause.seq(),
             Self::NoCheckpoint(_) | Self::Misnamed(_) => None,
         }
     }
 }
 
-/// Why an archive could not be judged. It may be sound.
+/// Why an archive could not be judged. It may be intact.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]

@@ -28,7 +28,7 @@ pub struct Reading<'a> {
     pub ignore_erasures: bool,
 }
 
-/// The start of an archived log that is sound and signed, which is all of it unless there is `damage`.
+/// The start of an archived log that is intact and signed, which is all of it unless there is `damage`.
 pub struct Survey {
     pub name: Option<LogName>,
     pub damage: Option<Damage>,
@@ -236,17 +236,17 @@ impl Fold {
         let (name, mut unsigned_from) = (|first| objects.full_name(&object_name(first)), 0);
         for (index, place) in spool.places.iter().enumerate() {
             let (segment, first) = (spool.read(place)?, place.first);
-            let unsound = |cause| Fault::Unsound { name: name(first), cause: Box::new(cause) };
+            let damaged = |cause| Fault::Damaged { name: name(first), cause: Box::new(cause) };
             let fault = match self.take(&segment, reading.ignore_erasures) {
                 Err(Damage::Log(error @ LogError::NewerFormat(_))) => return Err(error.into()),
-                Err(cause) => unsound(cause),
+                Err(cause) => damaged(cause),
                 Ok(true) if place.is_signed => {
                     (unsigned_from, self.checkpoint) = (segment.end(), segment.checkpoint);
                     continue;
                 }
                 Ok(true) => continue,
                 Ok(false) if unsigned_from == first => {
-                    unsound(Damage::Differs { first, last: segment.end() - 1, record: Record::Segment })
+                    damaged(Damage::Differs { first, last: segment.end() - 1, record: Record::Segment })
                 }
                 Ok(false) => Fault::NotSigned { from: name(unsigned_from), to: name(first), first: unsigned_from },
             };

@@ -141,8 +141,8 @@ impl Checker {
         if let Some(call) = self.selection.calls.iter().find(|call| !self.calls.contains_key(call)) {
             return Err(Flaw::CallAbsent(*call).into());
         }
-        let unasked = self.calls.iter().filter(|(_, justified)| !**justified).map(|(call, _)| *call).min();
-        unasked.map_or(Ok(end), |call| Err(Flaw::CallUnasked(call).into()))
+        let unselected = self.calls.iter().filter(|(_, justified)| !**justified).map(|(call, _)| *call).min();
+        unselected.map_or(Ok(end), |call| Err(Flaw::CallNotSelected(call).into()))
     }
 
     pub fn report(self, trust: &Trust, outcome: Result<Seq, Damage>) -> Verification {

@@ -55,7 +55,7 @@ pub enum Flaw {
     #[error("the call {0} is not among the signed events")]
     CallAbsent(CallId),
     #[error("it shows the call {0}, which its selection does not ask for")]
-    CallUnasked(CallId),
+    CallNotSelected(CallId),
 }
 
 impl From<io::Error> for Flaw {

@@ -42,7 +42,7 @@ enum Failure {
 }
 
 fn person() -> Actor {
-    Actor { name: "root".into(), via: "cli".into(), uid: Some(0) }
+    Actor::os_user("root", 0)
 }
 
 /// Each event happens at ten times its number.

@@ -79,6 +79,9 @@ pub(super) fn write(record: &Record, longest: usize, out: &mut Vec<u8>) {
     line.plain(" sshledgerParentId=", record.parent_id);
     line.plain(" sshledgerSessionId=", record.session_id);
     line.text(" sshledgerSubject=", record.subject.or(record.subject_id));
+    line.text(" sshledgerChange=", record.change);
+    line.plain(" sshledgerById=", record.by_id);
+    line.plain(" sshledgerOwnerId=", record.owner_id);
     line.text(" sshledgerOutput=", record.output.as_deref());
     line.text(" sshledgerCheckpoint=", record.checkpoint);
     line.text(" sshledgerBody=", record.body.and_then(|body| serde_json::to_string(body).ok()).as_deref());

@@ -3,8 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 
 use sshledger_events::{Action, Body, Header, Kind, Request, Status, Verdict};
+use sshledger_projections::People;
 
-use crate::history::decider;
+use crate::view::{decider, person_deciding};
 
 /// Of each text. The event that brought a longer one has all of it in its body.
 const KEPT_BYTES: usize = 16 << 10;
@@ -53,7 +54,8 @@ impl Source {
 }
 
 impl Context {
-    pub fn apply(&mut self, header: &Header, body: Option<&Body>) {
+    pub fn apply(&mut self, header: &Header, body: Option<&Body>, people: &People) {
+        let person = || person_deciding(header, body?, people).map(|by| by.name);
         self.status = header.labels.outcome.or(self.status);
         self.dispatched |= header.kind == Kind::Dispatched;
         match body {
@@ -74,12 +76,12 @@ impl Context {
                         decided.decision.grounds.first().filter(|_| self.decision != Some(Verdict::Ask)).map(decider);
                 }
             }
-            Some(Body::Approved(approved)) => {
-                self.approved_by = Some(approved.by.name.clone());
+            Some(Body::Approved(_)) => {
+                self.approved_by = person();
                 self.decided_by.clone_from(&self.approved_by);
             }
-            Some(Body::Endorsed(first)) => self.endorsed_by = Some(first.person.clone()),
-            Some(Body::Denied(denied)) => self.decided_by = Some(denied.by.name.clone()),
+            Some(Body::Endorsed(_)) => self.endorsed_by = person(),
+            Some(Body::Denied(_)) => self.decided_by = person(),
             _ => {}
         }
     }

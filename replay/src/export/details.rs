@@ -28,6 +28,19 @@ pub(super) struct Details<'a> {
     pub count: Option<u64>,
     pub bytes: Option<u64>,
     pub sha256: Option<Digest>,
+
+    // The exporter adds the rest, which the body alone does not say.
+    /// `by`, under their person's name and id.
+    pub identified: Option<Actor>,
+    /// What it changed in the configuration.
+    pub change: Option<String>,
+    /// For the end of a group: what became of its hosts, and whether that is a success.
+    pub hosts: Option<(String, Option<bool>)>,
+}
+
+/// Who did what the event records, if a person did.
+pub(crate) fn actor_of(header: &Header, body: &Body, configuration: &Configuration) -> Option<Actor> {
+    Details::of(header, body, configuration).by.map(|by| configuration.people.identify(by, header.seq))
 }
 
 impl<'a> Details<'a> {

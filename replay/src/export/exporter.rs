@@ -2,15 +2,15 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use sshledger_events::{Body, CallId, Checkpoint, EventError, Header, Kind, LogError, Ranges, Seq, StoredEvent};
-use sshledger_projections::{Configuration, State};
+use sshledger_events::{Body, CallId, Checkpoint, EventError, Header, Kind, LogError, Ranges, Seq, StoredEvent, Tool};
+use sshledger_projections::{Configuration, People, State};
 
 use super::{
     context::Context,
     details::Details,
     record::{Record, is_of_job},
 };
-use crate::{Damage, Evidence};
+use crate::{Damage, Difference, Evidence, Found, calls::CallSnapshot};
 
 /// Past this many open calls, they are forgotten and read again when they are needed.
 const REMEMBERED_CALLS: usize = 1024;
@@ -144,10 +144,10 @@ impl Exporter {
         body: Option<&Body>,
         visit: &mut impl FnMut(&Record) -> Result<bool, E>,
     ) -> Result<bool, Stop<E>> {
-        let details = body.map(|body| Details::of(header, body, &self.configuration)).unwrap_or_default();
-        if let Some(body) = body {
-            self.fold(header, body);
-        }
+        let mut details = body.map(|body| Details::of(header, body, &self.configuration)).unwrap_or_default();
+        details.change = body.and_then(|body| self.fold(header, body)).map(|difference| difference.to_string());
+        details.identified = details.by.map(|by| self.configuration.people.identify(by, header.seq));
+        details.hosts = outcome_of_group(evidence, header)?;
         let labels = header.labels;
         let passing;
         let call = match labels.call {
@@ -156,12 +156,15 @@ impl Exporter {
                     self.remember(evidence, chain, header)?;
                 }
                 let call = self.calls.entry(chain).or_default();
-                call.apply(header, body);
+                call.apply(header, body, &self.configuration.people);
                 &*call
             }
             None => {
                 let parent = labels.parent.filter(|_| header.kind != Kind::Erased);
-                passing = parent.map(|parent| recall(evidence, parent, header.seq)).transpose()?.unwrap_or_default();
+                passing = parent
+                    .map(|parent| recall(evidence, parent, header.seq, &self.configuration.people))
+                    .transpose()?
+                    .unwrap_or_default();
                 &passing
             }
         };
@@ -177,17 +180,20 @@ impl Exporter {
             self.calls.clear();
         }
         let is_first = header.labels.previous.is_none() && !is_of_job(header.kind);
-        let call = if is_first { Context::default() } else { recall(evidence, chain, header.seq)? };
+        let call = if is_first {
+            Context::default()
+        } else {
+            recall(evidence, chain, header.seq, &self.configuration.people)?
+        };
         self.calls.insert(chain, call);
         Ok(())
     }
 
-    fn fold(&mut self, header: &Header, body: &Body) {
-        match body {
-            Body::EpochStarted(epoch) => self.origin.clone_from(&epoch.origin),
-            _ if header.kind.is_configuration() => self.configuration.apply(header, body),
-            _ => {}
+    fn fold(&mut self, header: &Header, body: &Body) -> Option<Difference> {
+        if let Body::EpochStarted(epoch) = body {
+            self.origin.clone_from(&epoch.origin);
         }
+        header.kind.is_configuration().then(|| Difference::of_applying(&mut self.configuration, header, body))?
     }
 
     /// Visits the record of a signed note, and the end of the events that it covers. None if it is of no
@@ -212,8 +218,20 @@ impl Exporter {
     }
 }
 
+/// None unless this is the end of a group, which comes after those of all its hosts.
+fn outcome_of_group(evidence: &impl Evidence, header: &Header) -> Result<Option<(String, Option<bool>)>, Damage> {
+    let labels = header.labels;
+    let Some(id) = labels.call.filter(|_| labels.last && labels.tool == Some(Tool::ExecuteCommandMultiServer)) else {
+        return Ok(None);
+    };
+    let found =
+        evidence.look(|state| Some((state.configuration.clone(), CallSnapshot::new(state, state.history.get(id)?))))?;
+    let found = found.map(|(configuration, group)| group.read(evidence, &configuration)).transpose()?;
+    Ok(found.map(|Found { row, .. }| (row.outcome, row.succeeded)))
+}
+
 /// What was said before the event `before` of a call, or of a job and the call that started it.
-fn recall(evidence: &impl Evidence, chain: CallId, before: Seq) -> Result<Context, Damage> {
+fn recall(evidence: &impl Evidence, chain: CallId, before: Seq, people: &People) -> Result<Context, Damage> {
     let (steps, is_erased) = evidence.look(|state| {
         let call = state.history.get(state.call_behind(chain));
         let job = state.jobs.get(chain).map(|job| state.jobs.steps(job));
@@ -231,7 +249,7 @@ fn recall(evidence: &impl Evidence, chain: CallId, before: Seq) -> Result<Contex
         }
         // One that was erased a moment ago has no body.
         let body = (!is_erased && event.salt_and_body().is_some()).then(|| event.body(&header)).transpose();
-        call.apply(&header, body.map_err(LogError::event(seq))?.as_ref());
+        call.apply(&header, body.map_err(LogError::event(seq))?.as_ref(), people);
     }
     Ok(call)
 }

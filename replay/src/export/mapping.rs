@@ -205,6 +205,7 @@ impl Mapping {
         let status = header.labels.outcome;
         let succeeded = match details.exit_code {
             _ if status != Some(Status::Done) => Some(false),
+            _ if let Some((_, on_every_host)) = details.hosts => on_every_host,
             None if self.class == Class::Process && self.activity.is_some() => details.signal.map(|_| false),
             code => Some(code.is_none_or(|code| code == 0)),
         };

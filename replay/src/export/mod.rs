@@ -17,6 +17,7 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use details::actor_of;
 pub use exporter::Exporter;
 pub use mapping::Severity;
 pub use record::Record;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use sshledger_events::{AgentId, Body, CallId, ConnectionId, Digest, Seq, SessionId, Status, Tool, Verdict};
+use sshledger_events::{AgentId, Body, CallId, ConnectionId, Digest, PersonId, Seq, SessionId, Status, Tool, Verdict};
 
 use super::{
     mapping::{Class, Control, Term},
@@ -113,6 +113,9 @@ sparse! {
 
     struct Unmapped<'a> {
         tool: Option<Tool>,
+        by_id: Option<PersonId>,
+        owner_id: Option<PersonId>,
+        change: Option<&'a str>,
         job_id: Option<CallId>,
         parent_id: Option<CallId>,
         agent: Option<&'a str>,
@@ -296,6 +299,9 @@ fn device<'a>(record: &Record<'a>) -> Endpoint<'a> {
 fn unmapped<'a>(record: &'a Record<'a>) -> Unmapped<'a> {
     Unmapped {
         tool: record.tool,
+        by_id: record.by_id,
+        owner_id: record.owner_id,
+        change: record.change,
         job_id: record.job_id,
         parent_id: record.parent_id,
         agent: record.agent,

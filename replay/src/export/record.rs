@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, net::IpAddr};
 
 use serde::{Serialize, Serializer};
 use sshledger_events::{
-    AgentId, Body, CallId, ConnectionId, Digest, Header, Kind, Seq, SessionId, Status, Time, Tool, Verdict,
+    AgentId, Body, CallId, ConnectionId, Digest, Header, Kind, PersonId, Seq, SessionId, Status, Time, Tool, Verdict,
 };
 use sshledger_projections::Configuration;
 
@@ -40,11 +40,13 @@ sparse! {
         pub(super) agent: Option<&'a str>,
         pub(super) agent_id: Option<AgentId>,
         pub(super) owner: Option<&'a str>,
+        pub(super) owner_id: Option<PersonId>,
         pub(super) client: Option<&'a str>,
         pub(super) session_id: Option<SessionId>,
         pub(super) session_label: Option<&'a str>,
         pub(super) work_session_id: Option<&'a str>,
         pub(super) by: Option<&'a str>,
+        pub(super) by_id: Option<PersonId>,
         pub(super) via: Option<&'a str>,
         pub(super) person: Option<&'a str>,
         pub(super) source_ip: Option<IpAddr>,
@@ -62,6 +64,7 @@ sparse! {
         pub(super) path: Option<&'a str>,
         pub(super) subject: Option<&'a str>,
         pub(super) subject_id: Option<&'a str>,
+        pub(super) change: Option<&'a str>,
         pub(super) reason: Option<&'a str>,
 
         pub(super) decision: Option<Verdict>,
@@ -112,6 +115,7 @@ impl<'a> Record<'a> {
         let target = details.target.or(decided).or(configured);
         // The agent's address must not pass for that of a person who acts on its call.
         let source = details.source.or(call.source.filter(|_| details.by.is_none()));
+        let failure_of_hosts = details.hosts.as_ref().filter(|(_, succeeded)| *succeeded == Some(false));
         let output = body.and_then(Body::output);
         Self {
             id: RecordId { origin, number: header.seq, is_checkpoint: false },
@@ -127,11 +131,13 @@ impl<'a> Record<'a> {
             agent: agent.map(|agent| agent.name.as_str()),
             agent_id: labels.agent,
             owner: agent.map(|agent| agent.owner.as_str()),
+            owner_id: agent.and_then(|agent| configuration.people.named(&agent.owner)).map(|known| known.person.id()),
             client: call.client.as_deref(),
             session_id: labels.session,
             session_label: call.session_label.as_deref(),
             work_session_id: call.work_session.as_deref(),
-            by: details.by.map(|by| by.name.as_str()),
+            by: details.identified.as_ref().map(|by| by.name.as_str()),
+            by_id: details.identified.as_ref().and_then(|by| by.person_id),
             via: details.by.map(|by| by.via.as_str()),
             person: details.person,
             source_ip: source.map(|source| source.ip),
@@ -149,6 +155,7 @@ impl<'a> Record<'a> {
             path: call.path.as_deref(),
             subject: details.subject.as_deref(),
             subject_id: details.subject_id.as_deref(),
+            change: details.change.as_deref(),
             reason: details.reason.or(call.reason.as_deref()),
 
             decision: call.decision,
@@ -159,7 +166,7 @@ impl<'a> Record<'a> {
             status: call.status,
             exit_code: details.exit_code,
             duration_ms: details.duration_ms,
-            error: details.error,
+            error: details.error.or(failure_of_hosts.map(|(outcome, _)| outcome.as_str())),
             pid: details.pid,
             count: details.count,
             bytes: labels.length.map(u64::from).or(details.bytes),

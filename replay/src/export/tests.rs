@@ -21,7 +21,7 @@ fn written(command: &str, env: &[String], format: ExportFormat, limit: usize) ->
     let labels = Labels { call: Some(CallId(1)), tool: Some(Tool::StartJob), ..Labels::default() };
     let header = Header { seq: 7, time: Time(1), kind: Kind::Requested, labels, digest: Digest([0; 32]) };
     let (mut call, configuration, details) = (Context::default(), Configuration::default(), Details::default());
-    call.apply(&header, Some(&body));
+    call.apply(&header, Some(&body), &Default::default());
     let mut line = b"before".to_vec();
     Record::of_event("log/1", (&header, Some(&body)), &call, &details, &configuration).write(format, limit, &mut line);
     String::from_utf8(line.strip_prefix(b"before").unwrap().into()).unwrap()

@@ -3,17 +3,15 @@
 use std::{cell::OnceCell, time::Duration};
 
 use serde_json::{Value, json};
+use sshledger_mcp::client::{Link, LinkError};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Failure;
-use crate::{
-    cli::output::{note, visible},
-    mcp::client::{Link, LinkError},
-};
+use crate::cli::output::{note, visible};
 
 /// Each try waits some seconds for a gateway that is restarting.
 const TRIES_TO_REJOIN: usize = 6;
-const CANCEL_PATIENCE: Duration = Duration::from_secs(20);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Calls {
     link: Link,
@@ -43,7 +41,7 @@ impl Calls {
         };
         if let (Err(_), Some(id)) = (&outcome, self.id.get()) {
             let cancelled = self.link.call_as_action("cancel_call", json!({"callId": id}));
-            if !matches!(tokio::time::timeout(CANCEL_PATIENCE, cancelled).await, Ok(Ok(_))) {
+            if !matches!(tokio::time::timeout(CANCEL_TIMEOUT, cancelled).await, Ok(Ok(_))) {
                 note(&format!("The call {} could not be cancelled, and may still run.", visible(id)));
             }
         }

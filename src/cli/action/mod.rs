@@ -1,15 +1,14 @@
 //! `action`: one JSON object in, one result out, for agents that have no MCP. It is an agent like any other.
 
 mod calls;
-mod payload;
+pub(crate) mod payload;
 mod transfer;
 
-use std::{
-    io::{self, Read},
-    path::PathBuf,
-};
+use std::{io, io::Read, path::PathBuf};
 
 use serde_json::{Value, json};
+use sshledger_admin::lenient;
+use sshledger_mcp::client::LinkError;
 
 use self::{
     calls::Calls,
@@ -18,9 +17,9 @@ use self::{
 use super::{
     Reported, Usage,
     link::AsAgent,
-    output::{self, note, visible},
+    output,
+    output::{note, visible},
 };
-use crate::mcp::client::LinkError;
 
 const INPUT_BYTES: u64 = 1 << 20;
 

@@ -3,11 +3,9 @@
 use std::{collections::HashMap, ops::RangeInclusive, path::PathBuf};
 
 use serde_json::Value;
+use sshledger_policy as policy;
 
-use crate::{
-    cli::lenient::{field, same_name, text_field},
-    policy,
-};
+use super::lenient::{field, from_home, same_name, text_field};
 
 const FIELDS: [&str; 4] = ["action", "thinking", "sequential", "properties"];
 const PROPERTIES: [&str; 9] = [
@@ -173,7 +171,7 @@ impl Properties {
     }
 
     fn local_path(&mut self) -> Result<PathBuf, PayloadError> {
-        self.required("localPath").map(|path| crate::cli::lenient::from_home(&path))
+        self.required("localPath").map(|path| from_home(&path))
     }
 }
 

@@ -1,8 +1,10 @@
 //! The local side of an upload or download. The gateway never sees a local path.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{self, BufRead, BufReader, IsTerminal, Seek, Write},
+    fs,
+    fs::{File, Permissions},
+    io,
+    io::{BufRead, BufReader, IsTerminal, Seek, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -11,6 +13,7 @@ use std::{
 use reqwest::{Body, Method, RequestBuilder, Url, header};
 use serde_json::{Value, json};
 use sshledger_events::Sha256;
+use sshledger_mcp::client::http_client;
 use tempfile::NamedTempFile;
 use tokio_util::io::ReaderStream;
 
@@ -18,11 +21,11 @@ use super::{
     Failure,
     calls::{Calls, is_open},
 };
-use crate::{cli::output::visible, mcp::client::http_client};
+use crate::cli::output::visible;
 
 const BLOCK_BYTES: usize = 256 << 10;
 /// For the gateway to record how a transfer ended.
-const OUTCOME_PATIENCE_SEC: u64 = 10;
+const OUTCOME_TIMEOUT_SEC: u64 = 10;
 
 pub struct Source {
     path: PathBuf,
@@ -61,7 +64,7 @@ impl Source {
         let sent =
             async { request.send().await.and_then(|response| response.error_for_status()).map(drop).map_err(broken) };
         let sent = within(timeout_sec, sent).await?;
-        let result = calls.await_call(OUTCOME_PATIENCE_SEC).await?;
+        let result = calls.await_call(OUTCOME_TIMEOUT_SEC).await?;
         if is_open(&result) { Err(unfinished(sent)) } else { Ok(with_local_path(result, &self.path)) }
     }
 }
@@ -108,7 +111,7 @@ impl Destination {
             Err(failure @ Failure::Local { .. }) => return Err(failure),
             received => received,
         };
-        let result = calls.await_call(OUTCOME_PATIENCE_SEC).await?;
+        let result = calls.await_call(OUTCOME_TIMEOUT_SEC).await?;
         if is_open(&result) {
             return Err(unfinished(received));
         } else if result["status"] != "done" {

@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 
-use super::options::key_login;
-use crate::{
-    cli::{Context, input},
-    control::Operation,
-    gateway::operator::{CredentialsView, LoginChange, PersonalLogin},
+use sshledger_admin::{
+    operator::{CredentialsView, LoginChange, PersonalLogin},
+    requests, text_file,
 };
+
+use super::options::key_login;
+use crate::cli::{Context, input};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["key", "password_stdin", "remove"]))]
-pub struct Credentials {
+pub struct PersonalLoginOptions {
+    /// The connection's name
     name: String,
     /// Your account on the host [default: the connection's]
     #[arg(long, value_name = "USER")]
@@ -36,10 +38,10 @@ pub struct Credentials {
     remove: bool,
 }
 
-impl Credentials {
+impl PersonalLoginOptions {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let login = (!self.remove).then(|| self.login()).transpose()?;
-        let view: CredentialsView = door.ask(Operation::SetCredentials(self.name, login))?;
+        let view: CredentialsView = door.ask(requests::SetCredentials(self.name, login))?;
         let verb = if view.stored { "Stored" } else { "Forgot" };
         Ok(out.done(&view, &format!("{verb} your credentials for {}.", view.connection))?)
     }
@@ -51,7 +53,7 @@ impl Credentials {
                 Some(file) => key_login(file, self.passphrase_stdin)?,
                 None => LoginChange::Password(input::secret("Password on the host")?),
             },
-            certificate: self.cert.as_deref().map(input::text_file).transpose()?,
+            certificate: self.cert.as_deref().map(text_file).transpose()?,
             sudo_password: self.sudo_password_stdin.then(|| input::secret("sudo password")).transpose()?,
         })
     }

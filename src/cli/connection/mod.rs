@@ -8,16 +8,16 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::Subcommand;
+use sshledger_admin::{
+    address::Address,
+    operator::{ConnectionChange, ConnectionView, TestResult},
+    requests,
+};
 
 use self::options::Options;
 use super::{
     Context, Reported, input,
     output::{fields, note, or_blank, visible},
-};
-use crate::{
-    address::Address,
-    control::Operation,
-    gateway::operator::{ConnectionChange, ConnectionView, TestResult},
 };
 
 #[derive(Subcommand)]
@@ -25,7 +25,9 @@ pub enum Command {
     /// Add a host
     #[command(group = clap::ArgGroup::new("way_in").required(true).args(["key", "agent_auth", "password_stdin", "personal"]))]
     Add {
+        /// The connection's name
         name: String,
+        /// The account and the host, such as deploy@web-1.example.com
         #[arg(value_name = "USER@HOST[:PORT]")]
         address: Address,
         /// A label for choosing many connections at once; may be repeated
@@ -40,6 +42,7 @@ pub enum Command {
     Import(super::import::Import),
     /// Show the host's key and ask whether to trust it
     Trust {
+        /// The connection's name
         name: String,
         /// Trust the key without asking, if this is its fingerprint
         #[arg(long, value_name = "SHA256:…")]
@@ -57,7 +60,7 @@ pub enum Command {
         remove: bool,
     },
     /// Store your own credentials for a personal connection
-    Credentials(credentials::Credentials),
+    Credentials(credentials::PersonalLoginOptions),
     /// List connections
     List {
         /// Only those with this tag
@@ -65,9 +68,13 @@ pub enum Command {
         tag: Option<String>,
     },
     /// Show all settings of a connection
-    Show { name: String },
+    Show {
+        /// The connection's name
+        name: String,
+    },
     /// Change a connection, or all with a tag
     Edit {
+        /// The connection's name
         #[arg(required_unless_present = "tag")]
         name: Option<String>,
         /// Without a name, change all connections with this tag; with one, add the tag
@@ -76,10 +83,13 @@ pub enum Command {
         /// A new address; a new host or port must be trusted again
         #[arg(long, value_name = "USER@HOST[:PORT]", requires = "name")]
         address: Option<Address>,
+        /// Give it this name
         #[arg(long, value_name = "NAME", requires = "name")]
         rename: Option<String>,
+        /// Give it this tag; may be repeated
         #[arg(long, value_name = "TAG", value_delimiter = ',')]
         add_tag: Vec<String>,
+        /// Take this tag from it; may be repeated
         #[arg(long, value_name = "TAG", value_delimiter = ',')]
         remove_tag: Vec<String>,
         #[command(flatten)]
@@ -96,6 +106,7 @@ pub enum Command {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Chosen {
+    /// The connection's name
     name: Option<String>,
     /// All connections with this tag
     #[arg(long)]
@@ -114,7 +125,12 @@ impl Chosen {
         Ok(names)
     }
 
-    fn change(self, context: &Context, verb: &str, operation: impl Fn(String) -> Operation) -> anyhow::Result<()> {
+    fn change<R: requests::Answers<ConnectionView>>(
+        self,
+        context: &Context,
+        verb: &str,
+        operation: impl Fn(String) -> R,
+    ) -> anyhow::Result<()> {
         for name in self.names(context)? {
             let view: ConnectionView = context.door.ask(operation(name))?;
             context.out.done(&view, &format!("{verb} {}.", view.name))?;
@@ -130,7 +146,7 @@ impl Command {
             Self::Add { name, address, tag, options } => {
                 let change =
                     address.set_in(ConnectionChange { name: Some(name), add_tags: tag, ..options.into_change()? });
-                let added: ConnectionView = context.door.ask(Operation::AddConnection(change))?;
+                let added: ConnectionView = context.door.ask(requests::AddConnection(change))?;
                 context.out.done(&added, &format!("Added {}.", added.name))?;
                 super::output::warn(&added.warnings);
                 note(&format!("Next, check its host key:          sshledger connection trust {}", added.name));
@@ -141,7 +157,7 @@ impl Command {
                     ));
                 }
                 note(&format!(
-                    "To let agents look without asking: sshledger rule preset read-only --connection {}",
+                    "To let agents run read-only commands without approval: sshledger rule preset read-only --connection {}",
                     added.name
                 ));
                 Ok(())
@@ -153,7 +169,7 @@ impl Command {
                 let sudo_password = (!remove).then(|| input::secret("sudo password")).transpose()?;
                 let change = ConnectionChange { sudo_password, forget_sudo: remove, ..ConnectionChange::default() };
                 let verb = if remove { "Forgot the sudo password of" } else { "Stored the sudo password of" };
-                chosen.change(context, verb, |name| Operation::EditConnection(name, change.clone()))
+                chosen.change(context, verb, |name| requests::EditConnection(name, change.clone()))
             }
             Self::List { tag } => {
                 let if_empty = "No connections. Add one with: sshledger connection add NAME USER@HOST --key FILE";
@@ -172,7 +188,7 @@ impl Command {
                 })?)
             }
             Self::Show { name } => {
-                Ok(context.out.show(&context.door.ask(Operation::ShowConnection(name))?, describe)?)
+                Ok(context.out.show(&context.door.ask(requests::ShowConnection(name))?, describe)?)
             }
             Self::Edit { name, tag, address, rename, mut add_tag, remove_tag, options } => {
                 add_tag.extend(tag.clone().filter(|_| name.is_some()));
@@ -183,23 +199,23 @@ impl Command {
                     ..options.into_change()?
                 };
                 let change = address.into_iter().fold(change, |change, address| address.set_in(change));
-                Chosen { name, tag }.change(context, "Changed", |name| Operation::EditConnection(name, change.clone()))
+                Chosen { name, tag }.change(context, "Changed", |name| requests::EditConnection(name, change.clone()))
             }
             Self::Test(chosen) => test(context, chosen),
-            Self::Reconnect(chosen) => chosen.change(context, "The next call logs in afresh on", Operation::Reconnect),
-            Self::Remove(chosen) => chosen.change(context, "Removed", Operation::RemoveConnection),
+            Self::Reconnect(chosen) => chosen.change(context, "The next call logs in afresh on", requests::Reconnect),
+            Self::Remove(chosen) => chosen.change(context, "Removed", requests::RemoveConnection),
         }
     }
 }
 
 fn list(context: &Context, tag: Option<&str>) -> anyhow::Result<Vec<ConnectionView>> {
-    let mut views: Vec<ConnectionView> = context.door.list(Operation::ListConnections)?;
+    let mut views: Vec<ConnectionView> = context.door.list(requests::ListConnections)?;
     views.retain(|view| tag.is_none_or(|tag| view.tags.iter().any(|own| own.eq_ignore_ascii_case(tag))));
     Ok(views)
 }
 
 fn address(view: &ConnectionView) -> String {
-    crate::address::address(&view.user, &view.host, view.port)
+    sshledger_admin::address::address(&view.user, &view.host, view.port)
 }
 
 fn describe(view: &ConnectionView) -> String {
@@ -234,7 +250,7 @@ fn describe(view: &ConnectionView) -> String {
 fn test(context: &Context, chosen: Chosen) -> anyhow::Result<()> {
     let mut all_ok = true;
     for name in chosen.names(context)? {
-        let result: TestResult = context.door.ask(Operation::TestConnection(name))?;
+        let result: TestResult = context.door.ask(requests::TestConnection(name))?;
         all_ok &= result.ok;
         context.out.show(&result, |result| {
             let steps = result.steps.iter().map(|step| {

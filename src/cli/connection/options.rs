@@ -6,16 +6,15 @@ use std::{
 };
 
 use anyhow::bail;
-use sshledger_events::{Guard, GuardLevel, Mode};
-
-use crate::{
-    cli::input,
-    gateway::{
-        Secret,
-        operator::{ConnectionChange, LoginChange},
-    },
-    ssh::{self, KeyError},
+use sshledger_admin::{
+    operator::{ConnectionChange, LoginChange},
+    text_file,
 };
+use sshledger_events::{Guard, GuardLevel, Mode};
+use sshledger_keys as keys;
+use sshledger_ledger::{Secret, hosts::KeyError};
+
+use crate::cli::input;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,7 +36,7 @@ pub struct Options {
     /// Reach the host through this connection ('' for none)
     #[arg(long, value_name = "NAME")]
     jump: Option<String>,
-    /// What becomes of a command that no rule speaks of: ask (the default), auto or locked
+    /// What becomes of a command that no rule covers: ask (the default), auto or locked
     #[arg(long)]
     mode: Option<Mode>,
     /// Set a guard to ask, deny or off, as in destructive=deny; may be repeated
@@ -81,7 +80,7 @@ impl Options {
         };
         Ok(ConnectionChange {
             login,
-            certificate: self.cert.as_deref().map(input::text_file).transpose()?,
+            certificate: self.cert.as_deref().map(text_file).transpose()?,
             jump: self.jump,
             shell: self.shell,
             plain_exec: self.plain_exec,
@@ -100,8 +99,8 @@ impl Options {
 }
 
 pub(super) fn key_login(file: &Path, passphrase_stdin: bool) -> anyhow::Result<LoginChange> {
-    let key = Secret::from(input::text_file(file)?);
-    let passphrase = match ssh::key_fingerprint(&key.0, None) {
+    let key = Secret::from(text_file(file)?);
+    let passphrase = match keys::key_fingerprint(&key.0, None) {
         Err(KeyError::NeedsPassphrase) if passphrase_stdin || std::io::stdin().is_terminal() => {
             Some(input::secret("Passphrase")?)
         }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, bail};
-use sshledger_events::HostKey;
-
-use crate::{
-    cli::{Context, input, output::note},
-    control::Operation,
-    gateway::operator::{ConnectionView, OfferedKey},
-    ssh,
+use sshledger_admin::{
+    operator::{ConnectionView, OfferedKey},
+    requests, text_file,
 };
+use sshledger_events::HostKey;
+use sshledger_keys as keys;
+
+use crate::cli::{Context, input, output::note};
 
 pub fn run(
     context: &Context,
@@ -20,12 +20,11 @@ pub fn run(
 ) -> anyhow::Result<()> {
     let (connection, key) = match authority {
         Some(file) => {
-            let key =
-                ssh::parse_host_key(&input::text_file(&file)?, true).with_context(|| file.display().to_string())?;
-            (context.door.ask(Operation::ShowConnection(name))?, key)
+            let key = keys::parse_host_key(&text_file(&file)?, true).with_context(|| file.display().to_string())?;
+            (context.door.ask(requests::ShowConnection(name))?, key)
         }
         None => {
-            let OfferedKey { connection, offered } = context.door.ask(Operation::FetchHostKey(name))?;
+            let OfferedKey { connection, offered } = context.door.ask(requests::FetchHostKey(name))?;
             match fingerprint {
                 Some(expected) => compare(&offered, &expected)?,
                 None if connection.host_keys.contains(&offered) => {}
@@ -39,7 +38,7 @@ pub fn run(
         return Ok(context.out.done(&connection, &message)?);
     }
     let trust =
-        Operation::Trust { connection: connection.name, address: (connection.host, connection.port), keys: vec![key] };
+        requests::Trust { connection: connection.name, address: (connection.host, connection.port), keys: vec![key] };
     Ok(context.out.done(&context.door.ask::<ConnectionView>(trust)?, &message)?)
 }
 

@@ -3,7 +3,8 @@
 mod screen;
 
 use std::{
-    io::{self, IsTerminal},
+    io,
+    io::IsTerminal,
     path::PathBuf,
     thread,
     time::{Duration, Instant},
@@ -11,19 +12,16 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use serde_json::json;
+use sshledger_admin::{human, requests::inquiries};
 use sshledger_events::{Stream, Time};
-use sshledger_replay::HistoryRow;
+use sshledger_replay::{HistoryRow, query::playback::Frame};
 
 use self::screen::Screen;
 use super::{
     Context,
     destination::Destination,
-    history,
-    output::{self, or_blank, visible},
-};
-use crate::{
-    forensics::{Frame, Inquiry},
-    human,
+    history, output,
+    output::{or_blank, visible},
 };
 
 /// Commands run without a terminal, so no size was recorded.
@@ -58,7 +56,7 @@ fn speed(text: &str) -> Result<f64, &'static str> {
 impl Replay {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let cast = (self.asciicast || self.output.is_some()).then(|| Destination::open(self.output.as_deref(), door));
-        let inquiry = Inquiry::Replay { id: self.id.clone() };
+        let inquiry = inquiries::Replay { id: self.id.clone() };
         if out.json && cast.is_none() {
             return Ok(door.stream(inquiry, |frame: Frame| output::json(&frame))?);
         }
@@ -139,12 +137,11 @@ impl<'a> Player<'a> {
         let rest = self.stdout.finish() + &self.stderr.finish();
         self.write_output(&rest)?;
         self.advance(call.finished_at.unwrap_or(self.recorded));
-        let exit = or_blank(call.exit_code.map(|code| format!(", exit code {code}")));
         let error = or_blank(call.error.as_ref().map(|error| format!(": {error}")));
         let erased = call.erased.as_ref().filter(|erased| erased.output_only).map(|erased| format!(" ({erased})"));
         let error = error + &or_blank(erased);
         let line_end = if std::mem::take(&mut self.mid_line) { "\r\n" } else { "" };
-        self.write(&format!("{line_end}{}\r\n", self.styled(2, &format!("# {}{exit}{error}", call.status))))
+        self.write(&format!("{line_end}{}\r\n", self.styled(2, &format!("# {}{error}", call.outcome))))
     }
 
     /// Also ends whatever colour the host left on.

@@ -1,61 +1,36 @@
 //! Turning what a host printed into text that is safe to put on a terminal: colours pass, and nothing else acts.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
+use sshledger_replay::ansi::{Part, Splitter};
 
 use crate::cli::output::visible;
 
-/// A colour, or the "erase to the end of the line" that compilers and `grep` send with each.
-static KNOWN_SEQUENCE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\x1b\[(?:([0-9;:]{0,64})m|0?K)").ok());
-/// An end that the next chunk may complete.
-static UNFINISHED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(?:\r|\x1b(?:\[[0-9;:]{0,64})?)\z").ok());
-
 /// One stream of one call. Lines end in CR LF, as on a terminal.
 #[derive(Default)]
-pub struct Screen {
-    held: Vec<u8>,
-}
+pub struct Screen(Splitter);
 
 impl Screen {
     pub fn feed(&mut self, bytes: &[u8]) -> String {
-        self.held.extend_from_slice(bytes);
-        let unfinished = UNFINISHED.as_ref().and_then(|pattern| pattern.find(&self.held)).map(|end| end.len());
-        let rest = self.held.split_off(self.held.len() - unfinished.unwrap_or_else(|| cut_character(&self.held)));
-        render(&std::mem::replace(&mut self.held, rest))
+        render(self.0.feed(bytes, false))
     }
 
     pub fn finish(&mut self) -> String {
-        render(&std::mem::take(&mut self.held))
+        render(self.0.feed(&[], true))
     }
 }
 
-/// How many bytes at the end begin a character that is not whole.
-fn cut_character(bytes: &[u8]) -> usize {
-    let is_cut =
-        |end: &[u8]| str::from_utf8(end).is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none());
-    (1..=bytes.len().min(3)).find(|count| is_cut(&bytes[bytes.len() - count..])).unwrap_or(0)
-}
-
-fn render(bytes: &[u8]) -> String {
-    let (mut shown, mut end) = (String::new(), 0);
-    for sequence in KNOWN_SEQUENCE.iter().flat_map(|pattern| pattern.captures_iter(bytes)) {
-        let whole = sequence.get_match();
-        push_text(&mut shown, &bytes[end..whole.start()]);
-        end = whole.end();
-        match sequence.get(1).map(|codes| String::from_utf8_lossy(codes.as_bytes())) {
-            Some(codes) if only_colours(&codes) => shown += &format!("\x1b[{codes}m"),
-            Some(_) => push_text(&mut shown, whole.as_bytes()),
-            None => {}
+fn render(parts: Vec<Part>) -> String {
+    let mut shown = String::new();
+    for part in parts {
+        match part {
+            Part::Style { written, codes } if codes.iter().all(|code| is_harmless(code)) => shown += &written,
+            Part::Style { written: text, .. } | Part::Text(text) => push_text(&mut shown, &text),
         }
     }
-    push_text(&mut shown, &bytes[end..]);
     shown
 }
 
 /// A carriage return begins a new line too, so that nothing is written over.
-fn push_text(shown: &mut String, bytes: &[u8]) {
-    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+fn push_text(shown: &mut String, text: &str) {
     for part in text.split_inclusive(['\n', '\r', '\t']) {
         let plain = part.trim_end_matches(['\n', '\r', '\t']);
         *shown += &visible(plain);
@@ -67,29 +42,21 @@ fn push_text(shown: &mut String, bytes: &[u8]) {
 }
 
 /// Colours, weights and underlines. Not blinking, hidden text, or another character set.
-fn only_colours(codes: &str) -> bool {
-    let mut codes = codes.split(';');
-    while let Some(code) = codes.next() {
-        let (first, parts) = code.split_once(':').map_or((code, None), |(first, parts)| (first, Some(parts)));
-        let arguments = match (if first.is_empty() { Ok(0) } else { first.parse::<u8>() }, parts) {
-            (Ok(4 | 38 | 48 | 58), Some(_)) => 0,
-            (Ok(38 | 48), None) => match codes.next() {
-                Some("5") => 1,
-                Some("2") => 3,
-                _ => return false,
-            },
-            (Ok(0..=4 | 7 | 9 | 21..=25 | 27..=37 | 39..=47 | 49 | 59 | 90..=97 | 100..=107), None) => 0,
-            _ => return false,
-        };
-        if codes.by_ref().take(arguments).count() < arguments {
-            return false;
-        }
-    }
-    true
+fn is_harmless(code: &[u16]) -> bool {
+    matches!(
+        code,
+        [0..=4 | 7 | 9 | 21..=25 | 27..=37 | 39..=47 | 49 | 59 | 90..=97 | 100..=107]
+            | [4, _]
+            | [38 | 48, 5, _]
+            | [38 | 48, 2, _, _, _]
+            | [38 | 48, 2, 0, _, _, _]
+    )
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;

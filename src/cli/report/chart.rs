@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use sshledger_events::Time;
+use sshledger_replay::query::audit::{Audit, HOUR, Tally};
 
 use super::{counted, number};
-use crate::forensics::audit::{Audit, HOUR, Tally};
 
 const MOST_BARS: u64 = 100;
 const DAY: u64 = 24 * HOUR;

@@ -1,27 +1,24 @@
 //! `report`.
 
 mod chart;
-mod happening;
 mod page;
 mod tables;
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::{io, io::IsTerminal, path::PathBuf};
 
 use anyhow::bail;
+use sshledger_admin::requests::inquiries;
 use sshledger_events::Time;
-use sshledger_replay::Filter;
+use sshledger_replay::{Filter, query::audit::Audit};
 
 use super::{
     Context, Usage,
     destination::Destination,
     evidence::Known,
     filter::Period,
-    output::{self, note, visible},
+    output,
+    output::{note, visible},
 };
-use crate::forensics::{Inquiry, audit::Audit};
 
 #[derive(clap::Args)]
 pub struct Report {
@@ -41,7 +38,7 @@ impl Report {
             bail!(Usage("the report is an HTML page. Name a file for it, such as --output report.html".into()));
         }
         let mut page = Destination::open(self.output.as_deref(), door)?;
-        let audits: Vec<Audit> = door.list(Inquiry::Report { since, until, outside: self.known.read(door)? })?;
+        let audits: Vec<Audit> = door.list(inquiries::Report { since, until, outside: self.known.read(door)? })?;
         if let Some(path) = self.output.as_ref().filter(|_| page.is_file()) {
             page.write(page::page(&audits).0.as_bytes())?;
             page.finish()?;

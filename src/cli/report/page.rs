@@ -1,13 +1,13 @@
 //! The page. It loads nothing and runs nothing, and `maud` escapes every value in it.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use sshledger_replay::Verification;
+use sshledger_replay::{
+    Verification,
+    query::audit::{Audit, Findings},
+};
 
 use super::{chart::chart, counted, moment, number, tables};
-use crate::{
-    cli::{bundle, output::visible},
-    forensics::audit::{Audit, Findings},
-};
+use crate::cli::{bundle, output::visible};
 
 /// One report after another, for an archive of several gateways.
 pub fn page(audits: &[Audit]) -> Markup {

@@ -4,12 +4,13 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
 use sshledger_events::{Status, Time};
-
-use super::{happening, moment, number};
-use crate::{
-    cli::output::{or_blank, visible},
-    forensics::audit::{Entry, Happening, List, Reviewer, Tally},
+use sshledger_replay::{
+    Happening,
+    query::audit::{Entry, List, Reviewer, Tally},
 };
+
+use super::{moment, number};
+use crate::cli::output::{or_blank, visible};
 
 pub fn tallies(title: &str, tallies: &BTreeMap<String, Tally>) -> Markup {
     let mut rows: Vec<_> = tallies.iter().collect();
@@ -46,13 +47,12 @@ fn figures<const N: usize>(title: &str, columns: [&str; N], rows: Vec<(&String, 
 pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
     listing(list, if_empty, "calls", &["Time", "Agent, host", "Command, reason", "Decided by", "Outcome"], |entry| {
         let call = &entry.call;
-        let outcome = call.exit_code.filter(|_| call.status == Status::Done).map(|code| format!("exit code {code}"));
         let explanation = if call.status == Status::Denied { entry.why.as_ref().or(call.error.as_ref()) } else { None };
         html! {
             td { (time(call.requested_at)) small.id { (call.call_id) } }
             td { (visible(&call.agent)) small { (visible(&or_blank(call.connection.as_ref()))) } }
             td {
-                @if call.sudo { span.tag { "sudo" } " " }
+                @if call.uses_sudo() { span.tag { "sudo" } " " }
                 code { (visible(&call.command)) }
                 @if let Some(erased) = call.erased.as_ref().filter(|erased| !erased.output_only) { em { (visible(&erased.to_string())) } }
                 @if let Some(reason) = &call.reason { small { q { (visible(reason)) } } }
@@ -62,18 +62,18 @@ pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
                 (visible(&or_blank(call.deciders())))
                 @if let Some(waited) = entry.waited_ms { small { "in " (wait(waited)) } }
             }
-            td { (call.status.name().replace('_', " ")) @if let Some(outcome) = outcome { small { (outcome) } } }
+            td { (visible(&call.outcome.replace('_', " "))) }
         }
     })
 }
 
 pub fn happenings(list: &List<Happening>, if_empty: &str) -> Markup {
     listing(list, if_empty, "events", &["Time", "By", "What"], |happening| {
-        let (what, details) = happening::describe(happening);
+        let details = happening.details.join("; ");
         html! {
             td { (time(happening.event.time)) }
-            td { (visible(happening.event.body["by"]["name"].as_str().unwrap_or("gateway"))) }
-            td { (visible(&what)) @if !details.is_empty() { small { (visible(&details)) } } }
+            td { (visible(happening.by.as_deref().unwrap_or("gateway"))) }
+            td { (visible(&happening.what)) @if !details.is_empty() { small { (visible(&details)) } } }
         }
     })
 }

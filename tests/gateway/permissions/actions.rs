@@ -84,8 +84,8 @@ fn operations() -> Vec<(Roles, Value)> {
         (ADMINS, json!({"AddHold": {"call": none, "reason": "a test"}})),
         (ADMINS, json!({"ReleaseHold": none})),
         (ADMINS, json!({"Erase": {"call": none, "reason": "a test"}})),
-        (AUDITORS, json!({"Expire": {"dry_run": true, "trusts_clock": false}})),
-        (ADMINS, json!({"Expire": {"dry_run": false, "trusts_clock": true}})),
+        (AUDITORS, json!({"PreviewExpiry": {"trusts_clock": false}})),
+        (ADMINS, json!({"Expire": {"trusts_clock": true}})),
         (ADMINS, json!("Repair")),
         (ADMINS, json!("RotateKey")),
         (EVERYONE, json!("ShowAccount")),
@@ -98,7 +98,10 @@ fn inquiries() -> Vec<(Roles, Value)> {
     let search = json!({"pattern": "x", "fixed": true, "ignore_case": false, "commands_only": false, "filter": {}});
     vec![
         (EVERYONE, json!({"History": {}})),
-        (EVERYONE, json!({"Overview": ["UnderWay", {}]})),
+        (EVERYONE, json!({"HistoryPage": {"filter": {}}})),
+        (EVERYONE, json!({"UnderWay": {}})),
+        (EVERYONE, json!({"Activity": {}})),
+        (EVERYONE, json!({"Sessions": {"filter": {}, "skip": 0}})),
         (EVERYONE, json!({"Stretch": {"call": NO_CALL, "window": {}}})),
         (EVERYONE, json!({"Show": {"call": NO_CALL}})),
         (EVERYONE, json!({"Output": {"call": NO_CALL, "stream": "stdout"}})),
@@ -106,7 +109,8 @@ fn inquiries() -> Vec<(Roles, Value)> {
         (EVERYONE, json!("Checkpoint")),
         (EVERYONE, json!("Key")),
         (AUDITORS, json!({"ConfigurationHistory": {"limit": 1}})),
-        (AUDITORS, json!({"Events": {"raw": false}})),
+        (AUDITORS, json!("Events")),
+        (AUDITORS, json!("RawEvents")),
         (AUDITORS, json!({"Verify": outside})),
         (AUDITORS, json!({"Changes": {"filter": {}}})),
         (AUDITORS, json!({"Grep": search})),
@@ -131,17 +135,23 @@ fn messages() -> impl Iterator<Item = (Roles, Value)> {
 
 #[test]
 fn the_tables_have_every_action() {
-    let kinds =
-        [("src/control/operation.rs", "Operation", operations()), ("src/forensics/mod.rs", "Inquiry", inquiries())];
+    let kinds = [
+        ("requests/operation.rs", "\noperations! {", operations()),
+        ("requests/inquiries.rs", "\ninquiries! {", inquiries()),
+    ];
     for (file, kind, table) in kinds {
-        let source = fs::read_to_string(in_repository(file)).unwrap();
-        let body = source.split(&format!("pub enum {kind} {{")).nth(1).unwrap().split("\n}").next().unwrap();
+        let source = fs::read_to_string(in_repository("crates/admin/src").join(file)).unwrap();
+        let body = source.split(kind).nth(1).unwrap().split("\n}").next().unwrap();
         let starts = body.lines().filter_map(|line| line.strip_prefix("    ")?.split(['(', ',', ' ']).next());
         let declared: BTreeSet<_> = starts.filter(|word| word.starts_with(char::is_uppercase)).collect();
         let names =
             table.iter().filter_map(|(_, row)| row.as_str().or_else(|| Some(row.as_object()?.keys().next()?.as_str())));
         let tried: BTreeSet<_> = names.collect();
-        assert_eq!(declared.symmetric_difference(&tried).collect::<Vec<_>>(), [&""; 0], "give each {kind} a row");
+        assert_eq!(
+            declared.symmetric_difference(&tried).collect::<Vec<_>>(),
+            [&""; 0],
+            "give each request in {file} a row"
+        );
     }
 }
 

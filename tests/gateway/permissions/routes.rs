@@ -124,7 +124,7 @@ fn source(path: &Path) -> String {
 fn the_tables_have_every_route() {
     let routes = CONSOLE.iter().map(|(_, route)| *route).chain(OTHERS.iter().map(|(route, _)| *route));
     let paths: BTreeSet<_> = routes.map(|route| route.split_once(' ').unwrap().1).collect();
-    let source = source(&in_repository("src"));
+    let source = String::from_iter(["src", "crates/console", "crates/mcp"].map(|place| source(&in_repository(place))));
     let declared: Vec<_> = source.split(".route(").skip(1).collect();
     for path in declared.iter().filter_map(|rest| rest.trim_start().strip_prefix('"')?.split('"').next()) {
         assert!(paths.contains(path), "give {path} a row");

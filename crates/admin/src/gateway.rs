@@ -1,0 +1,68 @@
+//! The parts of a gateway, put together on one home.
+
+use std::{net::SocketAddr, path::Path, sync::Arc};
+
+use sshledger_engine::Engine;
+use sshledger_events::{GatewayStarted, GatewayStopped, Labels, LogError};
+use sshledger_identity::Identity;
+use sshledger_ledger::Entry;
+use sshledger_ledger::{Home, Ledger, OpenError, Tasks, hosts::Hosts};
+use sshledger_outlets::Outlets;
+
+use crate::{expiry::Retention, operator::Readings};
+
+pub struct Gateway {
+    pub engine: Arc<Engine>,
+    pub identity: Arc<Identity>,
+    pub outlets: Arc<Outlets>,
+    pub ledger: Arc<Ledger>,
+    pub(crate) hosts: Arc<dyn Hosts>,
+    pub(crate) retention: Arc<Retention>,
+    pub(crate) readings: Readings,
+    pub(crate) tasks: Tasks,
+}
+
+impl Gateway {
+    /// Replays the log, or creates one. The caller holds the home's lock. Nothing is appended and nothing runs.
+    pub fn open(
+        home: Home,
+        key_file: Option<&Path>,
+        hosts: impl FnOnce(Arc<Ledger>) -> Arc<dyn Hosts>,
+    ) -> Result<Arc<Self>, OpenError> {
+        let (ledger, epochs) = Ledger::open(home, key_file)?;
+        let (ledger, tasks) = (Arc::new(ledger), Tasks::default());
+        let hosts = hosts(Arc::clone(&ledger));
+        let outlets = Arc::new(Outlets::new(Arc::clone(&ledger), &epochs, tasks.clone())?);
+        Ok(Arc::new(Self {
+            engine: Arc::new(Engine::new(Arc::clone(&ledger), Arc::clone(&hosts), tasks.clone())),
+            identity: Arc::new(Identity::new(Arc::clone(&ledger))),
+            retention: Arc::new(Retention::new(Arc::clone(&ledger), Arc::clone(&outlets), tasks.clone())),
+            readings: Readings::default(),
+            outlets,
+            ledger,
+            hosts,
+            tasks,
+        }))
+    }
+
+    pub async fn start(&self, address: SocketAddr) -> Result<(), OpenError> {
+        self.engine.endpoint.listen_on(address);
+        let (version, listen) = (env!("CARGO_PKG_VERSION").into(), address.to_string());
+        let started = GatewayStarted { version, listen, pid: std::process::id() };
+        self.ledger.lock().record(Labels::default(), Entry::GatewayStarted(started))?;
+        self.engine.start().await?;
+        self.tasks.spawn(Arc::clone(&self.retention).expire_daily());
+        self.outlets.start();
+        self.tasks.spawn(Arc::clone(&self.identity).record_unauthenticated(self.tasks.closing.clone()));
+        Ok(())
+    }
+
+    pub async fn stop(&self, signal: &str) -> Result<(), LogError> {
+        self.engine.stop().await;
+        let stopped = Entry::GatewayStopped(GatewayStopped { signal: signal.into() });
+        self.ledger.lock().record(Labels::default(), stopped)?;
+        self.ledger.close()?;
+        self.outlets.archive_the_rest().await;
+        Ok(())
+    }
+}

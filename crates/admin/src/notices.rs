@@ -1,0 +1,119 @@
+//! Announcing waiting calls to a webhook. It only watches the queue, so no call ever waits for it.
+
+use std::{collections::HashSet, time::Duration};
+
+use serde_json::{Value, json};
+use sshledger_events::{CallId, NoticeFormat};
+use sshledger_http::outbound;
+use sshledger_replay::visible::visible;
+
+use crate::operator::{Operator, OperatorError, PendingCall};
+
+/// Also the time between two notices: Slack takes one a second.
+const INTERVAL: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// With more new calls than this, one notice stands for them all.
+const SINGLE_NOTICES: usize = 5;
+/// Escaped, a text still fits the 3,000 characters of a Slack block.
+const TEXT_CHARACTERS: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+enum NoticeError {
+    #[error(transparent)]
+    Gateway(#[from] OperatorError),
+    // The library's own words can hold the URL.
+    #[error("it did not answer")]
+    Unreachable,
+    #[error("it answered {0}")]
+    Refused(reqwest::StatusCode),
+}
+
+/// A call is tried again for as long as it waits, and announced again after a restart.
+pub async fn announce(operator: Operator) {
+    let (mut announced, mut pause) = (HashSet::new(), INTERVAL);
+    loop {
+        tokio::time::sleep(pause).await;
+        pause = match announce_next(&operator, &mut announced).await {
+            Ok(()) => INTERVAL,
+            Err(error) => {
+                tracing::warn!("a waiting call could not be announced to the webhook: {error}");
+                LONGEST_PAUSE.min(2 * pause)
+            }
+        };
+    }
+}
+
+async fn announce_next(operator: &Operator, announced: &mut HashSet<CallId>) -> Result<(), NoticeError> {
+    let Some((url, format)) = operator.gateway().webhook()? else { return Ok(()) };
+    let waiting: HashSet<_> = operator.gateway().pending_ids().into_iter().collect();
+    announced.retain(|id| waiting.contains(id));
+    if announced.len() == waiting.len() {
+        return Ok(());
+    }
+    let mut cards = operator.pending().await?;
+    cards.retain(|card| calls_of(card).iter().any(|id| !announced.contains(id)));
+    if cards.len() <= SINGLE_NOTICES {
+        cards.truncate(1);
+    }
+    let Some((card, others)) = cards.split_first() else { return Ok(()) };
+    let link = format!("{}/#call-{}", operator.gateway().engine.endpoint.base_url(), card.call_id);
+    let notice = match format {
+        NoticeFormat::Slack => for_slack(card, &link, others.len()),
+        NoticeFormat::Json => plain(card, &link, others.len()),
+    };
+    let url = outbound::private_url(url.expose()).ok_or(NoticeError::Unreachable)?;
+    let client = outbound::client(&url).timeout(TIMEOUT).build().map_err(|_| NoticeError::Unreachable)?;
+    let status = client.post(url).json(&notice).send().await.map_err(|_| NoticeError::Unreachable)?.status();
+    if !status.is_success() {
+        return Err(NoticeError::Refused(status));
+    }
+    announced.extend(cards.iter().flat_map(calls_of));
+    Ok(())
+}
+
+fn calls_of(card: &PendingCall) -> Vec<CallId> {
+    card.group.as_ref().map_or(vec![card.call_id], |group| group.hosts.iter().map(|host| host.call_id).collect())
+}
+
+fn plain(card: &PendingCall, link: &str, others: usize) -> Value {
+    json!({
+        "event": "awaiting_approval",
+        "callId": card.call_id,
+        "url": link,
+        "tool": card.tool,
+        "agent": card.agent,
+        "connection": card.connection,
+        "hosts": calls_of(card).len(),
+        "command": excerpt(&card.command),
+        "sudo": card.sudo,
+        "reason": card.reason.as_deref().map(excerpt),
+        "expiresAt": card.expires_at,
+        "otherCalls": others,
+    })
+}
+
+/// The agent's words go only where no markup is read. Services that imitate Slack show `text` alone.
+fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
+    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let block =
+        |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escape(text), "emoji": false}});
+    let waits = if others == 0 { "A call waits".into() } else { format!("{} calls wait", others + 1) };
+    let text = format!("{waits} for approval: <{}|review it>", escape(link));
+    let place = card.group.as_ref().map_or(card.connection.clone(), |group| format!("{} hosts", group.hosts.len()));
+    let blocks = [
+        json!({"type": "section", "text": {"type": "mrkdwn", "text": text}}),
+        block(&format!(
+            "{} on {place}{}: {}",
+            card.agent,
+            if card.sudo { ", with sudo" } else { "" },
+            excerpt(&card.command)
+        )),
+        block(&format!("Reason: {}", card.reason.as_deref().map_or("none was given".into(), excerpt))),
+    ];
+    json!({"text": text, "blocks": blocks, "unfurl_links": false})
+}
+
+fn excerpt(text: &str) -> String {
+    sshledger_replay::visible::shortened(&visible(text), TEXT_CHARACTERS)
+}

@@ -1,0 +1,202 @@
+//! Giving agents access, and taking it away.
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{Agent, AgentId, AgentSet, Body, Changed, Time, ToolGroup};
+use sshledger_identity::Permission;
+use sshledger_ledger::Secret;
+use sshledger_projections::{Configuration, KnownAgent};
+use sshledger_replay::query::LookupError;
+
+use super::{
+    Change, Operator, OperatorError, check_name, find_agent,
+    people::{enabled, find_person},
+    rules,
+    rules::Named,
+};
+
+const SMALLEST_OUTPUT_LIMIT: u64 = 1024;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentSpec {
+    pub name: String,
+    pub client: Option<String>,
+    pub expires_at: Option<Time>,
+    pub output_limit: Option<u64>,
+    /// Only an admin can name another than themselves.
+    pub owner: Option<String>,
+    pub access: AgentChange,
+}
+
+/// What is left out stays as it is.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct AgentChange {
+    pub tools: Option<Vec<ToolGroup>>,
+    pub requires_work_session: Option<bool>,
+}
+
+impl AgentChange {
+    fn apply_to(self, agent: Agent) -> Agent {
+        let in_order = |given: Vec<_>| ToolGroup::ALL.iter().copied().filter(|group| given.contains(group)).collect();
+        let requires_work_session = self.requires_work_session.unwrap_or(agent.requires_work_session);
+        Agent { tools: self.tools.map(in_order).or(agent.tools), requires_work_session, ..agent }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentView {
+    pub id: AgentId,
+    pub name: String,
+    pub owner: String,
+    pub client: Option<String>,
+    /// `active`, `expired` or `revoked`.
+    pub state: String,
+    pub added_at: Time,
+    pub expires_at: Option<Time>,
+    pub output_limit_bytes: Option<u64>,
+    pub tools: Vec<ToolGroup>,
+    pub requires_work_session: bool,
+    /// The MCP endpoint.
+    pub url: String,
+    /// Only when it is new.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<Secret>,
+    /// What the person who made a change must know of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl Operator {
+    /// Oldest first. Whoever may not audit sees only their own.
+    pub fn agents(&self) -> Vec<AgentView> {
+        let (configuration, all, own) = (self.configuration(), self.may(Permission::Audit), self.name());
+        let seen = configuration.agents.values().filter(|known| all || known.agent.owner == own);
+        let mut views: Vec<_> = seen.map(|known| self.agent_view(known)).collect();
+        views.sort_by_key(|view| view.added_at);
+        views
+    }
+
+    pub async fn add_agent(&self, spec: AgentSpec) -> Result<AgentView, OperatorError> {
+        let mut change = self.change_as(Permission::OwnAgents).await;
+        let AgentSpec { name, client, expires_at, output_limit, owner, access } = spec;
+        check_name("agent name", &name)?;
+        if find_agent(&change.configuration, &name).is_ok_and(|known| known.agent.name.eq_ignore_ascii_case(&name)) {
+            return Err(OperatorError::Exists { kind: "agent", name });
+        }
+        if let Some(limit) = output_limit.filter(|limit| *limit < SMALLEST_OUTPUT_LIMIT) {
+            return Err(OperatorError::Invalid {
+                what: "output limit",
+                given: limit.to_string(),
+                needs: "to be 1KiB or more",
+            });
+        }
+        let id = AgentId::fresh(|id| change.configuration.agents.contains_key(&id));
+        let owner = match owner.filter(|owner| !owner.eq_ignore_ascii_case(&self.name())) {
+            Some(other) => {
+                self.require(Permission::Administer)?;
+                enabled(find_person(&change.configuration, &other)?)?.name.clone()
+            }
+            None => self.name(),
+        };
+        let mut warnings = rules::left_by_earlier(&change.configuration, Named::agents(&change.configuration, &name));
+        warnings.retain(|_| self.may(Permission::Audit));
+        self.issue_token(&mut change, id, |token| {
+            access.apply_to(Agent {
+                id,
+                name,
+                owner,
+                client,
+                token,
+                expires_at,
+                output_limit,
+                tools: None,
+                requires_work_session: false,
+            })
+        })
+        .await
+        .map(|view| AgentView { warnings, ..view })
+    }
+
+    /// Also holds for its calls that wait.
+    pub async fn edit_agent(&self, name: &str, given: AgentChange) -> Result<AgentView, OperatorError> {
+        let mut change = self.change().await;
+        let agent = given.apply_to(find_agent(&change.configuration, name)?.agent.clone());
+        change.commit(None, Some(agent.id), Body::AgentSet(AgentSet { by: self.by(), agent })).await?;
+        Ok(self.agent_view(find_agent(&change.configuration, name)?))
+    }
+
+    /// The old token stops working at once.
+    pub async fn rotate_agent(&self, name: &str, expires_at: Option<Time>) -> Result<AgentView, OperatorError> {
+        let mut change = self.change_as(Permission::OwnAgents).await;
+        let agent = self.own_agent(&change.configuration, name)?.agent.clone();
+        self.issue_token(&mut change, agent.id, |token| Agent {
+            token,
+            expires_at: expires_at.or(agent.expires_at),
+            ..agent
+        })
+        .await
+    }
+
+    pub async fn revoke_agent(&self, name: &str) -> Result<AgentView, OperatorError> {
+        let mut change = self.change_as(Permission::OwnAgents).await;
+        let known = self.own_agent(&change.configuration, name)?.clone();
+        let mut warnings = rules::ending_with(&change.configuration, Named::Agent(known.agent.id));
+        warnings.retain(|_| self.may(Permission::Audit));
+        change.commit(None, Some(known.agent.id), Body::AgentRevoked(Changed { by: self.by() })).await?;
+        warnings.extend(self.conclude(change).await?);
+        Ok(AgentView { warnings, ..self.agent_view(&KnownAgent { revoked_at: Some(Time::now()), ..known }) })
+    }
+
+    /// An admin has them all.
+    fn own_agent<'a>(&self, configuration: &'a Configuration, name: &str) -> Result<&'a KnownAgent, OperatorError> {
+        let found = Some(find_agent(configuration, name)?);
+        let own = found.filter(|known| known.agent.owner == self.name() || self.may(Permission::Administer));
+        own.ok_or_else(|| OperatorError::from(LookupError::NotFound { kind: "agent", wanted: name.into() }))
+    }
+
+    async fn issue_token(
+        &self,
+        change: &mut Change<'_>,
+        id: AgentId,
+        with_token: impl FnOnce(sshledger_events::SecretId) -> Agent,
+    ) -> Result<AgentView, OperatorError> {
+        let (token, stored) = self.gateway.identity.mint_token(id)?;
+        let agent = with_token(stored);
+        if let Some(past) = agent.expires_at.filter(|expiry| *expiry <= Time::now()) {
+            self.gateway.ledger.secrets.remove(stored);
+            return Err(OperatorError::Invalid {
+                what: "expiry",
+                given: past.to_string(),
+                needs: "to be in the future; set it with --expires",
+            });
+        }
+        let name = agent.name.clone();
+        change.commit(None, Some(id), Body::AgentSet(AgentSet { by: self.by(), agent })).await?;
+        Ok(AgentView { token: Some(token), ..self.agent_view(find_agent(&change.configuration, &name)?) })
+    }
+
+    fn agent_view(&self, known: &KnownAgent) -> AgentView {
+        let Agent { id, name, owner, client, expires_at, output_limit, tools, requires_work_session, .. } =
+            known.agent.clone();
+        let state = match known.revoked_at {
+            Some(_) => "revoked",
+            None if known.is_active(Time::now()) => "active",
+            None => "expired",
+        };
+        AgentView {
+            id,
+            name,
+            owner,
+            client,
+            state: state.into(),
+            added_at: known.added_at,
+            expires_at,
+            output_limit_bytes: output_limit,
+            tools: tools.unwrap_or_else(|| ToolGroup::ALL.to_vec()),
+            requires_work_session,
+            url: format!("{}/mcp", self.gateway.engine.endpoint.base_url()),
+            token: None,
+            warnings: Vec::new(),
+        }
+    }
+}

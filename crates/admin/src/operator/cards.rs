@@ -1,0 +1,185 @@
+//! What a person is shown of each call that waits for them.
+
+use serde::{Deserialize, Serialize};
+use sshledger_engine::Payload;
+use sshledger_events::{Action, CallId, Decided, Digest, FileOperation, Ground, RunAs, Schedule, Time, Tool, explain};
+use sshledger_identity::Permission;
+use sshledger_policy as policy;
+use sshledger_projections::Call;
+use sshledger_replay::Timeline;
+
+use super::{
+    Demands, Operator, OperatorError, PendingGroup, PendingScript, approvals::proposals, groups::unsettled_groups,
+};
+
+/// Everything that affects the run.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingCall {
+    pub call_id: CallId,
+    pub tool: Tool,
+    pub agent: String,
+    pub connection: String,
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub command: String,
+    pub sudo: bool,
+    /// It is the command's own text that says as whom.
+    #[serde(default)]
+    pub sudo_as_written: bool,
+    #[serde(flatten)]
+    pub run_as: RunAs,
+    /// Standard input.
+    pub data: Option<String>,
+    pub script: Option<PendingScript>,
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    /// With one, the fields that speak of a host are those of its first.
+    pub group: Option<PendingGroup>,
+    pub cwd: Option<String>,
+    pub env: Vec<Variable>,
+    pub timeout_sec: Option<u64>,
+    pub resolved_path: Option<String>,
+    /// What a `write_file` would change.
+    pub diff: Option<String>,
+    pub in_place: bool,
+    /// What an upload must have.
+    pub sha256: Option<Digest>,
+    pub reason: Option<String>,
+    pub session_label: Option<String>,
+    pub allow_destructive: bool,
+    pub why: String,
+    pub grounds: Vec<Ground>,
+    /// What approving with a rule would add.
+    pub proposed_rules: Vec<String>,
+    /// Where those would hold and what they would permit, in words.
+    #[serde(default)]
+    pub proposed_limits: Vec<String>,
+    #[serde(flatten)]
+    pub demands: Demands,
+    pub agent_waiting: bool,
+    pub requested_at: Time,
+    pub expires_at: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    /// Shown only where it changes what runs.
+    pub value: Option<String>,
+}
+
+impl PendingCall {
+    /// Whom it acts as, if it uses sudo.
+    pub fn sudo_account(&self) -> Option<String> {
+        self.sudo.then(|| if self.sudo_as_written { "its text says".into() } else { self.run_as.account() })
+    }
+}
+
+impl Operator {
+    /// Oldest first.
+    pub async fn pending(&self) -> Result<Vec<PendingCall>, OperatorError> {
+        let visibility = self.visibility();
+        let waiting: Vec<Call> = {
+            let guard = self.gateway.ledger.lock();
+            let open: Vec<Call> = guard.state().open_calls().copied().collect();
+            let unsettled = unsettled_groups(guard.state(), &open);
+            open.into_iter()
+                .filter(|call| call.is_pending() && call.parent.is_none_or(|id| !unsettled.contains(&id)))
+                .collect()
+        };
+        let mut pending = Vec::new();
+        for call in waiting.into_iter().filter(|call| visibility.sees(call)) {
+            pending.extend(self.card(&call).await?);
+        }
+        self.merge_groups(pending).await
+    }
+
+    /// By itself, even if it is a member of a group.
+    pub async fn pending_call(&self, id: CallId) -> Result<Option<PendingCall>, OperatorError> {
+        let visibility = self.visibility();
+        let call = self.gateway.ledger.lock().open_call(id).filter(|call| call.is_pending() && visibility.sees(call));
+        let Some(call) = call else { return Ok(None) };
+        Ok(self.card(&call).await?.map(|(_, card)| card))
+    }
+
+    /// With its group.
+    async fn card(&self, call: &Call) -> Result<Option<(Option<CallId>, PendingCall)>, OperatorError> {
+        let Some(timeline) = self.gateway.ledger.timeline(call.id).await? else { return Ok(None) };
+        let Some(mut card) = self.describe(call, &timeline) else { return Ok(None) };
+        if let Some(script) = timeline.request.action.script() {
+            card.script = Some(self.review_script(call, script).await?);
+        }
+        Ok(Some((timeline.request.action.group(), card)))
+    }
+
+    /// None if it has expired, or has just left the queue.
+    fn describe(&self, call: &Call, timeline: &Timeline) -> Option<PendingCall> {
+        let (configuration, request) = (self.configuration(), &timeline.request);
+        let Decided { decision, target, queued, file } = timeline.decided()?.clone();
+        let queued = queued.filter(|queued| Time::now() < queued.expires_at)?;
+        let live = self.gateway.ledger.lock().live(call.id)?;
+        let command = request.action.command();
+        // If the values are gone the call cannot run, and the person can still deny it.
+        let Payload { env: values, diff, .. } =
+            Payload::load(&self.gateway.ledger.secrets, queued.env).unwrap_or_default();
+        let operation = request.action.file().map(|file| &file.operation);
+        let variable = |name: &String| {
+            let mut texts = command.map(|command| command.text.as_str()).into_iter().chain(request.action.input());
+            let shown = texts.any(|text| policy::env_changes_what_runs(text, name));
+            Variable {
+                name: name.clone(),
+                value: values.get(name).filter(|_| shown).map(|value| value.expose().to_owned()),
+            }
+        };
+        let proposals = proposals(&configuration, call, timeline);
+        // It shows the file as it is, which a member could otherwise read by asking to write it.
+        let diff = diff.filter(|_| self.may(Permission::Decide) || self.may(Permission::Audit));
+        Some(PendingCall {
+            call_id: call.id,
+            tool: call.tool,
+            agent: configuration.agent_name(call.agent),
+            connection: configuration.connection_name(call.connection?),
+            host: target.host,
+            port: target.port,
+            user: target.user,
+            command: request.action.summary(),
+            sudo: request.uses_sudo(),
+            sudo_as_written: request.uses_sudo() && command.and_then(policy::as_root).is_none(),
+            run_as: request.action.run_as().cloned().unwrap_or_default(),
+            data: request.action.input().map(str::to_owned),
+            script: None,
+            schedule: request.action.schedule().cloned().unwrap_or_default(),
+            group: None,
+            cwd: command.and_then(|command| command.cwd.clone()),
+            env: command.iter().flat_map(|command| &command.env).map(variable).collect(),
+            timeout_sec: if let Action::Exec(exec) = &request.action { exec.timeout_sec } else { None },
+            resolved_path: file.map(|facts| facts.resolved),
+            diff: diff.map(|diff| diff.expose().to_owned()),
+            in_place: matches!(operation, Some(FileOperation::Write { in_place: true, .. })),
+            sha256: if let Some(FileOperation::Upload { sha256 }) = operation { *sha256 } else { None },
+            reason: timeline.reason().cloned(),
+            session_label: request.context.session_label.clone(),
+            allow_destructive: request.context.allow_destructive,
+            why: explain(&decision),
+            grounds: decision.grounds,
+            proposed_limits: limits(&proposals, &request.action),
+            proposed_rules: proposals.into_iter().map(|proposal| proposal.pattern).collect(),
+            demands: Demands::of(&configuration, call, timeline),
+            agent_waiting: live.listeners.get() > 0,
+            requested_at: call.requested_at,
+            expires_at: queued.expires_at,
+        })
+    }
+}
+
+fn limits(proposals: &[policy::Proposal], action: &Action) -> Vec<String> {
+    let mut limits: Vec<String> =
+        proposals.iter().filter_map(|rule| Some(format!("in {}", rule.cwd.as_ref()?))).collect();
+    limits.dedup();
+    let names = action.command().into_iter().flat_map(|command| &command.env);
+    limits.extend(names.map(|name| format!("with any value of {name}")));
+    limits.extend(action.input().map(|_| "with any input".into()));
+    limits
+}

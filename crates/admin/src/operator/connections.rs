@@ -1,0 +1,309 @@
+//! Adding, changing and removing connections.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{
+    Body, Changed, Connection, ConnectionId, ConnectionSet, Guard, GuardLevel, HostKey, Login, Mode, Safeguards,
+    SudoAccess,
+};
+use sshledger_keys as keys;
+use sshledger_ledger::{Secret, blocking};
+use sshledger_projections::{Configuration, KnownConnection, LONGEST_ROUTE};
+use sshledger_replay::query::LookupError;
+
+use super::{Change, Operator, OperatorError, check_name, find_connection, rules, rules::Named};
+use crate::Gateway;
+
+/// What is left out stays as it is. An empty `jump` or `shell` clears it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ConnectionChange {
+    pub name: Option<String>,
+    pub user: Option<String>,
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub login: Option<LoginChange>,
+    pub certificate: Option<String>,
+    pub jump: Option<String>,
+    /// `Some(None)` would not survive JSON, so forgetting has its own flag.
+    pub sudo_password: Option<Secret>,
+    pub forget_sudo: bool,
+    pub shell: Option<String>,
+    pub plain_exec: Option<bool>,
+    pub old_algorithms: Option<bool>,
+    pub description: Option<String>,
+    pub add_tags: Vec<String>,
+    pub remove_tags: Vec<String>,
+    pub mode: Option<Mode>,
+    pub guards: Vec<(Guard, GuardLevel)>,
+    pub allow_inline_credentials: Option<bool>,
+    pub personal: Option<bool>,
+    pub two_approvers: Option<bool>,
+    pub no_self_approval: Option<bool>,
+    pub sudo_totp: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum LoginChange {
+    Key { key: Secret, passphrase: Option<Secret> },
+    Password(Secret),
+    Agent,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConnectionView {
+    pub id: ConnectionId,
+    pub name: String,
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub description: String,
+    pub tags: Vec<String>,
+    pub mode: Mode,
+    /// `key`, `certificate`, `password`, `agent`, `personal` or `none`.
+    pub login: String,
+    pub key_fingerprint: Option<String>,
+    pub jump: Option<String>,
+    pub shell: String,
+    pub plain_exec: bool,
+    pub old_algorithms: bool,
+    /// `password`, `passwordless` or `none`.
+    pub sudo: String,
+    pub guards: BTreeMap<Guard, GuardLevel>,
+    pub allow_inline_credentials: bool,
+    pub personal: bool,
+    #[serde(flatten)]
+    pub safeguards: Safeguards,
+    pub host_key_trusted: bool,
+    pub host_keys: Vec<HostKey>,
+    /// What the person who made a change must know of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl ConnectionView {
+    pub fn new(configuration: &Configuration, known: &KnownConnection) -> Self {
+        let connection = known.connection.clone();
+        let (login, key_fingerprint) = match &connection.login {
+            _ if connection.personal => ("personal", None),
+            Login::Unset => ("none", None),
+            Login::Key { fingerprint, certificate: None, .. } => ("key", Some(fingerprint.clone())),
+            Login::Key { fingerprint, .. } => ("certificate", Some(fingerprint.clone())),
+            Login::Password { .. } => ("password", None),
+            Login::Agent => ("agent", None),
+        };
+        let sudo = match connection.sudo {
+            SudoAccess::None => "none",
+            SudoAccess::Passwordless => "passwordless",
+            SudoAccess::Password { .. } => "password",
+        };
+        Self {
+            guards: Guard::ALL.iter().map(|guard| (*guard, connection.guard_level(*guard))).collect(),
+            id: connection.id,
+            name: connection.name,
+            host: connection.host,
+            port: connection.port,
+            user: connection.user,
+            description: connection.description,
+            tags: connection.tags,
+            mode: connection.mode,
+            login: login.into(),
+            key_fingerprint,
+            jump: connection.jump.map(|jump| configuration.connection_name(jump)),
+            shell: connection.shell.unwrap_or_else(|| "sh".into()),
+            plain_exec: connection.plain_exec,
+            old_algorithms: connection.old_algorithms,
+            sudo: sudo.into(),
+            allow_inline_credentials: connection.allow_inline_credentials,
+            personal: connection.personal,
+            safeguards: connection.safeguards,
+            host_key_trusted: !known.trusted.is_empty(),
+            host_keys: known.trusted.clone(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Operator {
+    /// By name.
+    pub fn connections(&self) -> Vec<ConnectionView> {
+        let configuration = self.configuration();
+        let given = configuration.connections().filter(|known| self.is_given(&configuration, &known.connection));
+        let mut views: Vec<_> = given.map(|known| ConnectionView::new(&configuration, known)).collect();
+        views.sort_by(|one, other| one.name.cmp(&other.name));
+        views
+    }
+
+    pub fn connection(&self, name: &str) -> Result<ConnectionView, OperatorError> {
+        let configuration = self.configuration();
+        let view = ConnectionView::new(&configuration, self.given_connection(&configuration, name)?);
+        // Until its key is trusted it is new, and nothing has run on it.
+        let is_told = !view.host_key_trusted && self.may(super::Permission::Audit);
+        let earlier = if is_told { Named::connections(&configuration, &view.name) } else { Vec::new() };
+        Ok(ConnectionView { warnings: rules::left_by_earlier(&configuration, earlier), ..view })
+    }
+
+    /// To this operator, any other connection does not exist.
+    pub(super) fn given_connection<'a>(
+        &self,
+        configuration: &'a Configuration,
+        name: &str,
+    ) -> Result<&'a KnownConnection, OperatorError> {
+        let found = Some(find_connection(configuration, name)?);
+        let given = found.filter(|known| self.is_given(configuration, &known.connection));
+        given.ok_or_else(|| OperatorError::from(LookupError::NotFound { kind: "connection", wanted: name.into() }))
+    }
+
+    pub async fn add_connection(&self, given: ConnectionChange) -> Result<ConnectionView, OperatorError> {
+        let mut change = self.change().await;
+        let id = ConnectionId::fresh(|id| change.configuration.connections_ever().contains_key(&id));
+        let blank = Connection::new(id, String::new(), String::new(), String::new(), 22, Login::Unset);
+        self.set_connection(&mut change, blank, given).await
+    }
+
+    pub async fn edit_connection(&self, name: &str, given: ConnectionChange) -> Result<ConnectionView, OperatorError> {
+        let mut change = self.change().await;
+        let connection = find_connection(&change.configuration, name)?.connection.clone();
+        let edited = self.set_connection(&mut change, connection, given).await?;
+        Ok(ConnectionView { warnings: self.conclude(change).await?, ..edited })
+    }
+
+    pub async fn remove_connection(&self, name: &str) -> Result<ConnectionView, OperatorError> {
+        let mut change = self.change().await;
+        let removed = self.connection(name)?;
+        if let Some(user) = change.configuration.connections().find(|known| known.connection.jump == Some(removed.id)) {
+            return Err(OperatorError::JumpInUse { jump: removed.name, user: user.connection.name.clone() });
+        }
+        let warnings = rules::ending_with(&change.configuration, Named::Connection(removed.id));
+        change.commit(Some(removed.id), None, Body::ConnectionRemoved(Changed { by: self.by() })).await?;
+        self.gateway.hosts.disconnect(removed.id);
+        Ok(ConnectionView { warnings, ..removed })
+    }
+
+    /// The next call logs in afresh, and so picks up a new group or shell.
+    pub fn reconnect(&self, name: &str) -> Result<ConnectionView, OperatorError> {
+        self.require(super::Permission::Administer)?;
+        self.connection(name).inspect(|view| self.gateway.hosts.disconnect(view.id))
+    }
+
+    pub(super) async fn set_connection(
+        &self,
+        change: &mut Change<'_>,
+        mut connection: Connection,
+        given: ConnectionChange,
+    ) -> Result<ConnectionView, OperatorError> {
+        apply_settings(&change.configuration, &mut connection, &given)?;
+        check(&change.configuration, &connection)?;
+        if connection.personal && (given.login.is_some() || given.sudo_password.is_some()) {
+            return Err(OperatorError::Personal(connection.name));
+        }
+        let gateway = Arc::clone(&self.gateway);
+        let connection = blocking(move || store_credentials(&gateway, connection, given)).await?;
+        let view = self.commit_connection(change, connection).await?;
+        self.gateway.hosts.disconnect(view.id);
+        Ok(view)
+    }
+
+    pub(super) async fn commit_connection(
+        &self,
+        change: &mut Change<'_>,
+        connection: Connection,
+    ) -> Result<ConnectionView, OperatorError> {
+        let (id, name) = (connection.id, connection.name.clone());
+        change.commit(Some(id), None, Body::ConnectionSet(ConnectionSet { by: self.by(), connection })).await?;
+        self.connection(&name)
+    }
+}
+
+pub(super) fn apply_settings(
+    configuration: &Configuration,
+    connection: &mut Connection,
+    given: &ConnectionChange,
+) -> Result<(), OperatorError> {
+    fn set<T: Clone>(field: &mut T, given: &Option<T>) {
+        given.iter().for_each(|given| field.clone_from(given));
+    }
+    set(&mut connection.name, &given.name);
+    set(&mut connection.user, &given.user);
+    set(&mut connection.host, &given.host);
+    set(&mut connection.port, &given.port);
+    set(&mut connection.plain_exec, &given.plain_exec);
+    set(&mut connection.old_algorithms, &given.old_algorithms);
+    set(&mut connection.description, &given.description);
+    set(&mut connection.personal, &given.personal);
+    set(&mut connection.safeguards.two_approvers, &given.two_approvers);
+    set(&mut connection.safeguards.no_self_approval, &given.no_self_approval);
+    set(&mut connection.safeguards.sudo_totp, &given.sudo_totp);
+    set(&mut connection.mode, &given.mode);
+    set(&mut connection.allow_inline_credentials, &given.allow_inline_credentials);
+    set(
+        &mut connection.shell,
+        &given.shell.clone().map(|shell| Some(shell).filter(|shell| !shell.is_empty() && shell != "sh")),
+    );
+    if let Some(jump) = given.jump.as_deref() {
+        let find = || find_connection(configuration, jump).map(|known| known.connection.id);
+        connection.jump = (!jump.is_empty()).then(find).transpose()?;
+    }
+    connection.guards.extend(given.guards.iter().copied());
+    // One spelling, so that a deny rule for `prod` also holds on `Prod`.
+    connection.tags.extend(given.add_tags.iter().map(|tag| tag.to_ascii_lowercase()));
+    connection.tags.retain(|tag| !given.remove_tags.iter().any(|removed| removed.eq_ignore_ascii_case(tag)));
+    connection.tags.sort();
+    connection.tags.dedup();
+    Ok(())
+}
+
+pub(super) fn check(configuration: &Configuration, connection: &Connection) -> Result<(), OperatorError> {
+    check_name("connection name", &connection.name)?;
+    connection.tags.iter().try_for_each(|tag| check_name("tag", tag))?;
+    if configuration.connection_named(&connection.name).is_some_and(|other| other.connection.id != connection.id) {
+        return Err(OperatorError::Exists { kind: "connection", name: connection.name.clone() });
+    }
+    let words =
+        [("host", Some(&connection.host)), ("user", Some(&connection.user)), ("shell", connection.shell.as_ref())];
+    for (what, word) in words.into_iter().filter_map(|(what, word)| Some((what, word?))) {
+        if word.is_empty() || word.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
+            return Err(OperatorError::Invalid { what, given: word.clone(), needs: "to be one word" });
+        }
+    }
+    let clear_way = |jump| {
+        let way = configuration.route(jump).filter(|way| way.len() < LONGEST_ROUTE);
+        way.is_some_and(|way| way.iter().all(|hop| hop.connection.id != connection.id))
+    };
+    if connection.jump.is_none_or(clear_way) { Ok(()) } else { Err(OperatorError::JumpLoop) }
+}
+
+pub(super) fn store_credentials(
+    gateway: &Gateway,
+    mut connection: Connection,
+    given: ConnectionChange,
+) -> Result<Connection, OperatorError> {
+    let store = |secret: Secret| match secret.expose() {
+        "" => Err(OperatorError::EmptyPassword),
+        _ => Ok(gateway.ledger.secrets.put(&secret)?),
+    };
+    match given.login {
+        Some(LoginChange::Key { key, passphrase }) => {
+            let fingerprint = keys::key_fingerprint(&key.0, passphrase.as_ref().map(|passphrase| &passphrase.0))?;
+            let passphrase = passphrase.map(store).transpose()?;
+            connection.login = Login::Key { key: store(key)?, passphrase, fingerprint, certificate: None };
+        }
+        Some(LoginChange::Password(password)) => connection.login = Login::Password { password: store(password)? },
+        Some(LoginChange::Agent) => connection.login = Login::Agent,
+        None => {}
+    }
+    if let Some(given) = given.certificate {
+        let Login::Key { fingerprint, certificate, .. } = &mut connection.login else {
+            return Err(OperatorError::CertificateWithoutKey);
+        };
+        keys::check_certificate(&given, fingerprint)?;
+        *certificate = Some(given.trim().to_owned());
+    }
+    if let Some(password) = given.sudo_password {
+        connection.sudo = SudoAccess::Password { password: store(password)? };
+    } else if given.forget_sudo {
+        connection.sudo = SudoAccess::None;
+    }
+    Ok(connection)
+}

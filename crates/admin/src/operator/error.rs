@@ -1,0 +1,130 @@
+//! Why an operator's action was not carried out.
+
+use sshledger_engine::CallError;
+use sshledger_events::{CallId, LogError, Setting};
+use sshledger_identity::IdentityError;
+use sshledger_ledger::{
+    SecretError,
+    hosts::{KeyError, TargetError},
+};
+use sshledger_outlets::ArchiveError;
+use sshledger_policy as policy;
+use sshledger_policy::PatternError;
+use sshledger_replay::query::LookupError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OperatorError {
+    // The person must change what they gave.
+    #[error(transparent)]
+    Lookup(#[from] LookupError),
+    #[error("the {kind} `{name}` exists already. Choose another name, or change that one")]
+    Exists { kind: &'static str, name: String },
+    #[error("`{given}` is no valid {what}: it needs {needs}")]
+    Invalid { what: &'static str, given: String, needs: &'static str },
+    #[error("{setting} must be {range}")]
+    OutOfRange { setting: Setting, range: String },
+    #[error("the pattern cannot be used: {0}")]
+    Pattern(#[from] PatternError),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error("a certificate goes with a private key. Give --key as well")]
+    CertificateWithoutKey,
+    #[error("that holds a stored password, and would stay in the log for good. Leave the password out")]
+    StoredPassword,
+    #[error("the password is empty")]
+    EmptyPassword,
+    #[error("that jump host leads back to this connection, or through more than seven others")]
+    JumpLoop,
+    #[error("`{jump}` is the jump host of `{user}`. Remove or edit that connection first")]
+    JumpInUse { jump: String, user: String },
+    #[error(
+        "`{connection}` has jobs that may still run ({jobs}), and after this change nothing could end them. Cancel them first, starting with `sshledger job cancel {first}`"
+    )]
+    HasJobs { connection: String, jobs: usize, first: CallId },
+    /// Nothing was changed. The request can be made again with the person's consent.
+    #[error("{0}")]
+    NeedsConsent(String),
+    #[error(
+        "the log is damaged, and the running gateway does not hold what is lost: {0}. It now takes no calls. Stop it, and run `sshledger recover` again"
+    )]
+    BeyondRepair(String),
+    #[error(
+        "no rule can cover this request, so nothing was approved. Rules cover plain commands that no ask rule holds, and no script, code on standard input, or guarded command in an uncertain directory. Approve it without a rule"
+    )]
+    NoRuleCovers,
+    #[error("only a script that comes through execute_file can have a standing approval, so nothing was approved")]
+    NoScript,
+    #[error("the connection's address has changed since its key was fetched. Try again")]
+    AddressChanged,
+    #[error("{place}: {cause}. Nothing was changed")]
+    InFile { place: String, cause: Box<Self> },
+    #[error("the file has it twice")]
+    Repeated,
+    #[error("the sudo pattern cannot be used: {0}")]
+    SudoPattern(#[from] policy::SudoPatternError),
+    #[error("the work session {0} has ended, and cannot be changed. Open a new one")]
+    WorkSessionEnded(sshledger_events::WorkSessionId),
+
+    #[error(transparent)]
+    Sink(#[from] super::SinkError),
+    #[error(transparent)]
+    Retention(#[from] super::retention::RetentionError),
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
+    #[error(
+        "there must be an admin who can sign in, and the first person is one. Start with `sshledger user add NAME --role admin`, or `user edit` someone into one"
+    )]
+    LastAdmin,
+    #[error("`{0}` is disabled. Enable them first")]
+    Disabled(String),
+
+    #[error("credentials belong to a person, and there is none yet. Become the first with `sshledger user link`")]
+    NoPeople,
+    #[error("`{0}` has one login for everyone, so it takes no personal credentials")]
+    NotPersonal(String),
+    #[error("`{0}` is personal, so it takes no shared login or sudo password. Use `sshledger connection credentials`")]
+    Personal(String),
+    #[error("the webhook's URL must start with https://, or with http:// for this machine")]
+    WebhookUrl,
+    #[error("on this connection, an agent's owner cannot approve its calls. Ask another approver")]
+    OwnAgent,
+    #[error("this work session also names a connection that is not given to you. Ask an admin to approve it")]
+    BeyondReach,
+    #[error("you have approved this already. It waits for a second person")]
+    SamePerson,
+    #[error(
+        "this connection takes two approvers, so only an admin who is the second can allow more than this call. Nothing was approved"
+    )]
+    OnlyOnce,
+
+    // The person has not shown who they are, or may not do this.
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+
+    #[error(
+        "the call {0} waits for its agent to say what it is for. It can be decided once `sshledger pending` shows it"
+    )]
+    NotYetPending(CallId),
+    #[error("{0} is a background job. Use `sshledger job cancel {0}`")]
+    IsAJob(CallId),
+
+    // Someone else came first.
+    #[error("the call {call} no longer waits for a decision: {because}")]
+    NotPending { call: CallId, because: String },
+    #[error("the call {call} has ended already: its status is {status}")]
+    Ended { call: CallId, status: sshledger_events::Status },
+
+    // The gateway or the host is at fault.
+    #[error(transparent)]
+    Host(#[from] CallError),
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error("the log failed, so this may or may not be recorded: {0}. Mend that, restart the gateway, and check")]
+    Log(#[from] LogError),
+}
+
+impl From<TargetError> for OperatorError {
+    fn from(error: TargetError) -> Self {
+        Self::Host(error.into())
+    }
+}

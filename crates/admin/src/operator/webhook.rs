@@ -1,0 +1,48 @@
+//! Where waiting calls are announced. The URL is a secret, so it is taken and never shown.
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{Body, CallId, NoticeFormat, Webhook, WebhookSet};
+use sshledger_http::outbound;
+use sshledger_ledger::Secret;
+use sshledger_projections::Call;
+
+use super::{Operator, OperatorError};
+use crate::Gateway;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WebhookView {
+    /// None while there is no webhook.
+    pub format: Option<NoticeFormat>,
+}
+
+impl Operator {
+    pub fn webhook(&self) -> WebhookView {
+        WebhookView { format: self.configuration().webhook.map(|webhook| webhook.format) }
+    }
+
+    /// Without one, removes it.
+    pub async fn set_webhook(&self, given: Option<(Secret, NoticeFormat)>) -> Result<WebhookView, OperatorError> {
+        let mut change = self.change().await;
+        let store = |(url, format): (Secret, NoticeFormat)| {
+            let url = outbound::private_url(url.expose()).ok_or(OperatorError::WebhookUrl)?;
+            Ok::<_, OperatorError>(Webhook { url: self.gateway.ledger.secrets.put(&url.as_str())?, format })
+        };
+        let webhook = given.map(store).transpose()?;
+        change.commit(None, None, Body::WebhookSet(WebhookSet { by: self.by(), webhook })).await?;
+        Ok(self.webhook())
+    }
+}
+
+impl Gateway {
+    pub fn webhook(&self) -> Result<Option<(Secret, NoticeFormat)>, OperatorError> {
+        let Some(Webhook { url, format }) = self.ledger.configuration().webhook else { return Ok(None) };
+        Ok(Some((self.ledger.secrets.get(url)?, format)))
+    }
+
+    /// Reads nothing from the disk.
+    pub fn pending_ids(&self) -> Vec<CallId> {
+        let guard = self.ledger.lock();
+        let open = guard.state().open_calls().copied();
+        open.filter(Call::is_pending).map(|call| call.id).collect()
+    }
+}

@@ -1,0 +1,34 @@
+//! The web console: a door like the command line, which translates and decides nothing.
+//!
+//! A page takes [`SignedIn`], and acts through its `ask` and `list`, which check the role exactly as the command line
+//! does. One that reads `operator.gateway()` directly calls `operator.require` first, and keeps to `operator.sight`.
+
+mod account;
+mod assets;
+mod guard;
+mod layout;
+mod pages;
+mod sign_in;
+mod signed_in;
+mod zone;
+
+use std::sync::Arc;
+
+use axum::{Router, extract::DefaultBodyLimit, middleware};
+pub use signed_in::{Problem, SignedIn};
+use sshledger_admin::Gateway;
+
+const REQUEST_BYTES: usize = 1 << 20;
+
+pub fn router(gateway: Arc<Gateway>) -> Router {
+    let for_people = account::routes().merge(pages::routes());
+    let for_anyone = sign_in::routes().merge(assets::router());
+    for_people
+        // So that a page which forgets to ask is closed all the same.
+        .route_layer(middleware::from_extractor_with_state::<SignedIn, _>(Arc::clone(&gateway)))
+        .merge(for_anyone)
+        .route_layer(middleware::from_fn(zone::adopt))
+        .route_layer(DefaultBodyLimit::max(REQUEST_BYTES))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&gateway), guard::guard))
+        .with_state(gateway)
+}

@@ -1,0 +1,127 @@
+//! History: the calls that a filter admits. All of its state is in the address, so that a link shows the same.
+
+use axum::{response::Response, routing::get};
+use maud::{Markup, html};
+use sshledger_admin::requests::inquiries;
+use sshledger_events::{Status, Tool};
+use sshledger_replay::{Activity, Filter, HistoryRow, Page};
+
+use super::{
+    Problem, Routes, Section, SignedIn, chart,
+    fields::Fields,
+    framed, parts,
+    parts::{input, select},
+    text,
+};
+
+pub const PATH: &str = "/history";
+const PAGE_ROWS: usize = 50;
+/// Filters that other pages link to, and that have no field here.
+const LINKED: [(&str, &str); 2] = [("session", "Session"), ("work-session", "Work session")];
+
+pub fn routes() -> Routes {
+    Routes::new().route(PATH, get(show))
+}
+
+async fn show(who: SignedIn, query: Fields) -> Response {
+    let results = results(&who, &query).await;
+    // A mistake in a filter leaves the filters on the page.
+    let results =
+        results.unwrap_or_else(|problem| html! { p.error role="alert" { (text::sentence(&problem.message)) } });
+    // A search reads many calls, and an older page does not change.
+    let live = !["text", "work-session", "before"].into_iter().any(|name| query.has(name));
+    let content = html! { h1 { "History" } (filters(&who, &query)) div #calls .stack data-live[live] { (results) } };
+    framed(&who, Section::History, "History", Ok(content))
+}
+
+fn filters(who: &SignedIn, query: &Fields) -> Markup {
+    // A link may name one that is gone, or not this person's own.
+    let with_asked = |mut names: Vec<String>, field| {
+        names.extend(query.filled(field).filter(|asked| !names.iter().any(|name| name.eq_ignore_ascii_case(asked))));
+        names.sort();
+        names.dedup();
+        names
+    };
+    let agents = with_asked(who.operator.agents().into_iter().map(|agent| agent.name).collect(), "agent");
+    let connections = with_asked(who.operator.connections().into_iter().map(|each| each.name).collect(), "connection");
+    html! {
+        form.filters role="search" action=(PATH) {
+            (input("Search", "text", "Command, reason or label").with(query.raw("text")))
+            (select("Agent", "agent", Some("Any"), agents, query.raw("agent")))
+            (select("Connection", "connection", Some("Any"), connections, query.raw("connection")))
+            (select("Status", "status", Some("Any"), Status::ALL, query.raw("status")))
+            (select("Tool", "tool", Some("Any"), Tool::ALL, query.raw("tool")))
+            (input("Since", "since", "2h, or a date").with(query.raw("since")))
+            (input("Until", "until", "now").with(query.raw("until")))
+            @for (name, _) in LINKED { @if let Some(id) = query.filled(name) { (parts::hidden(name, id)) } }
+            button.primary { "Filter" }
+        }
+        @for (name, label) in LINKED {
+            @if let Some(id) = query.filled(name) {
+                p { (label) " " (parts::code(&id)) " only. " a href=(query.link(PATH, &[(name, String::new()), ("before", String::new())])) { "Show all" } }
+            }
+        }
+    }
+}
+
+async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
+    let filter = Filter {
+        text: query.filled("text"),
+        agent: query.filled("agent"),
+        connection: query.filled("connection"),
+        status: query.parsed("status")?,
+        tool: query.parsed("tool")?,
+        since: query.past("since")?,
+        until: query.past("until")?,
+        session: query.filled("session"),
+        work_session: query.filled("work-session"),
+        limit: Some(PAGE_ROWS),
+        ..Filter::default()
+    };
+    let before = query.parsed("before")?;
+    let page: Page = who.ask(inquiries::HistoryPage { filter: filter.clone(), before }).await?;
+    if page.rows.is_empty() && page.next.is_none() {
+        return Ok(if query.link("", &[]) == "?" {
+            parts::empty(
+                "No calls yet",
+                html! { "Every call of every agent is listed here. " a href="/" { "Live" } " shows how to get the first." },
+            )
+        } else {
+            parts::empty("No calls match", html! { "Widen the period, or " a href=(PATH) { "clear the filters" } "." })
+        });
+    }
+    let activity: Activity = who.ask(inquiries::Activity(filter)).await?;
+    let from = |before: String| query.link(PATH, &[("before", before)]);
+    Ok(html! {
+        (chart::chart(&activity, query))
+        @if !page.rows.is_empty() { (table(&page.rows)) }
+        nav.row aria-label="More calls" {
+            @if before.is_some() { a.button href=(from(String::new())) { "Newest" } }
+            @match page.next {
+                Some(next) if page.rows.len() < PAGE_ROWS => {
+                    a.button href=(from(next.to_string())) { "Search further back" }
+                    span.muted { "The oldest calls have not been searched yet." }
+                },
+                Some(next) => a.button href=(from(next.to_string())) { "Older" },
+                None => {},
+            }
+        }
+    })
+}
+
+fn table(rows: &[HistoryRow]) -> Markup {
+    let rows = html! {
+        @for row in rows {
+            tr id={ "row-" (row.call_id) } {
+                td.wide { (parts::command_link(row)) }
+                td { (parts::status(row)) }
+                td { (row.agent) }
+                td data-label="on" { @if let Some(name) = &row.connection { (text::name(name)) } }
+                td data-label="by" { @if let Some(names) = row.deciders() { (text::name(&names)) } }
+                td.muted { @if let Some(ms) = row.duration_ms { (parts::span(std::time::Duration::from_millis(ms))) } }
+                td.muted { (parts::time(row.requested_at)) }
+            }
+        }
+    };
+    parts::table(&["Command", "Outcome", "Agent", "Connection", "Decided by", "Took", "Time"], rows)
+}

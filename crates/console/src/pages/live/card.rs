@@ -1,0 +1,160 @@
+//! A waiting request: who asks, where, what, and all else that affects the run.
+
+use maud::{Markup, html};
+use sshledger_admin::{
+    address::address,
+    operator::{Operator, PendingCall, PendingGroup, PendingScript},
+};
+use sshledger_events::{Ground, Guard, Time, Tool};
+use sshledger_identity::Permission;
+
+use super::choices::choices;
+use crate::pages::{
+    call::command,
+    parts,
+    parts::{code, fact, tag},
+    text,
+};
+
+pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
+    let (id, risks) = (call.call_id, risks(call));
+    let worst = ["danger", "warn"].into_iter().find(|tone| risks.iter().any(|(each, _)| each == tone));
+    html! {
+        article.card id={ "call-" (id) } tabindex="-1" data-risk=[worst] aria-labelledby={ "title-" (id) } {
+            div.heading {
+                h3 id={ "title-" (id) } {
+                    b { (call.agent) }
+                    @if let Some(group) = &call.group {
+                        " on " b { (parts::counted(group.hosts.len(), "host")) }
+                    } @else if call.tool != Tool::WorkSessionCreate {
+                        " on " b { (call.connection) } " " span.muted.mono { (text::line(&address(&call.user, &call.host, call.port))) }
+                    }
+                }
+                small { (parts::call_link(id, parts::ago(call.requested_at))) }
+            }
+            @if !risks.is_empty() { p.row { @for (tone, risk) in &risks { (tag(tone, risk)) } } }
+            (command(&call.command))
+            @match &call.reason {
+                Some(reason) => p.reason { span.muted { "Its reason: " } (text::line(reason)) },
+                None => p.muted { "It gave no reason." },
+            }
+            @if let Some(group) = &call.group { (hosts(group)) }
+            @if let Some(diff) = &call.diff { (text::listing("Lines of the file", diff, true)) }
+            @if let Some(script) = &call.script { (script_review(script)) }
+            @if let Some(data) = call.data.as_ref().filter(|_| call.script.is_none()) { (text::listing("Standard input", data, false)) }
+            (facts(call))
+            @if viewer.may(Permission::Decide) { (choices(call, viewer)) }
+        }
+    }
+}
+
+/// Each with its tone.
+fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
+    let mut risks = Vec::new();
+    if let Some(account) = call.sudo_account() {
+        risks.push(("danger", format!("sudo as {}", sshledger_replay::visible::visible(&account))));
+    } else if call.user == "root" || call.group.iter().flat_map(|group| &group.hosts).any(|host| host.user == "root") {
+        risks.push(("warn", "logs in as root".into()));
+    }
+    for ground in &call.grounds {
+        let risk = match ground {
+            Ground::Guard { guard: guard @ Guard::Destructive, .. } => ("danger", guard.to_string()),
+            Ground::Guard { guard, .. } => ("warn", guard.to_string()),
+            Ground::Unparsable => ("warn", "could not be parsed".into()),
+            _ => continue,
+        };
+        risks.extend(Some(risk).filter(|risk| !risks.contains(risk)));
+    }
+    let hides =
+        call.command.contains(|letter| sshledger_replay::visible::is_hidden(letter) && !matches!(letter, '\n' | '\t'));
+    let others = [
+        (hides, "danger", "hidden characters"),
+        (call.allow_destructive, "warn", "declared destructive"),
+        (call.env.iter().any(|variable| variable.value.is_some()), "warn", "variables change what runs"),
+        (matches!(call.tool, Tool::WriteFile | Tool::Upload), "warn", "writes a file"),
+        (call.demands.needs_code, "busy", "takes a TOTP code"),
+        (call.demands.two_approvers && call.demands.approved_by.is_none(), "busy", "takes two approvers"),
+        (call.demands.approved_by.is_some(), "ok", "1 of 2 approvals"),
+        (call.tool == Tool::StartJob, "busy", "background job"),
+        (call.tool == Tool::CancelJob, "busy", "cancels this job"),
+    ];
+    risks.extend(others.into_iter().filter(|(holds, ..)| *holds).map(|(_, tone, risk)| (tone, risk.into())));
+    risks
+}
+
+fn facts(call: &PendingCall) -> Markup {
+    let env = html! {
+        @for variable in &call.env {
+            div {
+                @match &variable.value {
+                    Some(value) => (code(&format!("{}={value}", variable.name))),
+                    None => { (code(&variable.name)) span.muted { " (value hidden)" } },
+                }
+            }
+        }
+    };
+    let leads_to = call.resolved_path.as_deref().filter(|path| !call.command.ends_with(&format!(" {path}")));
+    let run_after = &call.schedule.run_after;
+    // That the mode asks goes without saying on a card.
+    let only_mode = matches!(call.grounds.first(), Some(Ground::Mode { .. } | Ground::NotCovered { .. }));
+    let gaps = call.why.find("Not covered: ").filter(|_| only_mode).and_then(|start| call.why.get(start..));
+    let held = gaps.or(call.why.strip_prefix("Needs a person's approval: ")).unwrap_or(&call.why);
+    let held = text::capitalised(held);
+    html! {
+        dl.facts {
+            (fact("Directory", call.cwd.as_deref().map(code)))
+            (fact("Variables", (!call.env.is_empty()).then_some(env)))
+            (fact("Leads to", leads_to.map(code)))
+            (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
+            (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
+            (fact("Timeout", call.timeout_sec.map(|seconds| html! { (seconds) " s" })))
+            (fact("Runs at", call.schedule.scheduled_at.map(parts::time)))
+            (fact("Runs after", (!run_after.is_empty()).then(|| html! { @for id in run_after { (parts::call_link(*id, html! { (id) })) " " } })))
+            (fact("Task", call.session_label.as_deref().map(text::line)))
+            (fact("Held", Some(text::prose(&held))))
+            (fact("Approved", call.demands.approved_by.as_ref().map(|first| html! { "By " b { (first) } ". It runs once a second person approves." })))
+            dt { "Agent" }
+            dd {
+                @if call.agent_waiting { "Is waiting." } @else { "Not waiting; it would still run." }
+                " Expires in " (parts::span(call.expires_at.since(Time::now()))) "."
+            }
+        }
+    }
+}
+
+fn hosts(group: &PendingGroup) -> Markup {
+    let whys: std::collections::BTreeSet<_> = group.hosts.iter().map(|host| &host.why).collect();
+    html! {
+        figure {
+            figcaption {
+                (group.hosts.len()) " of the group’s " (parts::counted(group.hosts_in_all, "host")) " wait"
+                @match group.batch_size { Some(size) => { ", and run " (size) " at a time" }, None => ", and run at once" }
+                @if let Some(most) = group.max_failures { ", with at most " (parts::counted(most, "failure")) }
+                ". Open one to decide it alone."
+            }
+            ul.hosts {
+                @for host in &group.hosts {
+                    li id={ "call-" (host.call_id) } {
+                        (parts::call_link(host.call_id, html! { (host.connection) })) " "
+                        small.mono { (text::line(&address(&host.user, &host.host, host.port))) }
+                        @if whys.len() > 1 { br; small { (text::prose(&host.why)) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn script_review(script: &PendingScript) -> Markup {
+    let whole = text::listing("The script", &script.content, false);
+    html! {
+        @match script.diff.as_deref() {
+            None => (whole),
+            Some("") => { p.notice.ok { "The same script as was last approved here." } (whole) },
+            Some(diff) => {
+                (text::listing("Lines changed since it was last approved", diff, true))
+                details { summary { "The whole script" } (whole) }
+            },
+        }
+    }
+}

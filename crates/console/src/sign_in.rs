@@ -1,0 +1,141 @@
+//! The pages for those who are not signed in: the sign-in form, and what a one-time link opens.
+
+use std::sync::Arc;
+
+use axum::{
+    Form, Router,
+    extract::{Path, Query},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use maud::{Markup, html};
+use serde::Deserialize;
+use sshledger_admin::Gateway;
+use sshledger_identity::{Acceptance, IdentityError, Invitation, SHORTEST_PASSWORD, SignInAttempt};
+use sshledger_ledger::Secret;
+
+use super::{Problem, layout, signed_in::Browser};
+
+pub(super) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/sign-in", get(async || sign_in_page("", None)).post(sign_in))
+        .route("/link/{token}", get(open_link).post(accept_link))
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    #[serde(default)]
+    name: String,
+    password: Option<Secret>,
+    code: Option<Secret>,
+    require_sign_in: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Onward {
+    next: Option<String>,
+}
+
+/// A field that was left empty is sent all the same.
+pub(super) fn filled(field: Option<Secret>) -> Option<Secret> {
+    field.filter(|text| !text.expose().is_empty())
+}
+
+async fn sign_in(browser: Browser, Query(Onward { next }): Query<Onward>, Form(entry): Form<Entry>) -> Response {
+    let password = entry.password.unwrap_or_else(|| String::new().into());
+    let credentials = SignInAttempt { name: entry.name.clone(), password, code: filled(entry.code) };
+    match browser.gateway.identity.sign_in(credentials, browser.visit).await {
+        Ok(token) => browser.keep(Some(&token), next.as_deref().filter(|next| is_own_path(next)).unwrap_or("/")),
+        Err(error) => sign_in_page(&entry.name, Some(error.into())),
+    }
+}
+
+/// Browsers take `//host` and `/\host` for another site.
+fn is_own_path(path: &str) -> bool {
+    path.starts_with('/')
+        && !path.starts_with("//")
+        && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+}
+
+fn sign_in_page(name: &str, problem: Option<Problem>) -> Response {
+    let form = html! {
+        // With no action, the form keeps the address that led here.
+        form method="post" {
+            label { "Name" input name="name" value=(name) autocomplete="username" autocapitalize="none" required autofocus[name.is_empty()]; }
+            label { "Password" input type="password" name="password" autocomplete="current-password" required autofocus[!name.is_empty()]; }
+            (code_field("TOTP code, if you have set one up", false))
+            button { "Sign in" }
+        }
+        p.muted { "No password? An admin gets you a one-time link with " code { "sshledger user link NAME" } "." }
+    };
+    page("Sign in", problem, &form)
+}
+
+pub(super) fn code_field(label: &str, required: bool) -> Markup {
+    html! { label { (label) input name="code" inputmode="numeric" autocomplete="one-time-code" required[required]; } }
+}
+
+async fn open_link(browser: Browser, Path(token): Path<String>) -> Response {
+    link_page(browser.gateway.identity.invitation(&token), None, None)
+}
+
+async fn accept_link(browser: Browser, Path(token): Path<String>, Form(entry): Form<Entry>) -> Response {
+    let given = Acceptance {
+        name: entry.name.clone(),
+        password: filled(entry.password),
+        code: filled(entry.code),
+        require_sign_in: entry.require_sign_in.is_some(),
+    };
+    let typed = (entry.name.as_str(), given.require_sign_in);
+    match browser.gateway.identity.accept(&token, given, browser.visit).await {
+        Ok(token) => browser.keep(Some(&token), "/"),
+        Err(error) => link_page(browser.gateway.identity.invitation(&token), Some(typed), Some(error.into())),
+    }
+}
+
+fn link_page(invitation: Option<Invitation>, typed: Option<(&str, bool)>, problem: Option<Problem>) -> Response {
+    let Some(invitation) = invitation else {
+        let onward = html! { p { a href="/sign-in" { "Sign in with a password" } } };
+        return page("This link is no longer good", problem.or_else(|| Some(IdentityError::DeadLink.into())), &onward);
+    };
+    let (name, requires) = typed.unwrap_or(("admin", false));
+    let (person, needed) = (invitation.person.as_ref(), invitation.needs_password);
+    let form = html! {
+        form method="post" {
+            @if let Some(person) = person {
+                p { "You are " strong { (person.name) } ", with the role " (person.role) "." }
+            } @else {
+                p { "You are the first person here, and so the admin." }
+                label { "Your name, as the log will show it" input name="name" value=(name) autocomplete="username" autocapitalize="none" required; }
+            }
+            @if person.is_none_or(|person| person.password.is_none()) {
+                label {
+                    @if needed { "Choose a password" } @else { "Choose a password (optional)" }
+                    input type="password" name="password" autocomplete="new-password" minlength=(SHORTEST_PASSWORD) required[needed];
+                }
+                @if !needed { p.muted { "Without one, you sign in with a new link from " code { "sshledger user link" } "." } }
+            }
+            @if person.is_some_and(|person| person.totp.is_some()) { (code_field("TOTP code", true)) }
+            @if invitation.offers_require_sign_in {
+                label { input type="checkbox" name="require_sign_in" checked[requires]; "Ask for a password on the command line too" }
+                p.muted { "Tick this if an agent has a shell as the gateway’s OS user. Otherwise it can approve its own requests. The setting is " code { "requireSignIn" } "." }
+            }
+            button autofocus { "Continue" }
+        }
+    };
+    page("Welcome", problem, &form)
+}
+
+fn page(title: &str, problem: Option<Problem>, content: &Markup) -> Response {
+    let page = layout::page(title, None, html! { h1 { (title) } (complaint(problem.as_ref())) (content) });
+    (problem.map_or(StatusCode::OK, |problem| problem.status), page).into_response()
+}
+
+pub(super) fn complaint(problem: Option<&Problem>) -> Markup {
+    let sentence = |message: &str| {
+        let mut letters = message.chars();
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect::<String>()
+    };
+    html! { @if let Some(problem) = problem { p.error role="alert" { (sentence(&problem.message)) } } }
+}

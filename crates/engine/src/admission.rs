@@ -1,0 +1,300 @@
+//! The steps of admitting a request. `pipeline.rs` puts them in order.
+
+use std::sync::Arc;
+
+use sshledger_events::{
+    Action, AgentId, CallId, ConnectionId, Decided, Digest, FileFacts, Labels, LogError, Queued, Repeated, Request,
+    SecretId, SessionId, Time,
+};
+use sshledger_ledger::Entry;
+use sshledger_ledger::{LedgerGuard, SecretStore, blocking};
+use sshledger_policy as policy;
+use sshledger_policy::{Judgement, Purpose, has_sudo_written_out};
+use sshledger_projections::Configuration;
+
+use crate::{
+    CallError, Engine,
+    payload::Payload,
+    pipeline::{Caller, Submission},
+    redact::mask_text,
+    tools,
+    tools::{Kind, LookUp},
+    waiting::WaitFor,
+};
+
+pub(crate) const OPEN_CALLS_PER_AGENT: usize = 1000;
+/// An agent at the limit can still wait for its calls, and say what they are for.
+const FURTHER_CALLS_ABOUT_THEM: usize = 100;
+
+/// What one configuration makes of a request.
+pub(crate) struct Assessment {
+    pub configuration: Arc<Configuration>,
+    pub agent: AgentId,
+    pub connection: Option<ConnectionId>,
+    pub decided: Option<Decided>,
+    pub wait_for: Option<WaitFor>,
+    pub error: Option<CallError>,
+}
+
+pub(crate) enum Recorded {
+    New(CallId),
+    /// An identical call waits already.
+    Joined(CallId),
+    KeyInUse(CallId),
+    /// The configuration has changed since the assessment, so nothing was recorded.
+    Stale,
+}
+
+/// A payload in the secret store. It is deleted again unless a waiting call takes it over.
+pub(crate) struct KeptPayload<'a> {
+    secrets: &'a SecretStore,
+    id: Option<SecretId>,
+}
+
+impl KeptPayload<'_> {
+    pub fn hand_over(mut self) -> Option<SecretId> {
+        self.id.take()
+    }
+}
+
+impl Drop for KeptPayload<'_> {
+    fn drop(&mut self) {
+        self.id.inspect(|id| self.secrets.remove(*id));
+    }
+}
+
+impl Assessment {
+    pub fn new(
+        configuration: Arc<Configuration>,
+        agent: AgentId,
+        connection: Option<ConnectionId>,
+        submission: &Submission,
+        facts: Option<&FileFacts>,
+    ) -> Self {
+        let Submission { action, context, .. } = submission;
+        let purpose = if context.reason.is_some() { Purpose::Given } else { Purpose::Awaited };
+        let request = policy::Request { agent: Some(agent), connection, action, context, facts, purpose };
+        let Judgement { decided, objection } = policy::judge(&configuration, request);
+        let error = submission.error.clone().or(objection.map(CallError::from));
+        let wait_for = match (&decided, &error) {
+            (Some(decided), None) => WaitFor::of(decided, purpose, action.schedule().is_none()),
+            _ => None,
+        };
+        Self { configuration, agent, connection, decided, wait_for, error }
+    }
+
+    pub fn is_current(&self, guard: &LedgerGuard) -> bool {
+        Arc::ptr_eq(&self.configuration, &guard.state().configuration)
+    }
+
+    /// True if the decision must wait until the host has been asked something.
+    pub fn postpone_if_a_look_up_is_needed(&mut self, action: &Action) -> bool {
+        let is_needed =
+            self.error.is_none() && matches!(tools::of(action), Kind::Host(tool) if tool.needs_look_up(self));
+        if is_needed {
+            (self.decided, self.wait_for) = (None, None);
+        }
+        is_needed
+    }
+}
+
+impl Engine {
+    pub(crate) fn request_to_record(
+        &self,
+        caller: &Caller,
+        submission: &Submission,
+        assessment: &Assessment,
+    ) -> Request {
+        let Submission { action, context, payload, .. } = submission;
+        let is_group = matches!(action, Action::ExecuteCommandMultiServer(_));
+        let has_digest = assessment.connection.is_some() || is_group;
+        let mut request = Request {
+            action: action.clone(),
+            client: caller.client.clone(),
+            context: context.clone(),
+            digest: has_digest.then(|| self.request_digest(caller.agent, assessment.connection, action, payload)),
+            elevates: has_sudo_written_out(action),
+        };
+        // A command that may run is recorded exactly. The policy has found no credential in it, or was told not to look.
+        if assessment.error.is_some() || is_group {
+            request.action.mask(|text| mask_text(text, &payload.env));
+        }
+        for prose in [&mut request.context.reason, &mut request.context.session_label].into_iter().flatten() {
+            mask_text(prose, &payload.env);
+        }
+        request
+    }
+
+    /// Keyed, because it covers the values in `env`.
+    pub(crate) fn request_digest(
+        &self,
+        agent: AgentId,
+        connection: Option<ConnectionId>,
+        action: &Action,
+        payload: &Payload,
+    ) -> Digest {
+        self.ledger.secrets.keyed_hash(&("request", agent, connection, action, payload))
+    }
+
+    /// The payload goes to disk before the event that names it, so a waiting call can always be resumed.
+    pub(crate) async fn keep_payload_if_waiting(
+        &self,
+        assessment: &mut Assessment,
+        submission: &Submission,
+    ) -> KeptPayload<'_> {
+        let mut kept = KeptPayload { secrets: &self.ledger.secrets, id: None };
+        let Some((decided, wait_for)) = assessment.decided.as_mut().zip(assessment.wait_for) else { return kept };
+        if !submission.payload.is_empty() {
+            let (ledger, payload) = (Arc::clone(&self.ledger), submission.payload.clone());
+            match blocking(move || ledger.secrets.put(&payload)).await {
+                Ok(id) => kept.id = Some(id),
+                Err(error) => assessment.error = Some(error.into()),
+            }
+        }
+        let expires_at = wait_for.expiry(&submission.action, &assessment.configuration.settings);
+        decided.queued = Some(Queued { expires_at, env: kept.id });
+        kept
+    }
+
+    /// Adds to the assessment whatever in the history stands in the request's way.
+    pub(crate) fn record_request(
+        &self,
+        guard: &mut LedgerGuard,
+        caller: &Caller,
+        request: &Request,
+        submission: &Submission,
+        assessment: &mut Assessment,
+    ) -> Result<Recorded, CallError> {
+        if self.tasks.closing.is_cancelled() {
+            return Err(CallError::Closing);
+        }
+        if !assessment.is_current(guard) {
+            return Ok(Recorded::Stale);
+        }
+        let key = if submission.error.is_none() { self.ledger.secrets.key_tag(request) } else { None };
+        if let Some(first) = key.and_then(|key| guard.state().call_with_key(caller.agent, key, Time::now())) {
+            return Ok(Recorded::KeyInUse(first));
+        }
+        if assessment.error.is_none() {
+            if let Some(twin) = request.digest.and_then(|digest| guard.waiting_twin((digest, key))) {
+                record_repeat(guard, caller, twin, false)?;
+                return Ok(Recorded::Joined(twin));
+            }
+            assessment.error = check_history(guard, caller.agent, assessment.connection, &request.action).err();
+        }
+
+        // A key is not spent on a call that can be tried again.
+        let spends_key = assessment.error.as_ref().is_none_or(CallError::is_a_decision);
+        let parent = if assessment.error.is_none() { request.action.parent() } else { None };
+        let id = CallId::fresh(|id| guard.state().history.get(id).is_some());
+        let labels = Labels {
+            call: Some(id),
+            connection: assessment.connection,
+            agent: Some(caller.agent),
+            session: Some(self.session(guard, caller.agent)),
+            tool: Some(request.action.tool()),
+            parent: request.action.group().or(parent),
+            key: if spends_key { key } else { None },
+            ..Labels::default()
+        };
+        guard.record(labels, Entry::Requested(request.clone()))?;
+        Ok(Recorded::New(id))
+    }
+
+    /// Whether the request is the one that first used its idempotency key. If so, the repeat is recorded.
+    pub(crate) async fn is_repeat_of(
+        &self,
+        first: CallId,
+        caller: &Caller,
+        request: &Request,
+    ) -> Result<bool, LogError> {
+        // An erased call has no digest left to compare, and its key is spent all the same.
+        if self.ledger.timeline(first).await?.is_some_and(|timeline| timeline.request.digest != request.digest) {
+            return Ok(false);
+        }
+        record_repeat(&mut self.ledger.lock(), caller, first, true).map(|()| true)
+    }
+
+    /// Asks the host what the decision depends on, and assesses the recorded call. None if it has been stopped.
+    pub(crate) async fn look_up(
+        &self,
+        id: CallId,
+        caller: &Caller,
+        submission: &mut Submission,
+    ) -> Result<Option<Assessment>, LogError> {
+        self.ledger.sync().await?;
+        let open = {
+            let mut guard = self.ledger.lock();
+            guard.open_call(id).zip(guard.live(id))
+        };
+        let Some((call, live)) = open else { return Ok(None) };
+        let assess = |configuration, submission: &Submission, facts: Option<&FileFacts>| {
+            Assessment::new(configuration, call.agent, call.connection, submission, facts)
+        };
+        let before = assess(self.ledger.configuration(), submission, None);
+        let found = match (tools::of(&submission.action), call.connection) {
+            (Kind::Host(tool), Some(connection)) if before.error.is_none() && tool.needs_look_up(&before) => {
+                let asking = LookUp {
+                    engine: self,
+                    configuration: &before.configuration,
+                    agent: call.agent,
+                    connection,
+                    submission,
+                };
+                tokio::select! {
+                    biased;
+                    () = self.tasks.closing.cancelled() => Err(CallError::Closing),
+                    () = caller.cancelled.cancelled() => Err(CallError::Withdrawn),
+                    () = live.stop.cancelled() => return Ok(None),
+                    found = tool.look_up(asking) => found,
+                }
+            }
+            _ => return Ok(Some(before)),
+        };
+        Ok(Some(match found {
+            Ok(found) => {
+                submission.payload.diff = found.diff;
+                assess(before.configuration, submission, found.facts.as_ref())
+            }
+            Err(error) => Assessment { decided: None, wait_for: None, error: Some(error), ..before },
+        }))
+    }
+
+    fn session(&self, guard: &LedgerGuard, agent: AgentId) -> SessionId {
+        let reconnected = self.reconnected.lock().remove(&agent);
+        guard
+            .state()
+            .sessions
+            .current(agent, Time::now())
+            .filter(|_| !reconnected)
+            .unwrap_or_else(|| SessionId::fresh(|_| false))
+    }
+}
+
+fn record_repeat(
+    guard: &mut LedgerGuard,
+    caller: &Caller,
+    first: CallId,
+    by_idempotency_key: bool,
+) -> Result<(), LogError> {
+    let about = guard.state().history.get(first).map(sshledger_projections::Call::next_labels).unwrap_or_default();
+    let labels = Labels { call: None, previous: None, parent: Some(first), ..about };
+    guard.record(labels, Entry::Repeated(Repeated { client: caller.client.clone(), by_idempotency_key })).map(drop)
+}
+
+fn check_history(
+    guard: &LedgerGuard,
+    agent: AgentId,
+    connection: Option<ConnectionId>,
+    action: &Action,
+) -> Result<(), CallError> {
+    let room = OPEN_CALLS_PER_AGENT + action.parent().map_or(0, |_| FURTHER_CALLS_ABOUT_THEM);
+    // Room for a group's members was found with the group.
+    let is_counted = !matches!(action, Action::CancelCall { .. }) && action.group().is_none();
+    if is_counted && guard.state().queue.open_count(agent) >= room {
+        return Err(CallError::OverLimit(format!(
+            "This agent has {OPEN_CALLS_PER_AGENT} open calls, which is the limit. Let some end, or use cancel_call."
+        )));
+    }
+    tools::of(action).tool().check(guard, agent, connection)
+}

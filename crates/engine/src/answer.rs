@@ -1,0 +1,250 @@
+//! What an agent is told. It is read back from the log, so nothing is shown that is not recorded.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use sshledger_events::{
+    AgentId, CallId, Decided, Finished, LogError, Reader, Receipt, Schedule, Setting, Status, Time, Tool, explain,
+};
+use sshledger_projections::{Configuration, Outline, State};
+use sshledger_replay::Timeline;
+
+use crate::{
+    CallError, Engine,
+    revocation::has_access,
+    tools::{
+        calls::list::{Listed, latest_commands},
+        command::result::{CommandResult, Page},
+        connections::AgentConnection,
+        files::{TRANSFER_PATH, Ticket, result::FileResult},
+        group::result::GroupResult,
+        jobs::result::{JobResult, JobSource},
+        work_sessions::result::{PendingApproval, WorkSessionResult},
+    },
+};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    /// Null only where the call could not be recorded.
+    pub(crate) call_id: Option<CallId>,
+    /// The same, for the tools that call it so.
+    #[serde(rename = "command_id", skip_serializing_if = "Option::is_none")]
+    pub(crate) command_id: Option<CallId>,
+    pub status: Status,
+    #[serde(skip)]
+    pub is_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pending_approval: Option<PendingApproval>,
+    #[serde(flatten)]
+    pub(crate) detail: Option<Detail>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) receipt: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub(crate) enum Detail {
+    Waiting { why: String, expires_at: Time },
+    Command(Box<CommandResult>),
+    Scheduled(Schedule),
+    Group(GroupResult),
+    Commands { commands: Vec<Listed> },
+    Page(Page),
+    WorkSession(WorkSessionResult),
+    File(Box<FileResult>),
+    Job(JobResult),
+    Connections { connections: Vec<AgentConnection> },
+}
+
+/// How much output one result may hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    pub bytes: u64,
+    /// The same output once it is encoded, which is what a transport limits.
+    pub json_bytes: usize,
+}
+
+impl Budget {
+    pub fn at_most(self, bytes: Option<u64>) -> Self {
+        Self { bytes: self.bytes.min(bytes.unwrap_or(u64::MAX)), ..self }
+    }
+}
+
+/// What an answer is made from, beside the call's own timeline. It is gathered under the ledger's lock.
+pub(crate) struct Sources {
+    pub agent: AgentId,
+    pub configuration: Arc<Configuration>,
+    pub budget: Budget,
+    /// The call whose output is being paged.
+    pub parent: Option<Outline>,
+    /// The members of a group, or the calls to list.
+    pub others: Vec<Outline>,
+    /// Of a transfer that is ready, with its URL.
+    pub ticket: Option<(Ticket, String)>,
+    pub job: Option<JobSource>,
+}
+
+/// A call as the log has it.
+pub(crate) struct RecordedCall<'a> {
+    pub reader: &'a Reader,
+    pub outline: &'a Outline,
+    pub timeline: &'a Timeline,
+    pub sources: &'a Sources,
+}
+
+impl Engine {
+    /// `json_bytes` is the most that the door can carry of encoded output.
+    pub async fn answer(&self, agent: AgentId, call: Result<CallId, CallError>, json_bytes: usize) -> Answer {
+        let id = call.as_ref().ok().copied();
+        let answer = async {
+            let id = call?;
+            // Asked second, so that it also holds for a call that was erased while it was being read.
+            let read = self.read_answer(agent, id, json_bytes).await;
+            // Asked after the reading too. Its request may have come before the revocation.
+            let connection = self.ledger.state().history.get(id).and_then(|call| call.connection);
+            if !has_access(&self.ledger.configuration(), agent, connection) {
+                return read.map(Answer::without_content);
+            }
+            let Some(erased) = Answer::if_erased(&self.ledger.state(), id) else { return read };
+            self.ledger.sync().await?;
+            Ok(erased)
+        };
+        answer.await.unwrap_or_else(|error| Answer::new(id, Some(&error.into()), Status::Failed))
+    }
+
+    /// For a transfer that was claimed.
+    pub async fn final_answer(&self, agent: AgentId, id: CallId) -> Answer {
+        self.wait_for_end(id, None).await;
+        self.answer(agent, Ok(id), 0).await
+    }
+
+    async fn read_answer(&self, agent: AgentId, id: CallId, json_bytes: usize) -> Result<Answer, CallError> {
+        let (outline, cancelled_as_asked, sources) = {
+            let mut guard = self.ledger.lock();
+            let (outline, cancelled_as_asked) = answered_call(guard.state(), id).ok_or(CallError::UnknownCall)?;
+            let configuration = guard.state().configuration.clone();
+            let budget = Budget { bytes: configuration.settings.number(Setting::ExecOutputLimitBytes), json_bytes };
+            let budget = budget.at_most(configuration.agents.get(&agent).and_then(|known| known.agent.output_limit));
+            let parent = outline.call.parent.and_then(|parent| guard.state().outline(parent));
+            let others = match outline.call.tool {
+                Tool::ListCommands => latest_commands(guard.state(), &outline.call),
+                _ => guard
+                    .state()
+                    .fleet
+                    .members(outline.call.id)
+                    .iter()
+                    .filter_map(|id| guard.state().outline(*id))
+                    .collect(),
+            };
+            let job = JobSource::of(guard.state(), &outline.call);
+            let ticket = self.offers.collect_ticket(&mut guard, outline.call.id, agent)?;
+            drop(guard);
+            let ticket = ticket
+                .map(|ticket| (ticket, format!("{}{TRANSFER_PATH}{}", self.endpoint.base_url(), outline.call.id)));
+            (outline, cancelled_as_asked, Sources { agent, configuration, budget, parent, others, ticket, job })
+        };
+        if let Some(failure) = self.ledger.failure().filter(|_| !outline.call.status.is_final()) {
+            return Err(failure.into());
+        }
+        let started_a_job = outline.call.tool == Tool::StartJob && outline.call.status == Status::Done;
+        let tell = move |reader: &Reader, outline, timeline, receipt| {
+            let mut answer = Answer::tell(
+                &RecordedCall { reader, outline: &outline, timeline: &timeline, sources: &sources },
+                receipt,
+            )?;
+            answer.explain_sudo(&outline.call, &timeline);
+            Ok(answer)
+        };
+        let mut answer = self.ledger.read(outline, tell).await?;
+        if cancelled_as_asked && answer.status == Status::Cancelled {
+            (answer.is_error, answer.hint, answer.code) = (false, answer.error.take(), None);
+        } else if cancelled_as_asked && started_a_job {
+            answer.hint = Some("cancel_call does not end a job. Use cancel_job with its jobId.".into());
+        }
+        Ok(answer)
+    }
+}
+
+/// Some tools answer with the call that they are about. Also tells whether it was `cancel_call`.
+pub(crate) fn answered_call(state: &State, id: CallId) -> Option<(Outline, bool)> {
+    use sshledger_events::Tool::{AwaitCall, CancelCall, StateCommandPurpose};
+
+    let asked = state.history.get(id)?;
+    let forwards = |call: &&sshledger_projections::Call| {
+        state.history.get(call.parent.filter(|_| matches!(call.tool, AwaitCall | CancelCall | StateCommandPurpose))?)
+    };
+    let answered = std::iter::successors(Some(asked), forwards).last()?;
+    Some((state.outline(answered.id)?, asked.tool == CancelCall))
+}
+
+impl Answer {
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+
+    fn tell(record: &RecordedCall, receipt: Receipt) -> Result<Self, LogError> {
+        let (call, timeline) = (&record.outline.call, record.timeline);
+        let kind = crate::tools::of(&timeline.request.action);
+        let mut answer = Self::new(Some(call.id), timeline.finished(), call.status);
+        answer.command_id = kind.tool().names_a_command_id().then_some(call.id);
+        if timeline.finished().is_some() {
+            answer.receipt = Some(receipt.to_string());
+            kind.tool().tell_result(record, &mut answer)?;
+            return Ok(answer);
+        }
+        answer.hint = Some(next_step(call.status, call.is_pending()));
+        answer.detail = match (timeline.decided(), timeline.request.action.schedule()) {
+            (Some(Decided { decision, queued: Some(queued), .. }), _) if call.is_pending() => {
+                Some(Detail::Waiting { why: explain(decision), expires_at: queued.expires_at })
+            }
+            (_, Some(schedule)) if call.status == Status::Scheduled => Some(Detail::Scheduled(schedule.clone())),
+            _ => None,
+        };
+        kind.tool().tell_progress(record, &mut answer)?;
+        Ok(answer)
+    }
+
+    /// For an agent that was revoked, or has lost the call's connection.
+    fn without_content(self) -> Self {
+        let error = Self::new(self.call_id, Some(&CallError::AccessEnded.into()), self.status);
+        let (error, code) = if self.is_error { (self.error, self.code) } else { (error.error, error.code) };
+        Self { error, code, is_error: true, hint: None, pending_approval: None, detail: None, ..self }
+    }
+
+    pub(crate) fn new(call_id: Option<CallId>, finished: Option<&Finished>, open_status: Status) -> Self {
+        let error = finished.and_then(|finished| finished.error.clone());
+        Self {
+            call_id,
+            command_id: None,
+            status: finished.map_or(open_status, |finished| finished.status),
+            is_error: error.is_some(),
+            code: error.as_ref().map(|error| error.code.clone()),
+            error: error.map(|error| error.message),
+            hint: finished.and_then(|finished| finished.hint.clone()),
+            pending_approval: None,
+            detail: None,
+            receipt: None,
+        }
+    }
+}
+
+/// For a call that is still open.
+pub(crate) fn next_step(status: Status, needs_approval: bool) -> String {
+    let state = match (status, needs_approval) {
+        (Status::PurposeRequired, _) => {
+            return "Say now what this is for: call state_command_purpose with this command_id.".into();
+        }
+        (Status::Scheduled, true) => "This call runs when it is due, if a person approves it",
+        (Status::Scheduled, false) => "This call runs when it is due",
+        (_, true) => "A person must approve this call",
+        (_, false) => "This call goes on",
+    };
+    format!("{state}. Do not send it again: get its result from await_call with this callId.")
+}

@@ -1,0 +1,104 @@
+//! The one way from an agent's request to a host. `pipeline.rs` has it from top to bottom, and `tools/` has what is
+//! particular to each tool.
+
+mod admission;
+mod answer;
+mod approvers;
+mod endpoint;
+mod erased;
+mod error;
+mod excerpt;
+mod json_action;
+mod lifecycle;
+mod payload;
+mod pipeline;
+mod redact;
+mod rejudge;
+mod revocation;
+mod schedule;
+mod stopping;
+mod stored_passwords;
+mod tools;
+mod waiting;
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::Mutex;
+use sshledger_events::{AgentId, Setting};
+use sshledger_ledger::{Ledger, Tasks, hosts::Hosts};
+
+pub use self::{
+    answer::Answer,
+    approvers::Requirements,
+    endpoint::DEFAULT_ADDRESS,
+    error::CallError,
+    excerpt::fit,
+    payload::Payload,
+    pipeline::{Caller, Submission},
+    rejudge::decide_past_call,
+    revocation::{end_lost_access, stranded_jobs},
+    stopping::stop,
+    stored_passwords::holds_stored_password,
+    tools::{
+        calls::list::MOST_LISTED,
+        files::{
+            TRANSFER_PATH,
+            offer::{Attempt, Outflow},
+        },
+        script::LONGEST_STANDING_DAYS,
+        work_sessions::fresh_work_session_id,
+    },
+};
+use crate::{
+    endpoint::Endpoint,
+    tools::{files::Offers, jobs::Jobs},
+};
+
+pub struct Engine {
+    ledger: Arc<Ledger>,
+    hosts: Arc<dyn Hosts>,
+    tasks: Tasks,
+    pub jobs: Arc<Jobs>,
+    pub endpoint: Endpoint,
+    offers: Offers,
+    /// Agents whose next call begins a new session.
+    reconnected: Mutex<HashSet<AgentId>>,
+}
+
+impl Engine {
+    pub fn new(ledger: Arc<Ledger>, hosts: Arc<dyn Hosts>, tasks: Tasks) -> Self {
+        Self {
+            jobs: Arc::new(Jobs::new(Arc::clone(&ledger), Arc::clone(&hosts), tasks.clone())),
+            endpoint: Endpoint::new(Arc::clone(&ledger)),
+            offers: Offers::default(),
+            reconnected: Mutex::default(),
+            ledger,
+            hosts,
+            tasks,
+        }
+    }
+
+    /// Why a new call could not be recorded, if it could not.
+    pub fn health(&self) -> Result<(), CallError> {
+        health(&self.ledger, &self.tasks)
+    }
+
+    pub fn has_tool(&self, agent: AgentId, tool: sshledger_events::Tool) -> bool {
+        self.ledger.configuration().has_tool(agent, tool)
+    }
+
+    /// The agent's client has connected anew, so its next call begins a new session.
+    pub fn reconnected(&self, agent: AgentId) {
+        self.reconnected.lock().insert(agent);
+    }
+}
+
+fn health(ledger: &Ledger, tasks: &Tasks) -> Result<(), CallError> {
+    let reserve = ledger.configuration().settings.number(Setting::FreeSpaceReserveBytes);
+    match ledger.failure() {
+        Some(failure) => Err(failure.into()),
+        None if tasks.closing.is_cancelled() => Err(CallError::Closing),
+        None if !ledger.home.free_bytes().is_ok_and(|free| free >= reserve) => Err(CallError::DiskReserve),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,66 @@
+//! Taking up what the last run left, and stopping.
+
+use std::{sync::Arc, time::Duration};
+
+use sshledger_events::{Status, StopRequested, Tool};
+use sshledger_ledger::OpenError;
+
+use crate::{
+    Engine,
+    tools::{files, group},
+};
+
+/// Time for running commands to be stopped on their hosts.
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+
+impl Engine {
+    /// Marks what was running as interrupted, and lets waiting calls wait on. A crash in here changes nothing: a
+    /// call that is marked has ended, and one that is not is found again.
+    pub async fn start(self: &Arc<Self>) -> Result<(), OpenError> {
+        let mut secrets_in_use = self.ledger.configuration().secrets();
+        secrets_in_use.extend(self.jobs.secrets().await?);
+        let (open, mut waiting) = (self.ledger.state().queue.open(), Vec::new());
+        for id in open {
+            let Some(call) = self.ledger.lock().open_call(id) else { continue };
+            if call.tool == Tool::ExecuteCommandMultiServer {
+                group::resume(self, id).await?;
+                continue;
+            }
+            let timeline = if call.status == Status::Running { None } else { self.ledger.timeline(id).await? };
+            match timeline.as_ref().and_then(|timeline| Some((&timeline.request, timeline.queued()?.env))) {
+                Some((request, payload)) => {
+                    secrets_in_use.extend(payload);
+                    waiting.push((id, request.clone(), payload));
+                }
+                None => {
+                    self.ledger.lock().finish(id, files::cut_short(call.tool).into())?;
+                    files::clean_up_after_crash(self, call);
+                }
+            }
+        }
+        self.ledger.sync().await?;
+        self.ledger.secrets.sweep(&secrets_in_use)?;
+        self.jobs.follow_open_jobs();
+        // After the sweep, since an approved call may start at once and store a secret.
+        for (id, request, payload) in waiting {
+            self.enqueue(&mut self.ledger.lock(), id, &request, payload);
+        }
+        self.tasks.spawn(Arc::clone(self).stop_everything_if_the_log_fails());
+        Ok(())
+    }
+
+    async fn stop_everything_if_the_log_fails(self: Arc<Self>) {
+        if self.tasks.closing.run_until_cancelled(self.ledger.failed()).await.is_some() {
+            self.stop_running(|_| true, &StopRequested::Shutdown);
+        }
+    }
+
+    /// Ends running commands, since nothing would record them, and waits for every task. Waiting calls stay in the queue.
+    pub async fn stop(&self) {
+        self.tasks.closing.cancel();
+        self.stop_running(|_| true, &StopRequested::Shutdown);
+        if tokio::time::timeout(STOP_TIMEOUT, self.tasks.finish()).await.is_err() {
+            tracing::warn!("some commands could not be stopped; the next start marks them as interrupted");
+        }
+    }
+}

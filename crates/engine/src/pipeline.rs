@@ -1,0 +1,251 @@
+//! One call, from its door to its host. Read it from top to bottom:
+//!
+//! 1. [`Engine::call`] takes the request from a door.
+//! 2. `admit` judges and records it.
+//! 3. `proceed` ends it, queues it or dispatches it. A queued call is judged again in `waiting.rs`, and then comes back
+//!    to `dispatch`.
+//! 4. `authorize` syncs it and reads it back, and `perform` lets the tool spend that on its host.
+//!
+//! The door then gets the result from [`Engine::answer`], which reads it from the log.
+
+use std::sync::{Arc, OnceLock};
+
+use sshledger_events::{
+    AccountHome, Action, AgentId, CallId, Client, Finished, LogError, Request, RequestContext, Verdict,
+};
+use sshledger_ledger::{Authorization, Dispatch, LedgerGuard, hosts::Target};
+use sshledger_policy::is_about_an_open_call;
+use sshledger_replay::Timeline;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    CallError, Engine,
+    admission::{Assessment, KeptPayload, Recorded},
+    payload::Payload,
+    redact::Redactor,
+    rejudge::{judge_last, learn_home},
+    stored_passwords::take_out_stored_passwords,
+    tools,
+    tools::{Asked, Kind, RunningCall},
+    waiting::record_decision,
+};
+
+pub struct Caller {
+    pub agent: AgentId,
+    pub client: Client,
+    /// Fires when the client cancels the request or hangs up.
+    pub cancelled: CancellationToken,
+}
+
+#[derive(Debug)]
+pub struct Submission {
+    pub action: Action,
+    pub context: RequestContext,
+    pub payload: Payload,
+    /// Set by a door that could not make sense of the request. It is recorded all the same.
+    pub error: Option<CallError>,
+}
+
+impl From<Action> for Submission {
+    fn from(action: Action) -> Self {
+        Self { action, context: RequestContext::default(), payload: Payload::default(), error: None }
+    }
+}
+
+/// Where a request stands once it is recorded.
+#[derive(Clone, Copy)]
+pub(crate) enum Admitted {
+    /// It was refused.
+    Ended(CallId),
+    Running(CallId),
+    /// It waits for a person, a purpose or its turn, or has joined an identical call that does.
+    Waiting(CallId),
+    /// Its idempotency key stands for this earlier call.
+    Repeat(CallId),
+    /// Its tool needs no decision, and has yet to do its work.
+    Local(CallId),
+}
+
+impl Admitted {
+    pub fn call(self) -> CallId {
+        let (Self::Ended(id) | Self::Running(id) | Self::Waiting(id) | Self::Repeat(id) | Self::Local(id)) = self;
+        id
+    }
+}
+
+impl Engine {
+    /// Gives the call to `answer` with. An error means that the call could not be recorded.
+    pub async fn call(self: &Arc<Self>, caller: Caller, submission: Submission) -> Result<CallId, CallError> {
+        // A task of its own, so that a door which drops this future leaves no call half recorded.
+        let call = self.tasks.spawn(Arc::clone(self).serve(caller, submission));
+        call.await.unwrap_or(Err(CallError::Interrupted))
+    }
+
+    async fn serve(self: Arc<Self>, caller: Caller, mut submission: Submission) -> Result<CallId, CallError> {
+        match self.health() {
+            Err(CallError::DiskReserve) if is_about_an_open_call(&submission.action) => {}
+            health => health?,
+        }
+        let asked = Asked { caller, context: submission.context.clone(), env: submission.payload.env.clone() };
+        tools::of(&submission.action.clone()).tool().prepare(&self, asked.caller.agent, &mut submission).await?;
+        let action = submission.action.clone();
+
+        match (self.admit(&asked.caller, submission).await?, tools::of(&action)) {
+            (Admitted::Ended(id), _) => Ok(id),
+            (Admitted::Local(id), Kind::Local(tool)) => {
+                if let Some(finished) = tool.serve(&self, id, &asked).await? {
+                    self.ledger.lock().finish(id, finished)?;
+                }
+                Ok(id)
+            }
+            (admitted, kind) => kind.tool().wait(&self, admitted, &asked).await,
+        }
+    }
+
+    /// A decision is made outside the ledger's lock, and is recorded only if its configuration is still the current one.
+    pub(crate) async fn admit(
+        self: &Arc<Self>,
+        caller: &Caller,
+        mut submission: Submission,
+    ) -> Result<Admitted, CallError> {
+        take_out_stored_passwords(&self.ledger, caller.agent, &mut submission);
+        let (id, request) = loop {
+            let configuration = self.ledger.configuration();
+            let named = submission.context.connection.as_ref();
+            let connection =
+                named.and_then(|name| configuration.usable_named(caller.agent, name)).map(|known| known.connection.id);
+            let mut assessment = Assessment::new(configuration, caller.agent, connection, &submission, None);
+            let needs_look_up = assessment.postpone_if_a_look_up_is_needed(&submission.action);
+            let kept = self.keep_payload_if_waiting(&mut assessment, &submission).await;
+            let request = self.request_to_record(caller, &submission, &assessment);
+
+            let first = {
+                let mut guard = self.ledger.lock();
+                match self.record_request(&mut guard, caller, &request, &submission, &mut assessment)? {
+                    Recorded::New(id) if needs_look_up && assessment.error.is_none() => break (id, request),
+                    Recorded::New(id) => {
+                        return self.proceed(&mut guard, id, assessment, &request, submission.payload, kept);
+                    }
+                    Recorded::Joined(waiting) => return Ok(Admitted::Waiting(waiting)),
+                    Recorded::Stale => continue,
+                    Recorded::KeyInUse(first) => first,
+                }
+            };
+            if self.is_repeat_of(first, caller, &request).await? {
+                return Ok(Admitted::Repeat(first));
+            }
+            submission.error = Some(CallError::IdempotencyConflict);
+        };
+
+        // The host is asked only about a request that is on record, and counts against the agent's limits.
+        loop {
+            let Some(mut assessment) = self.look_up(id, caller, &mut submission).await? else {
+                return Ok(Admitted::Ended(id));
+            };
+            let kept = self.keep_payload_if_waiting(&mut assessment, &submission).await;
+            let mut guard = self.ledger.lock();
+            if assessment.is_current(&guard) {
+                return self.proceed(&mut guard, id, assessment, &request, submission.payload, kept);
+            }
+        }
+    }
+
+    /// Records the decision, and acts on it.
+    fn proceed(
+        self: &Arc<Self>,
+        guard: &mut LedgerGuard,
+        id: CallId,
+        Assessment { decided, wait_for, error, .. }: Assessment,
+        request: &Request,
+        payload: Payload,
+        kept: KeptPayload,
+    ) -> Result<Admitted, CallError> {
+        // A decision that was never acted on would mislead.
+        let decided = decided.filter(|_| error.as_ref().is_none_or(CallError::is_a_decision));
+        let verdict = decided.as_ref().map(|decided| decided.decision.decision);
+        if let Some(decided) = decided {
+            record_decision(guard, id, decided, wait_for)?;
+        }
+        match (error, tools::of(&request.action)) {
+            (Some(error), _) => guard.finish(id, error.into())?,
+            (None, Kind::Local(_)) => {
+                if matches!(request.action, Action::ExecuteCommandMultiServer(_)) {
+                    self.let_twins_join(guard, id, request);
+                }
+                return Ok(Admitted::Local(id));
+            }
+            (None, Kind::Host(_)) if wait_for.is_some() => {
+                self.enqueue(guard, id, request, kept.hand_over());
+                return Ok(Admitted::Waiting(id));
+            }
+            (None, Kind::Host(_)) if verdict == Some(Verdict::Allow) => {
+                self.dispatch(guard, id, payload)?;
+                return Ok(Admitted::Running(id));
+            }
+            (None, Kind::Host(_)) => guard.finish(id, CallError::Withdrawn.into())?,
+        }
+        Ok(Admitted::Ended(id))
+    }
+
+    /// From here on the call goes to its end, whether or not its agent still listens.
+    pub(crate) fn dispatch(
+        self: &Arc<Self>,
+        guard: &mut LedgerGuard,
+        id: CallId,
+        payload: Payload,
+    ) -> Result<(), LogError> {
+        let Some(dispatch) = Dispatch::record(guard, id)? else { return Ok(()) };
+        let engine = Arc::clone(self);
+        self.tasks.spawn(async move {
+            let finished = engine.perform(id, dispatch, payload).await.unwrap_or_else(Finished::from);
+            // If the log has failed, the next start finds the call open and marks it interrupted.
+            let _ = engine.ledger.lock().finish(id, finished);
+        });
+        Ok(())
+    }
+
+    async fn perform(
+        self: &Arc<Self>,
+        id: CallId,
+        dispatch: Dispatch,
+        payload: Payload,
+    ) -> Result<Finished, CallError> {
+        let (agent, live) = {
+            let mut guard = self.ledger.lock();
+            guard.open_call(id).map(|call| call.agent).zip(guard.live(id)).ok_or(CallError::UnknownCall)?
+        };
+        let refused = Arc::default();
+        let authorization = self.authorize(id, dispatch, &refused).await?;
+
+        // What runs is what the log has, and so what an approver was shown.
+        let timeline = Arc::clone(authorization.timeline());
+        let Kind::Host(tool) = tools::of(&timeline.request.action) else { return Err(CallError::Withdrawn) };
+        let call = RunningCall {
+            engine: Arc::clone(self),
+            redactor: Redactor::for_agent(&self.ledger, agent, authorization.target(), &payload.env)?,
+            configuration: Arc::clone(authorization.configuration()),
+            timeline: Arc::clone(&timeline),
+            id,
+            payload,
+            live,
+            refused,
+        };
+        let finished = tool.run(&call, authorization).await;
+        call.refused.get().cloned().map_or(finished, Err)
+    }
+
+    /// The call is judged for the last time when its channel is ready. If that refuses it, `refused` has the cause.
+    pub(crate) async fn authorize(
+        &self,
+        id: CallId,
+        dispatch: Dispatch,
+        refused: &Arc<OnceLock<CallError>>,
+    ) -> Result<Authorization, CallError> {
+        let (ledger, refused) = (Arc::clone(&self.ledger), Arc::clone(refused));
+        let judge = move |timeline: &Timeline, target: &Target, home: Option<&AccountHome>| {
+            let learned = home.map_or(Ok(()), |home| learn_home(&ledger, target, home));
+            learned.and_then(|()| judge_last(&ledger, id, timeline)).map_err(|error| refused.set(error)).is_ok()
+        };
+        Ok(dispatch.confirm(&self.ledger, judge).await?)
+    }
+}

@@ -1,0 +1,146 @@
+//! `exec` and `execute_command`.
+
+pub(crate) mod recorder;
+pub(crate) mod result;
+pub(crate) mod run;
+pub(crate) mod until_due;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sshledger_events::{
+    AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, RunAs, Schedule, ShellCommand,
+};
+use sshledger_ledger::{Authorization, LedgerGuard};
+use sshledger_policy as policy;
+use sshledger_projections::State;
+
+use self::{
+    result::CommandResult,
+    run::{Invocation, run_command},
+    until_due::state_purpose_and_wait,
+};
+use super::{Asked, HostTool, LookUp, RunningCall};
+use crate::{
+    Answer, CallError, Engine,
+    admission::Assessment,
+    answer::{Detail, RecordedCall},
+    pipeline::Admitted,
+    rejudge::learn_home,
+    tools::{Found, Tool},
+};
+
+pub(crate) struct ExecTool<'a>(pub &'a Exec);
+
+impl Tool for ExecTool<'_> {
+    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        tell_command_result(record, self.0.max_output, answer)
+    }
+}
+
+#[async_trait]
+impl HostTool for ExecTool<'_> {
+    fn needs_look_up(&self, assessment: &Assessment) -> bool {
+        depends_on_the_home(&self.0.command, assessment)
+    }
+
+    async fn look_up(&self, asking: LookUp<'_>) -> Result<Found, CallError> {
+        ask_for_the_home(asking).await
+    }
+
+    async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
+        let Exec { command, timeout_sec, .. } = self.0.clone();
+        run_command(call, authorization, Invocation { command, run_as: RunAs::default(), input: None, timeout_sec })
+            .await
+    }
+}
+
+pub(crate) struct ExecuteCommand<'a>(pub &'a FleetCommand);
+
+#[async_trait]
+impl Tool for ExecuteCommand<'_> {
+    fn check(&self, guard: &LedgerGuard, agent: AgentId, _: Option<ConnectionId>) -> Result<(), CallError> {
+        // The group was stopped while its hosts were being taken in.
+        if self.0.group.is_some_and(|group| guard.is_told_to_stop(group)) {
+            return Err(CallError::Withdrawn);
+        }
+        unknown_dependency(guard.state(), agent, &self.0.schedule).map_or(Ok(()), Err)
+    }
+
+    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &Asked) -> Result<CallId, CallError> {
+        state_purpose_and_wait(engine, admitted.call(), asked).await
+    }
+
+    fn names_a_command_id(&self) -> bool {
+        true
+    }
+
+    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        tell_command_result(record, None, answer)
+    }
+}
+
+#[async_trait]
+impl HostTool for ExecuteCommand<'_> {
+    fn needs_look_up(&self, assessment: &Assessment) -> bool {
+        depends_on_the_home(&self.0.command, assessment)
+    }
+
+    async fn look_up(&self, asking: LookUp<'_>) -> Result<Found, CallError> {
+        ask_for_the_home(asking).await
+    }
+
+    async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
+        let FleetCommand { command, run_as, data, .. } = self.0.clone();
+        run_command(call, authorization, Invocation { command, run_as, input: data, timeout_sec: None }).await
+    }
+}
+
+/// Another agent's call is as unknown as one that never was.
+fn unknown_dependency(state: &State, agent: AgentId, schedule: &Schedule) -> Option<CallError> {
+    schedule.run_after.iter().find_map(|&id| match state.history.get(id).filter(|call| call.agent == agent) {
+        None => Some(CallError::UnknownDependency(id)),
+        Some(call) if call.tool.runs_a_command() || call.tool == sshledger_events::Tool::ExecuteCommandMultiServer => {
+            None
+        }
+        Some(call) => Some(CallError::InvalidParameters(format!(
+            "`run_after` names {id}, a call of {}, which has no exit code. Name only commands.",
+            call.tool
+        ))),
+    })
+}
+
+/// The preset allows a search only if it stays out of the account's home, so the host is asked before the first.
+pub(crate) fn depends_on_the_home(command: &ShellCommand, assessment: &Assessment) -> bool {
+    let Assessment { configuration, decided, .. } = assessment;
+    let Some(known) = assessment.connection.and_then(|id| configuration.connection(id)) else { return false };
+    let mut grounds = decided.iter().flat_map(|decided| &decided.decision.grounds);
+    grounds.any(|ground| matches!(ground, Ground::Preset { .. }))
+        && configuration
+            .home_of(&configuration.as_used_by(configuration.owner(assessment.agent), &known.connection))
+            .is_none()
+        && policy::searches_directories(&command.text)
+}
+
+/// What is learned changes the configuration, and so the request is assessed again.
+pub(crate) async fn ask_for_the_home(asking: LookUp<'_>) -> Result<Found, CallError> {
+    let target = asking.target()?;
+    if let Some(home) = asking.engine.hosts.home(&target).await? {
+        learn_home(&asking.engine.ledger, &target, &home)?;
+    }
+    Ok(Found::default())
+}
+
+pub(crate) fn tell_command_result(
+    record: &RecordedCall,
+    max_output: Option<u64>,
+    answer: &mut Answer,
+) -> Result<(), LogError> {
+    let RecordedCall { reader, outline, timeline, sources } = record;
+    if let Some(result) = CommandResult::read(reader, outline, timeline.finished(), sources.budget.at_most(max_output))?
+    {
+        answer.hint = answer.hint.take().or_else(|| result.hint(&timeline.request.action));
+        answer.detail = Some(Detail::Command(Box::new(result)));
+    }
+    Ok(())
+}

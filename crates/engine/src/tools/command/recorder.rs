@@ -1,0 +1,109 @@
+//! From a running command's packets to chunks in the log: redacted, gathered, and kept up to a limit.
+
+use std::{mem, time::Duration};
+
+use sshledger_events::{Body, CallId, Chunk, LogError, Sealed, Started, Stream};
+use sshledger_ledger::CallStep;
+use sshledger_ledger::{Ledger, hosts::Progress};
+use tokio::{sync::mpsc, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::redact::Redactor;
+
+pub(crate) const CHUNK_BYTES: usize = 256 * 1024;
+/// With the log's own lingering, this keeps output off the disk for a tenth of a second at most.
+const GATHER_TIME: Duration = Duration::from_millis(40);
+
+pub(crate) struct Recorder<'a> {
+    ledger: &'a Ledger,
+    call: CallId,
+    stdout: Track,
+    stderr: Track,
+}
+
+struct Track {
+    redactor: Redactor,
+    gathered: Vec<u8>,
+    room: u64,
+    dropped: u64,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(ledger: &'a Ledger, call: CallId, redactor: Redactor, kept_bytes: u64) -> Self {
+        let track = |redactor| Track { redactor, gathered: Vec::new(), room: kept_bytes, dropped: 0 };
+        Self { ledger, call, stdout: track(redactor.clone()), stderr: track(redactor) }
+    }
+
+    /// Gives the bytes of each stream that were past the limit. If the log fails, the command is stopped.
+    pub async fn record(
+        mut self,
+        mut packets: mpsc::Receiver<Progress>,
+        stop: &CancellationToken,
+    ) -> Result<(u64, u64), LogError> {
+        let recorded = self.drain(&mut packets).await;
+        if recorded.is_err() {
+            stop.cancel();
+            while packets.recv().await.is_some() {}
+        }
+        recorded.map(|()| (self.stdout.dropped, self.stderr.dropped))
+    }
+
+    async fn drain(&mut self, packets: &mut mpsc::Receiver<Progress>) -> Result<(), LogError> {
+        let mut due = None;
+        loop {
+            let packet = match due {
+                Some(due) if Instant::now() >= due => None,
+                Some(due) => tokio::time::timeout_at(due, packets.recv()).await.ok(),
+                None => Some(packets.recv().await),
+            };
+            match packet {
+                Some(Some(Progress::Started { login })) => {
+                    self.ledger.lock().step(self.call, None, CallStep::Started(Started { login }))?;
+                }
+                Some(Some(Progress::Output(stream, bytes))) => {
+                    let track = self.track(stream);
+                    track.redactor.feed(&bytes, &mut track.gathered);
+                    if track.gathered.len() >= CHUNK_BYTES {
+                        self.append(stream).await?;
+                    }
+                    due = due.or_else(|| Some(Instant::now() + GATHER_TIME));
+                }
+                Some(None) => break,
+                None => {
+                    due = None;
+                    self.append(Stream::Stdout).await?;
+                    self.append(Stream::Stderr).await?;
+                }
+            }
+        }
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let track = self.track(stream);
+            track.redactor.finish(&mut track.gathered);
+            self.append(stream).await?;
+        }
+        Ok(())
+    }
+
+    async fn append(&mut self, stream: Stream) -> Result<(), LogError> {
+        let track = self.track(stream);
+        let length = u32::try_from(track.room.min(track.gathered.len() as u64)).unwrap_or(u32::MAX);
+        track.room -= u64::from(length);
+        track.dropped += track.gathered.drain(length as usize..).len() as u64;
+        if length == 0 {
+            return Ok(());
+        }
+        // A stream that filled one chunk will fill the next.
+        let next = Vec::with_capacity(if length as usize >= CHUNK_BYTES { track.gathered.capacity() } else { 0 });
+        let chunk = Chunk { data: mem::replace(&mut track.gathered, next).into() };
+        self.ledger.room().await?;
+        let sealed = Sealed::new(&if stream == Stream::Stdout { Body::Stdout(chunk) } else { Body::Stderr(chunk) });
+        self.ledger.lock().output(self.call, sealed, length)
+    }
+
+    fn track(&mut self, stream: Stream) -> &mut Track {
+        match stream {
+            Stream::Stdout => &mut self.stdout,
+            Stream::Stderr => &mut self.stderr,
+        }
+    }
+}

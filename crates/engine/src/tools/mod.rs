@@ -1,0 +1,196 @@
+//! What is particular to each tool. To add one, give it an [`Action`], a folder here with its [`Tool`], and a schema in
+//! the MCP crate. It has no recording, approval or redaction of its own.
+
+pub(crate) mod calls;
+pub(crate) mod command;
+pub(crate) mod connections;
+pub(crate) mod files;
+pub(crate) mod group;
+pub(crate) mod jobs;
+pub(crate) mod script;
+pub(crate) mod work_sessions;
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use sshledger_events::{Action, AgentId, CallId, ConnectionId, FileFacts, Finished, LogError, RequestContext, Setting};
+use sshledger_ledger::{Authorization, Env, LedgerGuard, Live, Secret, hosts::Target};
+use sshledger_projections::Configuration;
+use sshledger_replay::Timeline;
+
+use crate::{
+    Answer, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall, payload::Payload,
+    pipeline::Admitted, redact::Redactor,
+};
+
+pub(crate) enum Kind<'a> {
+    Host(Box<dyn HostTool + 'a>),
+    Local(Box<dyn LocalTool + 'a>),
+}
+
+/// There is no wildcard arm, so a new action does not compile until it has a tool.
+pub(crate) fn of(action: &Action) -> Kind<'_> {
+    use Kind::{Host, Local};
+
+    match action {
+        Action::Exec(exec) => Host(Box::new(command::ExecTool(exec))),
+        Action::ExecuteCommand(command) => Host(Box::new(command::ExecuteCommand(command))),
+        Action::ExecuteFile(script) => Host(Box::new(script::ExecuteFile(script))),
+        Action::File(request) => Host(Box::new(files::FileTool(request))),
+        Action::StartJob(command) => Host(Box::new(jobs::StartJobTool(command))),
+        Action::CancelJob { job, command: Some(_) } => Host(Box::new(jobs::JobTool { action, job: *job })),
+        Action::WorkSessionCreate(request) => Host(Box::new(work_sessions::Create(request))),
+
+        // A job that has ended needs no cancelling, and so no decision.
+        Action::CancelJob { job, command: None } | Action::JobStatus { job } | Action::JobLogs { job, .. } => {
+            Local(Box::new(jobs::JobTool { action, job: *job }))
+        }
+        Action::ExecuteCommandMultiServer(group) => Local(Box::new(group::GroupTool(group))),
+        Action::WorkSessionClose => Local(Box::new(work_sessions::Close)),
+        Action::ListConnections => Local(Box::new(connections::ListConnections)),
+        &Action::ListCommands { limit } => Local(Box::new(calls::ListCommands { limit })),
+        &Action::ExecOutput { output_id, stream, offset, limit } => {
+            Local(Box::new(calls::ExecOutput { call: output_id, stream, offset, limit }))
+        }
+        &Action::AwaitCall { call_id, wait_sec } => Local(Box::new(calls::AwaitCall { call: call_id, wait_sec })),
+        &Action::CancelCall { call_id } => Local(Box::new(calls::CancelCall(call_id))),
+        &Action::StateCommandPurpose { command_id } => Local(Box::new(calls::StatePurpose(command_id))),
+        Action::Malformed { .. } => Local(Box::new(Malformed)),
+    }
+}
+
+impl Kind<'_> {
+    pub fn tool(&self) -> &dyn Tool {
+        match self {
+            Self::Host(tool) => &**tool,
+            Self::Local(tool) => &**tool,
+        }
+    }
+}
+
+/// The steps that every tool has, in their order.
+#[async_trait]
+pub(crate) trait Tool: Send + Sync {
+    /// Completes the request before it is judged.
+    async fn prepare(&self, _: &Engine, _: AgentId, _: &mut Submission) -> Result<(), LogError> {
+        Ok(())
+    }
+
+    /// What in the history stands in the request's way. It is asked under the lock that records the request.
+    fn check(&self, _: &LedgerGuard, _: AgentId, _: Option<ConnectionId>) -> Result<(), CallError> {
+        Ok(())
+    }
+
+    /// Keeps the client waiting for as long as it should be. By default, a client that goes away withdraws its call.
+    async fn wait(
+        &self,
+        engine: &Arc<Engine>,
+        admitted: Admitted,
+        Asked { caller, .. }: &Asked,
+    ) -> Result<CallId, CallError> {
+        let time_limit = Some(engine.ledger.configuration().settings.duration(Setting::ApprovalWaitSec));
+        match admitted {
+            Admitted::Running(id) => engine.wait_as_requester(caller, id, None).await,
+            Admitted::Waiting(id) => engine.wait_as_requester(caller, id, time_limit).await,
+            Admitted::Repeat(first) => {
+                caller.cancelled.run_until_cancelled(engine.wait_for_end(first, time_limit)).await;
+                Ok(first)
+            }
+            Admitted::Ended(id) | Admitted::Local(id) => Ok(id),
+        }
+    }
+
+    /// Whether its answers repeat the call's id as `command_id`.
+    fn names_a_command_id(&self) -> bool {
+        false
+    }
+
+    /// Adds to the answer for a call that is still open.
+    fn tell_progress(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+        Ok(())
+    }
+
+    /// Adds to the answer for a call that has ended, well or not.
+    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError>;
+}
+
+/// A tool that the judge decides on, and that acts only with an [`Authorization`].
+#[async_trait]
+pub(crate) trait HostTool: Tool {
+    /// Whether the decision depends on something that only the host knows.
+    fn needs_look_up(&self, _: &Assessment) -> bool {
+        false
+    }
+
+    /// Only reads.
+    async fn look_up(&self, _: LookUp<'_>) -> Result<Found, CallError> {
+        Ok(Found::default())
+    }
+
+    async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError>;
+}
+
+/// A tool that needs no decision, since it only concerns the gateway's own records.
+#[async_trait]
+pub(crate) trait LocalTool: Tool {
+    /// None if the call stays open, and something else will end it.
+    async fn serve(&self, engine: &Arc<Engine>, id: CallId, asked: &Asked) -> Result<Option<Finished>, CallError>;
+}
+
+/// A request as its door handed it in, but for its action.
+pub(crate) struct Asked {
+    pub caller: Caller,
+    pub context: RequestContext,
+    pub env: Env,
+}
+
+pub(crate) struct LookUp<'a> {
+    pub engine: &'a Engine,
+    pub configuration: &'a Configuration,
+    pub agent: AgentId,
+    pub connection: ConnectionId,
+    pub submission: &'a Submission,
+}
+
+impl LookUp<'_> {
+    pub fn target(&self) -> Result<Target, CallError> {
+        Ok(self.engine.ledger.target(self.configuration, self.connection, self.configuration.owner(self.agent))?)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
+    pub facts: Option<FileFacts>,
+    pub diff: Option<Secret>,
+}
+
+/// A call that was dispatched.
+pub(crate) struct RunningCall {
+    pub engine: Arc<Engine>,
+    pub id: CallId,
+    /// The call up to its dispatch.
+    pub timeline: Arc<Timeline>,
+    pub payload: Payload,
+    /// The configuration under which it was let through.
+    pub configuration: Arc<Configuration>,
+    pub redactor: Redactor,
+    pub live: Arc<Live>,
+    /// Why its last check refused it, if that did.
+    pub refused: Arc<OnceLock<CallError>>,
+}
+
+/// A request that its door could not read. It comes with its error, and is only recorded.
+struct Malformed;
+
+impl Tool for Malformed {
+    fn tell_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl LocalTool for Malformed {
+    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &Asked) -> Result<Option<Finished>, CallError> {
+        Ok(Some(CallError::Withdrawn.into()))
+    }
+}

@@ -1,0 +1,73 @@
+//! Who someone is, and what they may do: passwords, TOTP, sign-ins, and the tokens of agents.
+
+mod account;
+mod attempts;
+mod error;
+mod passwords;
+mod permission;
+mod sign_in;
+mod tokens;
+mod unauthenticated;
+
+use std::sync::Arc;
+
+use sshledger_events::Actor;
+use sshledger_ledger::Ledger;
+use sshledger_projections::Configuration;
+
+pub use self::{
+    account::TotpOffer,
+    error::IdentityError,
+    passwords::SHORTEST_PASSWORD,
+    permission::Permission,
+    sign_in::{Acceptance, Invitation, SignInAttempt, Visit},
+};
+
+pub const NAME_RULE: &str = "up to 64 letters, digits and `._-:@`, starting with a letter or digit";
+const LONGEST_NAME: usize = 64;
+
+pub struct Identity {
+    ledger: Arc<Ledger>,
+    attempts: attempts::Attempts,
+    unauthenticated: unauthenticated::Unauthenticated,
+}
+
+/// Someone who acts on the gateway, and why it believes them.
+#[derive(Clone)]
+pub struct Principal {
+    identity: Arc<Identity>,
+    actor: Actor,
+    proof: permission::Proof,
+}
+
+impl Identity {
+    pub fn new(ledger: Arc<Ledger>) -> Self {
+        Self { ledger, attempts: Default::default(), unauthenticated: Default::default() }
+    }
+
+    /// Whoever can open the home. Once there are people, they act under the name of the oldest admin.
+    pub fn owner_of_the_home(self: &Arc<Self>, os_user: Actor) -> Principal {
+        let actor = match self.ledger.configuration().people.admins().next() {
+            Some(admin) => os_user.as_person(admin),
+            None => os_user,
+        };
+        Principal { identity: Arc::clone(self), actor, proof: permission::Proof::Home }
+    }
+}
+
+impl Principal {
+    /// As events name them.
+    pub fn by(&self) -> Actor {
+        self.actor.clone()
+    }
+
+    fn configuration(&self) -> Arc<Configuration> {
+        self.identity.ledger.configuration()
+    }
+}
+
+/// Names end up in prompts, shell lines and exports, so they are kept plain.
+pub fn is_plain_name(name: &str) -> bool {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:@".contains(&byte));
+    plain && name.len() <= LONGEST_NAME && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+}

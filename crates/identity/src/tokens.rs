@@ -1,0 +1,30 @@
+//! Agents' bearer tokens. A token names its agent, and only its hash is kept.
+
+use sshledger_events::{AgentId, SecretId, Time};
+use sshledger_ledger::{Secret, SecretError};
+
+use crate::Identity;
+
+const PREFIX: &str = "sshl_";
+
+impl Identity {
+    /// A new token, and the stored hash that an `agent_set` event must name before it works.
+    pub fn mint_token(&self, agent: AgentId) -> Result<(Secret, SecretId), SecretError> {
+        let token = Secret::from(format!("{PREFIX}{agent}_{}", hex::encode(rand::random::<[u8; 24]>())));
+        let stored = self.ledger.secrets.put(&blake3::hash(token.expose().as_bytes()).to_hex().as_str())?;
+        Ok((token, stored))
+    }
+
+    pub fn authenticate(&self, token: &str) -> Option<AgentId> {
+        let id = token.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()?;
+        let configuration = self.ledger.configuration();
+        let known = configuration.agents.get(&id).filter(|known| known.is_active(Time::now()))?;
+        self.is_hash_of(known.agent.token, token).then_some(id)
+    }
+
+    pub fn is_hash_of(&self, stored: SecretId, token: &str) -> bool {
+        let expected = self.ledger.secrets.get(stored).ok().and_then(|hash| blake3::Hash::from_hex(hash.expose()).ok());
+        // Hashes of this type compare in constant time.
+        expected.is_some_and(|expected| blake3::hash(token.as_bytes()) == expected)
+    }
+}

@@ -1,0 +1,45 @@
+//! Background jobs, as a host sees them.
+
+use bytes::Bytes;
+use sshledger_events::{CallId, Seq};
+
+use super::Command;
+
+pub struct StartJob {
+    pub job: CallId,
+    pub command: Command,
+}
+
+pub struct CancelJob(pub CallId);
+
+/// A start that may have reached the host.
+#[derive(Debug)]
+pub struct JobStart {
+    /// None if the host did not confirm it.
+    pub pid: Option<u32>,
+    pub login: Option<Seq>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum JobLife {
+    /// Nothing shows that it was ever started.
+    Absent,
+    Running,
+    Exited {
+        code: i32,
+        seconds_ago: u64,
+    },
+    /// It was started, and has left no exit code.
+    Gone,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct JobReport {
+    pub life: JobLife,
+    /// It was told to stop while it ran.
+    pub cancelled: bool,
+    pub pid: Option<u32>,
+    /// Of its log, if there is one.
+    pub size: Option<u64>,
+    pub output: Bytes,
+}

@@ -1,0 +1,36 @@
+//! A home that is open for writing: the log and its state under one lock, the secret store, and the permits without
+//! which no host is used.
+
+mod calls;
+mod change;
+mod entries;
+mod home;
+pub mod hosts;
+mod ledger;
+mod live;
+mod open;
+mod opening;
+mod permit;
+mod recover;
+mod scratch;
+mod secrets;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+mod tasks;
+mod without_secrets;
+
+pub use home::Access;
+
+pub use self::{
+    change::ConfigChange,
+    entries::{CallStep, Entry, JobStep},
+    home::{Home, HomeError},
+    ledger::{EventCounts, Ledger, LedgerGuard},
+    live::Live,
+    open::{OpenError, new_origin},
+    opening::Opening,
+    permit::{Authorization, Dispatch, LastCheck, Permit, PermitError},
+    recover::{Recovery, RecoveryRequest, recover},
+    secrets::{Env, Secret, SecretError, SecretStore},
+    tasks::{Tasks, blocking},
+};

@@ -1,0 +1,75 @@
+//! Opening a home.
+
+use std::{io, path::Path};
+
+use sshledger_events::{Anchors, Log, LogError, Reader, Time};
+use sshledger_replay::{Damage, Epoch, Rebuilt, rebuild};
+
+use crate::{Ledger, SecretError, home::Home, scratch::Scratch, secrets::SecretStore};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "the log is damaged, and nothing was changed: {0}. `sshledger verify` examines it; `sshledger recover` sets the damaged files aside and keeps the undamaged events"
+    )]
+    Damaged(Damage),
+    #[error(
+        "cannot tell which events are undamaged, so nothing was changed: {0}. A checkpoint from after a later `key rotate` cannot be checked here; give an earlier one, or none"
+    )]
+    UnverifiableCheckpoint(Damage),
+    #[error("cannot tell which events are undamaged, so nothing was changed: {0}")]
+    Unrecoverable(Damage),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Secret(#[from] SecretError),
+    #[error(
+        "the signing key in the secret store is not the one that this log names. Put back the `secrets` directory that belongs to it"
+    )]
+    ForeignSigningKey,
+    #[error(
+        "this home has stored secrets but no log, and a new log would discard them. Bring the log back with `sshledger restore`, or move the `secrets` directory away"
+    )]
+    SecretsWithoutLog,
+    #[error("nothing was changed. `sshledger restore` brings a log back from an archive")]
+    LossDeclined,
+    #[error("cannot make room for a private copy of the log: {0}")]
+    Scratch(io::Error),
+}
+
+impl From<Damage> for OpenError {
+    fn from(damage: Damage) -> Self {
+        match damage {
+            Damage::Log(error) if !error.is_damage() => error.into(),
+            damage => Self::Damaged(damage),
+        }
+    }
+}
+
+impl Ledger {
+    /// Replays the log, or creates one, and also gives its epochs. The caller holds the home's lock.
+    pub fn open(home: Home, key_file: Option<&Path>) -> Result<(Self, Vec<Epoch>), OpenError> {
+        let new = !Log::exists(home.path());
+        if new && SecretStore::holds_any(home.path()) {
+            return Err(OpenError::SecretsWithoutLog);
+        }
+        let secrets = SecretStore::open(home.path(), key_file, new)?;
+        if new {
+            Log::create(home.path(), secrets.signer(&new_origin()), Time::now())?;
+        }
+        let Rebuilt { state, tail, epochs } = replay(home.path())?;
+        let signer = epochs.last().map(|epoch| secrets.signer_of(epoch)).transpose()?;
+        let signer = signer.flatten().ok_or(OpenError::ForeignSigningKey)?;
+        Ok((Self::new(Log::open(home.path(), tail, signer)?, state, secrets, home), epochs))
+    }
+}
+
+pub fn new_origin() -> String {
+    format!("sshledger/{:016x}", rand::random::<u64>())
+}
+
+fn replay(home: &Path) -> Result<Rebuilt, OpenError> {
+    let scratch = Scratch::new(home)?;
+    let reader = Reader::of_stopped(home, scratch.path()).map_err(Damage::from)?;
+    Ok(rebuild(&reader, &Anchors::read(home).map_err(Damage::from)?)?)
+}

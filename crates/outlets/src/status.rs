@@ -1,0 +1,94 @@
+//! What expiry, `doctor`, the metrics and the console are told of a sink or an archive.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{LogError, OutletId, Seq, Time};
+use sshledger_ledger::blocking;
+use sshledger_projections::Outlet;
+
+use crate::Outlets;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OutletStatus {
+    pub id: OutletId,
+    /// `sink` or `archive`.
+    pub kind: String,
+    pub name: String,
+    pub address: String,
+    pub local: bool,
+    pub output: bool,
+    /// Every event before this one is known to have arrived.
+    pub next: Seq,
+    /// Events that are still to be sent, and the age of the oldest.
+    pub lag_events: u64,
+    pub lag_seconds: u64,
+    pub anchor: Option<Anchor>,
+    pub trouble: Option<Trouble>,
+    pub rejected: Option<Rejections>,
+}
+
+/// The latest checkpoint that was delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Anchor {
+    pub origin: String,
+    pub size: u64,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub error: String,
+    pub since: Time,
+    /// A person must act.
+    pub paused: bool,
+}
+
+/// Records that the receiver refused for good.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejections {
+    pub count: u64,
+    pub last_id: String,
+    pub last_error: String,
+}
+
+impl OutletStatus {
+    pub fn state(&self) -> &'static str {
+        self.trouble.as_ref().map_or("ok", |trouble| if trouble.paused { "paused" } else { "failing" })
+    }
+
+    /// The latest checkpoint that has left this machine.
+    pub fn outside_anchor(outlets: &[Self]) -> Option<(&Self, &Anchor)> {
+        let outside = outlets.iter().filter(|outlet| !outlet.local);
+        outside.filter_map(|outlet| Some((outlet, outlet.anchor.as_ref()?))).max_by_key(|(_, anchor)| anchor.at)
+    }
+}
+
+impl Outlets {
+    pub async fn status(self: &Arc<Self>) -> Result<Vec<OutletStatus>, LogError> {
+        let (outlets, all) = (Arc::clone(self), self.ledger.configuration().outlets());
+        blocking(move || all.into_iter().map(|outlet| outlets.status_of(outlet)).collect()).await
+    }
+
+    fn status_of(&self, outlet: Outlet) -> Result<OutletStatus, LogError> {
+        let (progress, log) = (self.progress_of(&outlet)?, &self.ledger);
+        let lag_events = log.synced().saturating_sub(progress.sent);
+        let oldest = (lag_events > 0).then(|| log.reader().header(progress.sent)).transpose()?;
+        Ok(OutletStatus {
+            id: outlet.id,
+            kind: outlet.kind.into(),
+            name: outlet.name,
+            address: outlet.address,
+            local: outlet.is_local,
+            output: outlet.takes_output,
+            next: progress.next,
+            lag_events,
+            lag_seconds: oldest.map_or(0, |oldest| Time::now().since(oldest.time).as_secs()),
+            anchor: progress.anchor,
+            trouble: progress.trouble,
+            rejected: progress.rejected,
+        })
+    }
+}

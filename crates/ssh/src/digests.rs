@@ -1,0 +1,45 @@
+//! Which links can serve a target.
+
+use secrecy::ExposeSecret;
+use sshledger_events::Connection;
+use sshledger_ledger::hosts::{LoginSecret, Target};
+
+pub(crate) trait Digests {
+    /// Changes with whatever makes every link of the connection unfit for use.
+    fn route_digest(&self) -> blake3::Hash;
+
+    /// Tells apart the people who use one connection, each with credentials of their own.
+    fn account_digest(&self) -> blake3::Hash;
+}
+
+impl Digests for Target {
+    fn route_digest(&self) -> blake3::Hash {
+        let Connection { host, port, shell, plain_exec, old_algorithms, .. } = &self.connection;
+        let mut trusted: Vec<_> = self.trusted.iter().map(|trusted| (&trusted.key, trusted.authority)).collect();
+        trusted.sort();
+        let jump = self.jump.as_ref().map(|jump| (jump.connection.id, jump.route_digest()));
+        blake3::hash(format!("{:?}", (host, port, shell, plain_exec, old_algorithms, trusted, jump)).as_bytes())
+    }
+
+    fn account_digest(&self) -> blake3::Hash {
+        let secrets = match &self.credentials {
+            LoginSecret::Unset => ["unset", "", "", ""],
+            LoginSecret::Key { key, passphrase, certificate } => [
+                "key",
+                key.expose_secret(),
+                passphrase.as_ref().map_or("", ExposeSecret::expose_secret),
+                certificate.as_deref().unwrap_or_default(),
+            ],
+            LoginSecret::Password(password) => ["password", password.expose_secret(), "", ""],
+            LoginSecret::Agent => ["agent", "", "", ""],
+        };
+        let mut hasher = blake3::Hasher::new();
+        for part in secrets.into_iter().chain([self.connection.user.as_str()]) {
+            hasher.update(&part.len().to_le_bytes()).update(part.as_bytes());
+        }
+        if let Some(jump) = &self.jump {
+            hasher.update(jump.account_digest().as_bytes());
+        }
+        hasher.finalize()
+    }
+}

@@ -1,0 +1,103 @@
+//! An event that belongs to no call, in words, for the report and the console.
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{Body, Header, Labels};
+use sshledger_projections::Configuration;
+
+use crate::{Difference, export::actor_of, query::EventRow, visible::shortened};
+
+const LONGEST_DETAIL: usize = 600;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Happening {
+    #[serde(flatten)]
+    pub event: EventRow,
+    /// The names of the connection and the agent that it is about.
+    pub about: Vec<String>,
+    /// For a start: the run before it has no recorded stop.
+    pub after_crash: bool,
+    /// Absent for what the gateway did by itself.
+    pub by: Option<String>,
+    pub what: String,
+    pub details: Vec<String>,
+}
+
+impl Happening {
+    /// `configuration` is the one that the event met, and is brought up to date with it.
+    pub(crate) fn of(configuration: &mut Configuration, header: &Header, body: &Body, after_crash: bool) -> Self {
+        let difference = header.kind.is_configuration().then(|| Difference::of_applying(configuration, header, body));
+        let Labels { connection, agent, .. } = header.labels;
+        let about =
+            [connection.map(|id| configuration.connection_name(id)), agent.map(|id| configuration.agent_name(id))];
+        let about: Vec<_> = about.into_iter().flatten().collect();
+        let (what, details) = match difference.flatten() {
+            Some(difference) => (difference.headline(), difference.details),
+            None if after_crash => ("Started, after a run that ended without a recorded stop".into(), Vec::new()),
+            None => in_words(header, body, &about.join(", ")),
+        };
+        Self {
+            event: EventRow::new(header, Some(body)),
+            by: actor_of(header, body, configuration).map(|by| by.name),
+            details: details.iter().map(|detail| shortened(detail, LONGEST_DETAIL)).collect(),
+            what,
+            about,
+            after_crash,
+        }
+    }
+}
+
+/// What happened, and the details. A kind without words of its own is told by its name.
+fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) {
+    let scope = if about.is_empty() { "all agents on all hosts" } else { about };
+    let plain = |what: String| (what, Vec::new());
+    match body {
+        Body::EpochStarted(epoch) => match &epoch.previous {
+            None => ("Began the log".into(), vec![format!("origin {}", epoch.origin)]),
+            Some(previous) => (
+                "Began a new epoch".into(),
+                vec![format!("cause {}", previous.cause), format!("lost {}", previous.lost)],
+            ),
+        },
+        Body::GatewayStarted(started) => plain(format!("Started version {}", started.version)),
+        Body::GatewayStopped(stopped) => plain(format!("Stopped on {}", stopped.signal)),
+        Body::HostKeyRefused(key) => {
+            (format!("Refused an untrusted host key of {about}"), vec![key.fingerprint.clone()])
+        }
+        Body::StrangersRefused(refused) => (
+            "Refused requests without a valid token".into(),
+            vec![format!("count {}", refused.count), format!("from {}", refused.addresses.join(", "))],
+        ),
+        Body::OutputRead(read) => {
+            let whose = header.labels.parent.map_or("several calls".into(), |call| format!("call {call}"));
+            plain(format!("Ran {} on the output of {whose}", read.command))
+        }
+        Body::Erased(erased) => {
+            let part = if erased.output_only { "output" } else { "content" };
+            let (count, plural) = (erased.calls.len(), if erased.calls.len() == 1 { "" } else { "s" });
+            let calls: Vec<_> = erased.calls.iter().take(LONGEST_DETAIL).map(ToString::to_string).collect();
+            (format!("Erased the {part} of {count} call{plural}"), vec![erased.reason.clone(), calls.join(", ")])
+        }
+        Body::ClockJumped(jump) => plain(format!("Found the clock {} s ahead", jump.seconds)),
+        Body::ClockConfirmed(_) => plain("Confirmed that the clock is right".into()),
+        Body::LogRewritten(rewritten) => ("Rewrote damaged files of the log".into(), vec![rewritten.damage.clone()]),
+        Body::LinkIssued(link) => {
+            plain(format!("Issued a sign-in link for {}", link.person.as_deref().unwrap_or("the first person")))
+        }
+        Body::SignedIn(signed) => {
+            plain(format!("Signed in by {} from {}", if signed.by_link { "link" } else { "password" }, signed.address))
+        }
+        Body::SignInFailed(failed) => (
+            format!("Refused a sign-in from {}: wrong {}", failed.address, failed.cause),
+            Vec::from_iter(failed.person.clone()),
+        ),
+        Body::SignedOut(_) => plain("Signed out".into()),
+        Body::KeysRehashed(_) => plain("Carried idempotency keys over to a new secret store".into()),
+        Body::HomeLearned(learned) => {
+            (format!("Learned the home of {} on {about}", learned.user), vec![learned.home.path.clone()])
+        }
+        Body::Halted(_) => plain(format!("Halted {scope}")),
+        Body::Resumed(_) => plain(format!("Resumed {scope}")),
+        _ => plain(format!("{} {about}", header.kind.name().replace('_', " "))),
+    }
+}

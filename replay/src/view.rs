@@ -1,0 +1,273 @@
+//! The one view of a call. `history`, `show`, `grep`, CSV, the report and the console all render it.
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{
+    Account, Actor, Body, CallId, ConnectionId, Digest, Ground, Header, PersonId, SessionId, Status, Time, Tool,
+    WorkSessionId,
+};
+use sshledger_projections::{Call, Configuration, Erasure, People};
+
+use crate::{ErasureNote, JobRow, Timeline, outcome::Outcome};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryRow {
+    /// Set in what comes from an archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<String>,
+    pub call_id: CallId,
+    pub tool: Tool,
+    /// The name that it had at the time of the request.
+    pub connection: Option<String>,
+    pub connection_id: Option<ConnectionId>,
+    pub agent: String,
+    /// The person whose agent it is.
+    pub owner: Option<String>,
+    pub owner_id: Option<PersonId>,
+    /// The account that the connection led to, as `user@host:port`.
+    pub account: Option<String>,
+    /// The user that the request asked sudo for.
+    pub run_as: Option<String>,
+    pub cwd: Option<String>,
+    /// A file's path as the agent wrote it, and where that led on the host.
+    pub path: Option<String>,
+    pub resolved_path: Option<String>,
+    pub session_id: SessionId,
+    pub session_label: Option<String>,
+    /// The one that it named, or opened.
+    pub work_session_id: Option<WorkSessionId>,
+    /// That work session's description.
+    pub ticket: Option<String>,
+    pub command: String,
+    /// Unknown once the call is erased.
+    pub sudo: Option<bool>,
+    pub reason: Option<String>,
+    pub status: Status,
+    /// The status in a few words, with what became of its command, its job or its hosts.
+    pub outcome: String,
+    /// Unknown while the call or its job is open, and where erasure took the evidence.
+    pub succeeded: Option<bool>,
+    /// Its command's, or its job's.
+    pub exit_code: Option<i32>,
+    pub signal: Option<String>,
+    /// Whether the host failed to confirm the end of the command.
+    pub may_still_run: Option<bool>,
+    /// Output past the kept limit.
+    pub dropped_bytes: Option<u64>,
+    pub error: Option<String>,
+    /// A person's name, or the rule, guard or mode.
+    pub decided_by: Option<String>,
+    /// Set where two people must approve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_approver: Option<String>,
+    /// Every approval in the log, oldest first. That includes one that lapsed.
+    pub approvals: Vec<ApprovalNote>,
+    pub requested_at: Time,
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+    pub duration_ms: Option<u64>,
+    /// When and why its output, or all of its content, was erased.
+    pub erased: Option<ErasureNote>,
+    /// What a file tool read, wrote or transferred.
+    pub bytes: Option<u64>,
+    pub sha256: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApprovalNote {
+    pub by: String,
+    /// Absent while there were no people.
+    pub person_id: Option<PersonId>,
+    pub at: Time,
+}
+
+impl HistoryRow {
+    /// What the call's own events say, under today's names. `CallSnapshot::read` adds the rest.
+    pub fn new(call: &Call, timeline: &Timeline, configuration: &Configuration) -> Self {
+        let (request, finished) = (&timeline.request, timeline.finished());
+        let end = finished.and_then(|finished| finished.command_end());
+        let file = finished.and_then(|finished| finished.file_end());
+        let ground = || timeline.decided().filter(|decided| decided.queued.is_none())?.decision.grounds.first();
+        let (action, Outcome { text: outcome, succeeded }) = (&request.action, Outcome::of_call(call, finished));
+        let account = timeline.decided().map(|decided| &decided.target);
+        Self {
+            gateway: None,
+            owner: owner(call, configuration),
+            owner_id: owner_id(call, configuration),
+            connection_id: call.connection,
+            ticket: None,
+            account: account.map(|Account { user, host, port, .. }| {
+                if host.contains(':') { format!("{user}@[{host}]:{port}") } else { format!("{user}@{host}:{port}") }
+            }),
+            run_as: action.run_as().and_then(|run_as| run_as.username.clone()),
+            cwd: action.command().and_then(|command| command.cwd.clone()),
+            path: action.file().map(|file| file.path.clone()),
+            resolved_path: timeline.file_facts().map(|facts| facts.resolved.clone()),
+            outcome,
+            succeeded,
+            signal: end.and_then(|end| end.signal.clone()),
+            may_still_run: end.map(|end| end.may_still_run),
+            dropped_bytes: end.map(|end| end.stdout_dropped.saturating_add(end.stderr_dropped)),
+            approvals: timeline.events.iter().filter_map(|event| approval(event, &configuration.people)).collect(),
+            call_id: call.id,
+            tool: call.tool,
+            connection: call
+                .connection
+                .map(|id| configuration.connection_name(id))
+                .or(request.context.connection.clone()),
+            agent: configuration.agent_name(call.agent),
+            session_id: call.session,
+            session_label: request.context.session_label.clone(),
+            work_session_id: work_session(call, timeline, configuration),
+            command: request.action.summary(),
+            sudo: Some(request.uses_sudo()),
+            reason: timeline.reason().cloned(),
+            status: call.status,
+            exit_code: end.and_then(|end| end.exit_code),
+            error: finished.and_then(|finished| finished.error.as_ref()).map(|error| error.message.clone()),
+            decided_by: reviewer(timeline, &configuration.people)
+                .map(|person| person.name)
+                .or_else(|| ground().map(decider)),
+            first_approver: timeline.first_approver().cloned(),
+            requested_at: call.requested_at,
+            started_at: timeline.dispatched_at(),
+            finished_at: call.status.is_final().then_some(call.updated_at),
+            duration_ms: end.map(|end| end.duration_ms),
+            erased: None,
+            bytes: file.map(|file| file.bytes),
+            sha256: file.and_then(|file| file.sha256),
+        }
+    }
+
+    /// The row of any call: a stub if it has no timeline.
+    pub fn of(
+        call: &Call,
+        timeline: Option<&Timeline>,
+        erasure: Option<&Erasure>,
+        configuration: &Configuration,
+    ) -> Self {
+        let row = timeline
+            .map_or_else(|| Self::stub(call, configuration), |timeline| Self::new(call, timeline, configuration));
+        Self { erased: erasure.map(ErasureNote::from), ..row }
+    }
+
+    fn stub(call: &Call, configuration: &Configuration) -> Self {
+        let Outcome { text: outcome, succeeded } = Outcome::of_call(call, None);
+        Self {
+            gateway: None,
+            owner: owner(call, configuration),
+            owner_id: owner_id(call, configuration),
+            connection_id: call.connection,
+            ticket: None,
+            account: None,
+            run_as: None,
+            cwd: None,
+            path: None,
+            resolved_path: None,
+            outcome,
+            succeeded,
+            signal: None,
+            may_still_run: None,
+            dropped_bytes: None,
+            approvals: Vec::new(),
+            call_id: call.id,
+            tool: call.tool,
+            connection: call.connection.map(|id| configuration.connection_name(id)),
+            agent: configuration.agent_name(call.agent),
+            session_id: call.session,
+            session_label: None,
+            work_session_id: None,
+            command: String::new(),
+            sudo: None,
+            reason: None,
+            status: call.status,
+            exit_code: call.exit_code.map(u32::cast_signed),
+            error: None,
+            decided_by: None,
+            first_approver: None,
+            requested_at: call.requested_at,
+            started_at: None,
+            finished_at: Some(call.updated_at),
+            duration_ms: None,
+            bytes: None,
+            sha256: None,
+            erased: None,
+        }
+    }
+
+    /// A call that started a job fares as its job does.
+    pub(crate) fn with_job(self, job: &JobRow) -> Self {
+        let Some(Outcome { text: outcome, succeeded }) = Outcome::of_job(self.status, job) else { return self };
+        Self { outcome, succeeded, exit_code: job.exit_code, dropped_bytes: Some(job.skipped_bytes), ..self }
+    }
+
+    /// A group fares as its hosts do.
+    pub(crate) fn with_hosts(self, hosts: &[Self]) -> Self {
+        let hosts: Vec<_> = hosts.iter().map(|host| host.succeeded).collect();
+        let Some(Outcome { text: outcome, succeeded }) = Outcome::of_group(self.status, &hosts) else { return self };
+        Self { outcome, succeeded, ..self }
+    }
+
+    pub fn uses_sudo(&self) -> bool {
+        self.sudo == Some(true)
+    }
+
+    /// Everyone who had a say, in order.
+    pub fn deciders(&self) -> Option<String> {
+        let last = self.decided_by.as_ref()?;
+        Some(self.first_approver.as_ref().map_or_else(|| last.clone(), |first| format!("{first}, then {last}")))
+    }
+}
+
+fn work_session(call: &Call, timeline: &Timeline, configuration: &Configuration) -> Option<WorkSessionId> {
+    let known = match call.tool {
+        Tool::WorkSessionCreate => configuration.work_sessions.opened_by_call(call.id),
+        _ => configuration.work_sessions.cited(call.agent, timeline.request.context.work_session_id.as_ref()?),
+    };
+    known.map(|known| known.session.id)
+}
+
+pub(crate) fn decider(ground: &Ground) -> String {
+    match ground {
+        Ground::Rule { rule, .. } => format!("rule {rule}"),
+        Ground::Guard { guard, .. } => format!("guard {guard}"),
+        Ground::StandingApproval { approval } => format!("standing approval {approval}"),
+        Ground::WorkSession { work_session, .. } => format!("work session {work_session}"),
+        Ground::Mode { mode } => format!("mode {mode}"),
+        _ => "gateway".into(),
+    }
+}
+
+fn owner(call: &Call, configuration: &Configuration) -> Option<String> {
+    let owner = configuration.owner(call.agent);
+    (!owner.is_empty()).then(|| owner.to_owned())
+}
+
+fn owner_id(call: &Call, configuration: &Configuration) -> Option<PersonId> {
+    configuration.people.named(configuration.owner(call.agent)).map(|known| known.person.id())
+}
+
+fn approval((header, body): &(Header, Body), people: &People) -> Option<ApprovalNote> {
+    let by = person_deciding(header, body, people).filter(|_| !matches!(body, Body::Denied(_)))?;
+    Some(ApprovalNote { by: by.name, person_id: by.person_id, at: header.time })
+}
+
+/// The person who had the last word: who denied it, or whose approval has not lapsed.
+fn reviewer(timeline: &Timeline, people: &People) -> Option<Actor> {
+    let (header, body) = timeline.review()?;
+    person_deciding(header, body, people)
+}
+
+/// Who gave this approval or denial.
+pub(crate) fn person_deciding(header: &Header, body: &Body, people: &People) -> Option<Actor> {
+    let (by, stood_for) = match body {
+        Body::Endorsed(first) => (&first.by, Some(&first.person)),
+        Body::Approved(approved) => (&approved.by, approved.person.as_ref()),
+        Body::Denied(denied) => (&denied.by, None),
+        _ => return None,
+    };
+    // A bundle of a few calls has no people, and then only the approval itself says whom an OS user stood for.
+    let named = Actor { name: stood_for.unwrap_or(&by.name).clone(), ..by.clone() };
+    Some(people.identify(&named, header.seq))
+}
