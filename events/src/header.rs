@@ -33,7 +33,7 @@ pub struct Labels {
     pub parent: Option<CallId>,
     /// A keyed hash of an idempotency key.
     pub key: Option<u64>,
-    /// On the last event of a command that exited, so that calls which wait for it still know once it is erased.
+    /// On the end of a command or a job that exited, so that it is still known once that is erased.
     pub exit_code: Option<u32>,
 }
 

@@ -68,6 +68,14 @@ impl People {
         self.known.iter().find(|known| known.person.id() == id)
     }
 
+    /// Whoever can open the home acts under the name of the oldest admin, once there is one.
+    pub fn at_the_home(&self, os_user: Actor) -> Actor {
+        match self.admins().next() {
+            Some(admin) => os_user.as_person(admin),
+            None => os_user,
+        }
+    }
+
     /// The actor of the event `seq`, under the name and id of their person. Format 1 has no ids, and names the OS user
     /// where the home's owner acted as the oldest admin.
     pub fn identify(&self, actor: &Actor, seq: Seq) -> Actor {
@@ -104,6 +112,11 @@ impl People {
 
     pub fn account(&self, person: &str, connection: ConnectionId) -> Option<&PersonalAccount> {
         self.accounts.get(&connection)?.get(person)
+    }
+
+    /// How many people have stored credentials for it.
+    pub fn accounts_on(&self, connection: ConnectionId) -> usize {
+        self.accounts.get(&connection).map_or(0, BTreeMap::len)
     }
 
     pub(crate) fn forget_accounts(&mut self, connection: ConnectionId) {

@@ -2,7 +2,7 @@
 
 use std::{iter, sync::Arc};
 
-use sshledger_events::{LogError, Seq, WorkSessionId};
+use sshledger_events::{Kind, LogError, Seq, WorkSessionId};
 use sshledger_projections::{Call, Configuration, Erasure, KnownWorkSession, State};
 
 use crate::{
@@ -10,8 +10,8 @@ use crate::{
     recall,
 };
 
-/// Rows examined under one look at the projections, which on a running gateway holds its lock.
-const STRIDE: usize = 4096;
+/// Rows examined at a time. On a running gateway, that holds the ledger's lock.
+const ROWS_PER_LOCK: usize = 4096;
 /// Of those, how many are taken to be read.
 const BATCH: usize = 64;
 
@@ -56,7 +56,7 @@ pub fn each_call<E: From<Damage>>(
         let done = all - left.len();
         let batch: Vec<_> = evidence.look(|state| {
             let slots = iter::from_fn(|| if order == Order::NewestFirst { left.next_back() } else { left.next() });
-            let calls = slots.take(STRIDE).filter_map(|slot| state.history.calls().get(slot));
+            let calls = slots.take(ROWS_PER_LOCK).filter_map(|slot| state.history.calls().get(slot));
             calls.filter(|call| admits(call)).take(BATCH).map(|call| CallSnapshot::new(state, call)).collect()
         })?;
         for (index, snapshot) in batch.into_iter().enumerate() {
@@ -75,7 +75,7 @@ pub fn each_call<E: From<Damage>>(
 }
 
 /// Visits the calls that took a step from the event `from` on, or without that the newest ones, oldest first. Gives
-/// where to go on from. Over a run of these, each call is visited in its final state exactly once.
+/// where to go on from. Over a run of these, each call is visited in its final state exactly once, and again when its job ends.
 pub fn changes<E: From<Damage>>(
     evidence: &impl Evidence,
     filter: &Filter,
@@ -96,8 +96,12 @@ pub fn changes<E: From<Damage>>(
     scan_headers(evidence.reader(), from..end.max(from), |event| {
         let header = event.header().map_err(|cause| Damage::from(LogError::Event { seq: event.seq, cause }))?;
         let Some(id) = header.labels.call.filter(|_| header.labels.length.is_none()) else { return Ok(()) };
-        let known = evidence.look(|state| state.history.get(id).map(|call| CallSnapshot::new(state, call)))?;
-        let latest = known.filter(|known| known.steps.last() == Some(&header.seq) && admits(&known.call));
+        let known = evidence.look(|state| {
+            let id = if header.kind == Kind::JobEnded { state.call_behind(id) } else { id };
+            state.history.get(id).map(|call| CallSnapshot::new(state, call))
+        })?;
+        let is_latest = |known: &CallSnapshot| header.kind == Kind::JobEnded || known.steps.last() == Some(&header.seq);
+        let latest = known.filter(|known| is_latest(known) && admits(&known.call));
         let Some(snapshot) = latest else { return Ok(()) };
         let Found { row, .. } = snapshot.read(evidence, &configuration)?;
         if filter.on_text(&row) { visit(row) } else { Ok(()) }

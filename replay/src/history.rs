@@ -1,8 +1,8 @@
 //! The filters on a list of calls.
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{CallId, SessionId, Status, Time, Tool, WorkSessionId};
-use sshledger_projections::{Call, Configuration, Visibility};
+use sshledger_events::{CallId, ConnectionId, SessionId, Status, Time, Tool, WorkSessionId};
+use sshledger_projections::{Call, Configuration, KnownConnection, Visibility};
 
 use crate::HistoryRow;
 
@@ -29,7 +29,7 @@ pub struct Filter {
     pub command: Option<String>,
     pub reason: Option<String>,
     pub decided_by: Option<String>,
-    /// In the command, the reason, the session's label or the error.
+    /// In the command, the reason, the session's label, the error or a file's resolved path.
     pub text: Option<String>,
     pub limit: Option<usize>,
     /// Set by the gateway for a person who may not see every call.
@@ -55,7 +55,10 @@ impl Filter {
             && holds(&self.command, &[command])
             && holds(&self.reason, &[reason])
             && holds(&self.decided_by, &[row.decided_by.as_ref(), row.first_approver.as_ref()])
-            && holds(&self.text, &[command, reason, row.session_label.as_ref(), row.error.as_ref()])
+            && holds(
+                &self.text,
+                &[command, reason, row.session_label.as_ref(), row.error.as_ref(), row.resolved_path.as_ref()],
+            )
     }
 
     fn on_work_session(&self, row: &HistoryRow) -> bool {
@@ -74,15 +77,17 @@ impl Filter {
         connection.map(|name| ("connection", name)).or(agent.map(|name| ("agent", name)))
     }
 
+    /// The connections that have, or have had, the name that it gives.
+    pub fn connections(&self, configuration: &Configuration) -> Vec<ConnectionId> {
+        let is_named = |(id, known): &(&ConnectionId, &KnownConnection)| {
+            self.connection.as_ref().is_some_and(|wanted| known.names().any(|name| is(wanted, name, id)))
+        };
+        configuration.connections_ever().iter().filter(is_named).map(|(id, _)| *id).collect()
+    }
+
     /// The part of the filter that needs no body.
     pub(crate) fn on_rows(&self, configuration: &Configuration) -> impl Fn(&Call) -> bool + use<> {
-        let connections = self.connection.as_ref().map(|wanted| {
-            let known = configuration.connections_ever().iter();
-            known
-                .filter(|(id, known)| known.names().any(|name| is(wanted, name, id)))
-                .map(|(id, _)| Some(*id))
-                .collect::<Vec<_>>()
-        });
+        let connections = self.connection.as_ref().map(|_| self.connections(configuration));
         let agents = self.agent.as_ref().map(|wanted| {
             let known = configuration.agents.iter();
             known.filter(|(id, known)| is(wanted, &known.agent.name, id)).map(|(id, _)| *id).collect::<Vec<_>>()
@@ -92,7 +97,7 @@ impl Filter {
         let calls = self.call.as_ref().map(|prefix| CallId::with_prefix(prefix.trim()));
         let sessions = self.session.as_ref().map(|prefix| SessionId::with_prefix(prefix.trim()));
         move |call| {
-            connections.as_ref().is_none_or(|ids| ids.contains(&call.connection))
+            connections.as_ref().is_none_or(|ids| call.connection.is_some_and(|id| ids.contains(&id)))
                 && agents.as_ref().is_none_or(|ids| ids.contains(&call.agent))
                 && visibility.as_ref().is_none_or(|visibility| visibility.sees(call))
                 && tool.is_none_or(|tool| tool == call.tool)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Body, CallId, Header, JobEnded, JobGap, JobState, LogError, Reader, SecretId, Seq, ShellCommand, Time,
+    Body, CallId, Header, JobEnded, JobGap, JobState, Kind, LogError, Reader, SecretId, Seq, ShellCommand, Time,
 };
 use sshledger_projections::{Job, State};
 
@@ -24,6 +24,8 @@ pub struct JobTimeline {
     pub outline: JobOutline,
     pub command: Option<ShellCommand>,
     pub events: Vec<(Header, Body)>,
+    /// All that is left of its end once it is erased.
+    erased_end: Option<Header>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,26 +53,30 @@ pub struct JobRow {
 impl JobOutline {
     pub fn of(state: &State, job: &Job) -> Option<Self> {
         let call = state.history.get(job.call)?;
+        let request = *state.history.steps(call).first()?;
+        let known = state.configuration.connections_ever().get(&job.connection);
         Some(Self {
             job: *job,
             erased: call.erased,
-            request: *state.history.steps(call).first()?,
+            request,
             steps: state.jobs.steps(job),
             agent: state.configuration.agent_name(job.agent),
-            connection: state.configuration.connection_name(job.connection),
+            connection: known.map_or_else(|| job.connection.to_string(), |known| known.name_at(request).into()),
         })
     }
 
     pub fn read(self, reader: &Reader) -> Result<JobTimeline, LogError> {
         if self.erased {
-            return Ok(JobTimeline { outline: self, command: None, events: Vec::new() });
+            let headers = self.steps.iter().map(|seq| reader.header(*seq)).collect::<Result<Vec<_>, _>>()?;
+            let erased_end = headers.into_iter().find(|header| header.kind == Kind::JobEnded);
+            return Ok(JobTimeline { outline: self, command: None, events: Vec::new(), erased_end });
         }
         let command = match reader.event(self.request)? {
             (_, Body::Requested(request)) => request.action.command().cloned(),
             _ => None,
         };
         let events = self.steps.iter().map(|seq| reader.event(*seq)).collect::<Result<_, _>>()?;
-        Ok(JobTimeline { outline: self, command, events })
+        Ok(JobTimeline { outline: self, command, events, erased_end: None })
     }
 }
 
@@ -94,10 +100,10 @@ impl JobTimeline {
             connection,
             command: self.command.as_ref().map(|command| command.text.clone()),
             state: job.state,
-            exit_code: None,
+            exit_code: self.erased_end.and_then(|end| end.labels.exit_code).map(u32::cast_signed),
             pid: None,
             started_at: job.started_at,
-            finished_at: None,
+            finished_at: self.erased_end.map(|end| end.time),
             output_bytes: job.output_bytes,
             skipped_bytes: self.gaps().filter_map(|gap| gap.bytes).fold(0, u64::saturating_add),
         };

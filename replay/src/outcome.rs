@@ -1,6 +1,6 @@
 //! What became of a call. The status `done` says only that the gateway did its part, so it is not enough.
 
-use sshledger_events::{Finished, JobState, Status, Tool};
+use sshledger_events::{Finished, JobState, Status};
 use sshledger_projections::Call;
 
 use crate::JobRow;
@@ -28,7 +28,7 @@ impl Outcome {
             (Status::Done, _, Some(signal)) => Self::new(format!("killed by {signal}"), Some(false)),
             (Status::Done, Some(0), _) => Self::new(Status::Done, Some(true)),
             (Status::Done, Some(code), _) => Self::new(format!("exit {code}"), Some(false)),
-            (Status::Done, ..) if end.is_some() || (finished.is_none() && has_an_exit_code(call.tool)) => {
+            (Status::Done, ..) if end.is_some() || (finished.is_none() && call.tool.runs_a_command()) => {
                 Self::new("done, exit code unknown", None)
             }
             (status, ..) => Self::new(status, Some(status == Status::Done)),
@@ -56,10 +56,6 @@ impl Outcome {
             (failed, _, all) => Some(Self::new(format!("failed on {failed} of {all} hosts"), Some(false))),
         }
     }
-}
-
-fn has_an_exit_code(tool: Tool) -> bool {
-    matches!(tool, Tool::Exec | Tool::ExecuteCommand | Tool::ExecuteFile)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Account, Actor, Body, CallId, ConnectionId, Digest, Ground, Header, PersonId, SessionId, Status, Time, Tool,
-    WorkSessionId,
+    Account, Actor, Body, CallId, ConnectionId, Digest, Ground, Header, JobState, PersonId, SessionId, Status, Time,
+    Tool, Verdict, WorkSessionId,
 };
 use sshledger_projections::{Call, Configuration, Erasure, People};
 
@@ -196,27 +196,36 @@ impl HistoryRow {
         }
     }
 
-    /// A call that started a job fares as its job does.
+    /// A call that started a job has the job's outcome.
     pub(crate) fn with_job(self, job: &JobRow) -> Self {
         let Some(Outcome { text: outcome, succeeded }) = Outcome::of_job(self.status, job) else { return self };
         Self { outcome, succeeded, exit_code: job.exit_code, dropped_bytes: Some(job.skipped_bytes), ..self }
     }
 
-    /// A group fares as its hosts do.
+    /// A group's outcome sums up its hosts'. It was decided by whoever decided on all of them.
     pub(crate) fn with_hosts(self, hosts: &[Self]) -> Self {
+        let is_shared = |first: &&Self| hosts.iter().all(|host| host.decided_by == first.decided_by);
+        let shared = hosts.first().filter(is_shared).and_then(|first| first.decided_by.clone());
+        let group = Self { decided_by: self.decided_by.clone().or(shared), ..self };
         let hosts: Vec<_> = hosts.iter().map(|host| host.succeeded).collect();
-        let Some(Outcome { text: outcome, succeeded }) = Outcome::of_group(self.status, &hosts) else { return self };
-        Self { outcome, succeeded, ..self }
+        let Some(Outcome { text: outcome, succeeded }) = Outcome::of_group(group.status, &hosts) else { return group };
+        Self { outcome, succeeded, ..group }
+    }
+
+    /// For a moment of the past, at which its job had not ended.
+    pub fn with_job_under_way(self, state: JobState) -> Self {
+        Self { outcome: format!("job {state}"), succeeded: None, ..self }
     }
 
     pub fn uses_sudo(&self) -> bool {
         self.sudo == Some(true)
     }
 
-    /// Everyone who had a say, in order.
+    /// Whoever denied it, or both who approved it.
     pub fn deciders(&self) -> Option<String> {
         let last = self.decided_by.as_ref()?;
-        Some(self.first_approver.as_ref().map_or_else(|| last.clone(), |first| format!("{first}, then {last}")))
+        let first = self.first_approver.as_ref().filter(|first| *first != last && self.status != Status::Denied);
+        Some(first.map_or_else(|| last.clone(), |first| format!("{first}, then {last}")))
     }
 }
 
@@ -256,18 +265,19 @@ fn approval((header, body): &(Header, Body), people: &People) -> Option<Approval
 /// The person who had the last word: who denied it, or whose approval has not lapsed.
 fn reviewer(timeline: &Timeline, people: &People) -> Option<Actor> {
     let (header, body) = timeline.review()?;
-    person_deciding(header, body, people)
+    let is_overruled = timeline.decided().is_some_and(|latest| latest.decision.decision == Verdict::Deny);
+    person_deciding(header, body, people).filter(|_| !is_overruled)
 }
 
 /// Who gave this approval or denial.
 pub(crate) fn person_deciding(header: &Header, body: &Body, people: &People) -> Option<Actor> {
-    let (by, stood_for) = match body {
+    let (by, person_name) = match body {
         Body::Endorsed(first) => (&first.by, Some(&first.person)),
         Body::Approved(approved) => (&approved.by, approved.person.as_ref()),
         Body::Denied(denied) => (&denied.by, None),
         _ => return None,
     };
     // A bundle of a few calls has no people, and then only the approval itself says whom an OS user stood for.
-    let named = Actor { name: stood_for.unwrap_or(&by.name).clone(), ..by.clone() };
+    let named = Actor { name: person_name.unwrap_or(&by.name).clone(), ..by.clone() };
     Some(people.identify(&named, header.seq))
 }

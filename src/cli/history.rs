@@ -222,7 +222,7 @@ fn timeline(record: &CallRecord) -> String {
         ("bytes", or_blank(call.bytes)),
         ("sha256", or_blank(call.sha256)),
         ("error", or_blank(call.error.as_ref())),
-        ("erased", or_blank(call.erased.as_ref())),
+        ("content", or_blank(call.erased.as_ref())),
         ("output", output.collect::<Vec<_>>().join(", ")),
     ]);
     let events = record.events.iter().map(|event| format!("\n{}", evidence::event_line(event, false)));

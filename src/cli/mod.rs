@@ -103,7 +103,7 @@ enum Command {
     /// Open, change and close time-boxed work sessions
     #[command(subcommand)]
     WorkSession(work_session::Command),
-    /// Sign in to a gateway elsewhere; commands then go there
+    /// Sign in to a gateway elsewhere, with your name in --as; commands then go there
     Login(login::Login),
     /// End that sign-in
     Logout,

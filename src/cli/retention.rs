@@ -163,6 +163,9 @@ fn list(copies: &[Leftover]) {
             Leftover::Script { id } => {
                 format!("Not reached: the standing approval {id}, whose path and arguments stay in the log.")
             }
+            Leftover::WorkSession { id } => {
+                format!("Not reached: the work session {id}, whose sudo patterns stay in the log.")
+            }
             Leftover::Group { id } => {
                 format!("Not reached: the call {id} and its other members, which have the same command. Erase it too.")
             }

@@ -59,9 +59,15 @@ impl Fixture {
         let (os_user, admin) =
             (&first("person_set")["body"]["by"]["name"], &first("person_set")["body"]["person"]["name"]);
         let mut history = self.known["history"].clone();
+        let member =
+            events.iter().find(|event| event["kind"] == "requested" && event["body"]["action"]["group"].is_string());
+        let member = history.as_array().unwrap().iter().find(|row| row["callId"] == member.unwrap()["callId"]).cloned();
         for row in history.as_array_mut().unwrap() {
             if row["erased"]["outputOnly"] == false {
                 row["sudo"] = Value::Null;
+            }
+            if row["tool"] == "execute_command_multi_server" {
+                row["decidedBy"] = member.as_ref().unwrap()["decidedBy"].clone();
             }
             if row["tool"] == "start_job" {
                 row["exitCode"] = first("job_ended")["body"]["exitCode"].clone();

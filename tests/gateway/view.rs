@@ -101,3 +101,25 @@ fn one_person_has_one_name_and_id_at_the_home_and_from_elsewhere() {
     let approvers = records.iter().filter(|record| record["kind"] == "approved").map(|record| &record["byId"]);
     assert_eq!(Vec::from_iter(approvers), [&ops; 2]);
 }
+
+#[test]
+fn a_rule_that_overrules_an_approval_is_the_decider_and_an_erased_job_keeps_its_end() {
+    let Some(scene) = Scene::asking() else { return };
+    let Scene { gateway, agent, .. } = &scene;
+    let job = agent.on_host("start_job", json!({"command": "false"}));
+    gateway.cli(&["approve", id(&job)]);
+    wait_until("the job is closed", || !gateway.events("job_closed").is_empty());
+    gateway.cli(&["erase", id(&job), "--reason", "a test"]);
+    assert_fields(&gateway.row(&["show", id(&job)]), json!({"outcome": "job exit 1", "succeeded": false}));
+    assert!(gateway.row(&["job", "list"])["finishedAt"].is_string());
+    let end = exported(gateway, "ocsf").into_iter().find(|record| record["metadata"]["event_code"] == "job_ended");
+    assert_fields(&end.unwrap(), json!({"status": "Failure", "exit_code": 1}));
+
+    let blocker = agent.exec("id");
+    let later = crate::fleet::execute(agent, json!({"command": "date", "run_after": [id(&blocker)]}));
+    gateway.cli(&["approve", id(&later)]);
+    let rule = gateway.row(&["rule", "add", "deny", "date"])["id"].take();
+    gateway.cli(&["approve", id(&blocker)]);
+    assert_eq!(agent.outcome(&later)["status"], "denied");
+    assert_eq!(gateway.row(&["show", id(&later)])["decidedBy"], format!("rule {}", rule.as_str().unwrap()));
+}

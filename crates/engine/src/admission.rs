@@ -64,7 +64,7 @@ impl Drop for KeptPayload<'_> {
 }
 
 impl Assessment {
-    pub fn new(
+    pub fn by_the_judge(
         configuration: Arc<Configuration>,
         agent: AgentId,
         connection: Option<ConnectionId>,
@@ -176,15 +176,15 @@ impl Engine {
             return Ok(Recorded::KeyInUse(first));
         }
         if assessment.error.is_none() {
-            if let Some(twin) = request.digest.and_then(|digest| guard.waiting_twin((digest, key))) {
-                record_repeat(guard, caller, twin, false)?;
-                return Ok(Recorded::Joined(twin));
+            if let Some(duplicate) = request.digest.and_then(|digest| guard.waiting_duplicate((digest, key))) {
+                record_repeat(guard, caller, duplicate, false)?;
+                return Ok(Recorded::Joined(duplicate));
             }
             assessment.error = check_history(guard, caller.agent, assessment.connection, &request.action).err();
         }
 
         // A key is not spent on a call that can be tried again.
-        let spends_key = assessment.error.as_ref().is_none_or(CallError::is_a_decision);
+        let uses_key = assessment.error.as_ref().is_none_or(CallError::is_a_decision);
         let parent = if assessment.error.is_none() { request.action.parent() } else { None };
         let id = CallId::fresh(|id| guard.state().history.get(id).is_some());
         let labels = Labels {
@@ -194,7 +194,7 @@ impl Engine {
             session: Some(self.session(guard, caller.agent)),
             tool: Some(request.action.tool()),
             parent: request.action.group().or(parent),
-            key: if spends_key { key } else { None },
+            key: if uses_key { key } else { None },
             ..Labels::default()
         };
         guard.record(labels, Entry::Requested(request.clone()))?;
@@ -229,7 +229,7 @@ impl Engine {
         };
         let Some((call, live)) = open else { return Ok(None) };
         let assess = |configuration, submission: &Submission, facts: Option<&FileFacts>| {
-            Assessment::new(configuration, call.agent, call.connection, submission, facts)
+            Assessment::by_the_judge(configuration, call.agent, call.connection, submission, facts)
         };
         let before = assess(self.ledger.configuration(), submission, None);
         let found = match (tools::of(&submission.action), call.connection) {

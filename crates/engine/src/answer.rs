@@ -196,7 +196,7 @@ impl Answer {
         answer.command_id = kind.tool().names_a_command_id().then_some(call.id);
         if timeline.finished().is_some() {
             answer.receipt = Some(receipt.to_string());
-            kind.tool().tell_result(record, &mut answer)?;
+            kind.tool().add_result(record, &mut answer)?;
             return Ok(answer);
         }
         answer.hint = Some(next_step(call.status, call.is_pending()));
@@ -207,7 +207,7 @@ impl Answer {
             (_, Some(schedule)) if call.status == Status::Scheduled => Some(Detail::Scheduled(schedule.clone())),
             _ => None,
         };
-        kind.tool().tell_progress(record, &mut answer)?;
+        kind.tool().add_progress(record, &mut answer)?;
         Ok(answer)
     }
 

@@ -1,12 +1,16 @@
-//! One call, from its door to its host. Read it from top to bottom:
+//! One call, from the request to its host. The MCP handler has parsed the request, and the rest is in this order:
 //!
-//! 1. [`Engine::call`] takes the request from a door.
-//! 2. `admit` judges and records it.
-//! 3. `proceed` ends it, queues it or dispatches it. A queued call is judged again in `waiting.rs`, and then comes back
-//!    to `dispatch`.
-//! 4. `authorize` syncs it and reads it back, and `perform` lets the tool spend that on its host.
+//! 1. [`Engine::call`] takes it.
+//! 2. `admit` has the judge assess it, and records it. If the decision depends on the host, as with where a file's path
+//!    leads, that is looked up after the recording, and it is assessed again.
+//! 3. `proceed` records the decision, and ends, queues or dispatches the call. A queued call is judged again in
+//!    `waiting.rs`, and then comes back to `dispatch`.
+//! 4. `dispatch` starts a task that outlives the client's request. In it, `authorize` syncs the call and reads it back
+//!    as proof that it was allowed or approved.
+//! 5. `perform` gives that proof to the tool, which turns it into the `Permit` that `Hosts` takes. Once the channel to
+//!    the host is open, `Hosts` asks for the last check, which `authorize` has put into the permit.
 //!
-//! The door then gets the result from [`Engine::answer`], which reads it from the log.
+//! Meanwhile the client only waits, and [`Engine::answer`] then reads its result from the log.
 
 use std::sync::{Arc, OnceLock};
 
@@ -26,7 +30,7 @@ use crate::{
     rejudge::{judge_last, learn_home},
     stored_passwords::take_out_stored_passwords,
     tools,
-    tools::{Asked, Kind, RunningCall},
+    tools::{CallContext, Kind, RunningCall},
     waiting::record_decision,
 };
 
@@ -86,7 +90,7 @@ impl Engine {
             Err(CallError::DiskReserve) if is_about_an_open_call(&submission.action) => {}
             health => health?,
         }
-        let asked = Asked { caller, context: submission.context.clone(), env: submission.payload.env.clone() };
+        let asked = CallContext { caller, context: submission.context.clone(), env: submission.payload.env.clone() };
         tools::of(&submission.action.clone()).tool().prepare(&self, asked.caller.agent, &mut submission).await?;
         let action = submission.action.clone();
 
@@ -114,7 +118,7 @@ impl Engine {
             let named = submission.context.connection.as_ref();
             let connection =
                 named.and_then(|name| configuration.usable_named(caller.agent, name)).map(|known| known.connection.id);
-            let mut assessment = Assessment::new(configuration, caller.agent, connection, &submission, None);
+            let mut assessment = Assessment::by_the_judge(configuration, caller.agent, connection, &submission, None);
             let needs_look_up = assessment.postpone_if_a_look_up_is_needed(&submission.action);
             let kept = self.keep_payload_if_waiting(&mut assessment, &submission).await;
             let request = self.request_to_record(caller, &submission, &assessment);
@@ -170,7 +174,7 @@ impl Engine {
             (Some(error), _) => guard.finish(id, error.into())?,
             (None, Kind::Local(_)) => {
                 if matches!(request.action, Action::ExecuteCommandMultiServer(_)) {
-                    self.let_twins_join(guard, id, request);
+                    self.accept_duplicates(guard, id, request);
                 }
                 return Ok(Admitted::Local(id));
             }
@@ -204,6 +208,21 @@ impl Engine {
         Ok(())
     }
 
+    /// The call is judged for the last time when its channel is ready. If that refuses it, `refused` has the cause.
+    pub(crate) async fn authorize(
+        &self,
+        id: CallId,
+        dispatch: Dispatch,
+        refused: &Arc<OnceLock<CallError>>,
+    ) -> Result<Authorization, CallError> {
+        let (ledger, refused) = (Arc::clone(&self.ledger), Arc::clone(refused));
+        let judge = move |timeline: &Timeline, target: &Target, home: Option<&AccountHome>| {
+            let learned = home.map_or(Ok(()), |home| learn_home(&ledger, target, home));
+            learned.and_then(|()| judge_last(&ledger, id, timeline)).map_err(|error| refused.set(error)).is_ok()
+        };
+        Ok(dispatch.confirm(&self.ledger, judge).await?)
+    }
+
     async fn perform(
         self: &Arc<Self>,
         id: CallId,
@@ -232,20 +251,5 @@ impl Engine {
         };
         let finished = tool.run(&call, authorization).await;
         call.refused.get().cloned().map_or(finished, Err)
-    }
-
-    /// The call is judged for the last time when its channel is ready. If that refuses it, `refused` has the cause.
-    pub(crate) async fn authorize(
-        &self,
-        id: CallId,
-        dispatch: Dispatch,
-        refused: &Arc<OnceLock<CallError>>,
-    ) -> Result<Authorization, CallError> {
-        let (ledger, refused) = (Arc::clone(&self.ledger), Arc::clone(refused));
-        let judge = move |timeline: &Timeline, target: &Target, home: Option<&AccountHome>| {
-            let learned = home.map_or(Ok(()), |home| learn_home(&ledger, target, home));
-            learned.and_then(|()| judge_last(&ledger, id, timeline)).map_err(|error| refused.set(error)).is_ok()
-        };
-        Ok(dispatch.confirm(&self.ledger, judge).await?)
     }
 }

@@ -89,7 +89,7 @@ impl Engine {
     ) {
         // Its group may have ended it during a start, and then its values still have to go.
         let live = guard.live(id).unwrap_or_default();
-        self.let_twins_join(guard, id, request);
+        self.accept_duplicates(guard, id, request);
         let engine = Arc::clone(self);
         self.tasks.spawn(async move {
             let unreadable = |error: LogError| engine.ledger.lock().finish(id, CallError::from(error).into());
@@ -102,7 +102,7 @@ impl Engine {
     }
 
     /// From now on an identical request joins this call, for as long as it waits.
-    pub(crate) fn let_twins_join(&self, guard: &mut LedgerGuard, id: CallId, request: &Request) {
+    pub(crate) fn accept_duplicates(&self, guard: &mut LedgerGuard, id: CallId, request: &Request) {
         if let Some((live, digest)) = guard.live(id).zip(request.digest) {
             live.identity.get_or_init(|| (digest, self.ledger.secrets.key_tag(request)));
         }
@@ -177,7 +177,7 @@ impl Engine {
         configuration: &Arc<Configuration>,
     ) -> Result<(), LogError> {
         let kept_env = timeline.queued().and_then(|queued| queued.env);
-        let judged = self.judge_as_bound(call, &timeline, configuration);
+        let judged = self.rejudge_and_check_digests(call, &timeline, configuration);
         let action = timeline.request.action;
         let mut guard = self.ledger.lock();
         let is_current =
@@ -211,7 +211,7 @@ impl Engine {
     }
 
     /// Also holds the call to the request, host and account that a person was shown.
-    fn judge_as_bound(
+    fn rejudge_and_check_digests(
         &self,
         call: &Call,
         timeline: &Timeline,
@@ -234,7 +234,7 @@ impl Engine {
 }
 
 fn next(call: &Call, timeline: &Timeline, readiness: &Readiness, is_halted: bool, settings: &Settings) -> Next {
-    if let Some(error) = cut_off_end(timeline) {
+    if let Some(error) = unrecorded_ending(timeline) {
         return Next::End(error);
     }
     let now = Time::now();
@@ -261,7 +261,7 @@ fn next(call: &Call, timeline: &Timeline, readiness: &Readiness, is_halted: bool
 }
 
 /// A denial or a withdrawal is one event, and the call's end the next. A crash can come between the two.
-fn cut_off_end(timeline: &Timeline) -> Option<CallError> {
+fn unrecorded_ending(timeline: &Timeline) -> Option<CallError> {
     timeline.events.iter().find_map(|(_, body)| match body {
         Body::Denied(denied) => Some(CallError::DeniedByPerson(denied.message.clone())),
         Body::StopRequested(cause) => Some(CallError::withdrawn_by(cause)),

@@ -47,10 +47,7 @@ impl Identity {
 
     /// Whoever can open the home. Once there are people, they act under the name of the oldest admin.
     pub fn owner_of_the_home(self: &Arc<Self>, os_user: Actor) -> Principal {
-        let actor = match self.ledger.configuration().people.admins().next() {
-            Some(admin) => os_user.as_person(admin),
-            None => os_user,
-        };
+        let actor = self.ledger.configuration().people.at_the_home(os_user);
         Principal { identity: Arc::clone(self), actor, proof: permission::Proof::Home }
     }
 }

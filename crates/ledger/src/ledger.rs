@@ -243,9 +243,9 @@ impl LedgerGuard<'_> {
     }
 
     /// The call with this identity that has not started, or the group with a member that has not.
-    pub fn waiting_twin(&self, identity: (Digest, Option<u64>)) -> Option<CallId> {
-        let twins = self.guarded.live.iter().filter(|(_, live)| live.identity.get() == Some(&identity));
-        twins.map(|(id, _)| *id).find(|id| self.open_parts(*id).iter().any(|call| !call.dispatched))
+    pub fn waiting_duplicate(&self, identity: (Digest, Option<u64>)) -> Option<CallId> {
+        let duplicates = self.guarded.live.iter().filter(|(_, live)| live.identity.get() == Some(&identity));
+        duplicates.map(|(id, _)| *id).find(|id| self.open_parts(*id).iter().any(|call| !call.dispatched))
     }
 
     pub fn record(&mut self, labels: Labels, entry: Entry) -> Result<Header, LogError> {

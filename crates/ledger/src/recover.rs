@@ -58,6 +58,8 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
     })?;
     let Salvage { state, tail, epochs, unconfirmed, lost, lost_changes, broken, spoiled, checkpoint } = found;
 
+    let by = state.configuration.people.at_the_home(by);
+
     if lost > 0 && !accepts_loss(tail.next, lost) {
         return Err(OpenError::LossDeclined);
     }

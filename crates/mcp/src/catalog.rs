@@ -228,3 +228,14 @@ impl Parameter {
         schema
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tool_has_a_schema() {
+        let lacking = Tool::ALL.iter().filter(|tool| TOOLS.iter().all(|spec| spec.tool != **tool));
+        assert_eq!(Vec::from_iter(lacking), [&Tool::Unknown]);
+    }
+}

@@ -143,6 +143,7 @@ impl Restoration<'_> {
             fault => survey.damage.take().or(fault),
         };
 
+        let by = survey.state.configuration.people.at_the_home(by);
         let secrets = secrets.map_or_else(|| SecretStore::open(home, key_file, true), Ok)?;
         let last = survey.epochs().last().cloned();
         let key_kept = last.as_ref().map(|epoch| secrets.signer_of(epoch)).transpose()?.flatten().is_some();

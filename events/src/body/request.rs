@@ -113,6 +113,23 @@ pub enum Action {
     WorkSessionClose,
 }
 
+/// The actions that only name records of the gateway. Matches list them in place of a wildcard, so that a new action does
+/// not compile until it says what the rules judge, and which of its text may hold a secret.
+macro_rules! about_records {
+    () => {
+        Action::Malformed { .. }
+            | Action::ListConnections
+            | Action::ExecOutput { .. }
+            | Action::AwaitCall { .. }
+            | Action::CancelCall { .. }
+            | Action::StateCommandPurpose { .. }
+            | Action::ListCommands { .. }
+            | Action::JobStatus { .. }
+            | Action::JobLogs { .. }
+            | Action::WorkSessionClose
+    };
+}
+
 impl Action {
     pub fn tool(&self) -> Tool {
         match self {
@@ -145,7 +162,7 @@ impl Action {
             | Self::ExecuteFile(ReviewedScript { command, .. }) => Some(command),
             Self::StartJob(command) => Some(command),
             Self::CancelJob { command, .. } => command.as_ref(),
-            _ => None,
+            Self::File(_) | Self::WorkSessionCreate(_) | about_records!() => None,
         }
     }
 
@@ -156,7 +173,7 @@ impl Action {
             | Self::ExecuteCommandMultiServer(Group { command, .. })
             | Self::ExecuteFile(ReviewedScript { command, .. }) => Some(command),
             Self::StartJob(command) => Some(command),
-            _ => None,
+            Self::CancelJob { .. } | Self::File(_) | Self::WorkSessionCreate(_) | about_records!() => None,
         }
     }
 
@@ -178,7 +195,11 @@ impl Action {
             }
             Self::File(request) => mask(&mut request.path),
             Self::WorkSessionCreate(request) => request.sudo.iter_mut().for_each(mask),
-            _ => {}
+            Self::Exec(_)
+            | Self::ExecuteCommandMultiServer(_)
+            | Self::StartJob(_)
+            | Self::CancelJob { .. }
+            | about_records!() => {}
         }
     }
 

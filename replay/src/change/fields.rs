@@ -114,7 +114,7 @@ impl Subject {
                 Item::new("archive", location.to_string())
                     .with_id(id)
                     .value("name", name)
-                    .field("location", Field::OnlyIfChanged(json(location)))
+                    .value("location", location)
                     .secret("credentials", *credentials)
             }
             Self::MetricsToken => Item::new("metrics token", "").secret("token", Some(within.metrics_token?)),
@@ -292,6 +292,6 @@ fn digest(text: &str) -> String {
     format!("sha256 {}", hex::encode(&hasher.finish()[..8]))
 }
 
-fn json(value: impl Serialize) -> Value {
+pub(super) fn json(value: impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }

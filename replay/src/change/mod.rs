@@ -87,11 +87,19 @@ impl Difference {
     pub fn of_applying(configuration: &mut Configuration, header: &Header, body: &Body) -> Option<Self> {
         let subject = Subject::of(header, body);
         let before = subject.as_ref().and_then(|subject| subject.item(configuration));
+        let accounts = |within: &Configuration| header.labels.connection.map_or(0, |id| within.people.accounts_on(id));
+        let accounts_before = accounts(configuration);
         configuration.apply(header, body);
         let mut difference = Self::between(before, subject?.item(configuration))?;
-        if matches!(body, Body::SinkSet(_)) && difference.change == "change" {
-            difference.details.push("resumed".into());
-        }
+        let is_unchanged = difference.change == "change" && difference.details.is_empty();
+        difference.details.extend(match body {
+            Body::SinkSet(_) if difference.change == "change" => Some("resumed".into()),
+            Body::SettingChanged(set) if is_unchanged => Some(format!("{} (unchanged)", fields::json(&set.value))),
+            Body::ConnectionSet(_) if accounts(configuration) < accounts_before => {
+                Some(format!("personal credentials {accounts_before} -> 0"))
+            }
+            _ => is_unchanged.then(|| "unchanged".into()),
+        });
         Some(difference)
     }
 

@@ -79,6 +79,7 @@ pub(super) fn write(record: &Record, longest: usize, out: &mut Vec<u8>) {
     line.plain(" sshledgerParentId=", record.parent_id);
     line.plain(" sshledgerSessionId=", record.session_id);
     line.text(" sshledgerSubject=", record.subject.or(record.subject_id));
+    line.text(" sshledgerSignal=", record.signal);
     line.text(" sshledgerChange=", record.change);
     line.plain(" sshledgerById=", record.by_id);
     line.plain(" sshledgerOwnerId=", record.owner_id);

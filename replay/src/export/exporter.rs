@@ -147,6 +147,7 @@ impl Exporter {
         let mut details = body.map(|body| Details::of(header, body, &self.configuration)).unwrap_or_default();
         details.change = body.and_then(|body| self.fold(header, body)).map(|difference| difference.to_string());
         details.identified = details.by.map(|by| self.configuration.people.identify(by, header.seq));
+        details.exit_code = details.exit_code.or(header.labels.exit_code.map(u32::cast_signed));
         details.hosts = outcome_of_group(evidence, header)?;
         let labels = header.labels;
         let passing;

@@ -113,6 +113,7 @@ sparse! {
 
     struct Unmapped<'a> {
         tool: Option<Tool>,
+        signal: Option<&'a str>,
         by_id: Option<PersonId>,
         owner_id: Option<PersonId>,
         change: Option<&'a str>,
@@ -299,6 +300,7 @@ fn device<'a>(record: &Record<'a>) -> Endpoint<'a> {
 fn unmapped<'a>(record: &'a Record<'a>) -> Unmapped<'a> {
     Unmapped {
         tool: record.tool,
+        signal: record.signal,
         by_id: record.by_id,
         owner_id: record.owner_id,
         change: record.change,

@@ -74,6 +74,7 @@ sparse! {
 
         pub(super) status: Option<Status>,
         pub(super) exit_code: Option<i32>,
+        pub(super) signal: Option<&'a str>,
         pub(super) duration_ms: Option<u64>,
         pub(super) error: Option<&'a str>,
         pub(super) pid: Option<u32>,
@@ -165,6 +166,7 @@ impl<'a> Record<'a> {
 
             status: call.status,
             exit_code: details.exit_code,
+            signal: details.signal,
             duration_ms: details.duration_ms,
             error: details.error.or(failure_of_hosts.map(|(outcome, _)| outcome.as_str())),
             pid: details.pid,

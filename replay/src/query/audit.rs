@@ -1,14 +1,15 @@
 //! The figures and lists of an auditor's report. Counts are complete; each list is cut to a size that can be read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{Kind, LogError, Seq, Status, Time, explain};
-use sshledger_projections::{Configuration, People};
+use sshledger_projections::Configuration;
 
 use super::{QueryError, Rows};
 use crate::{
-    Evidence, Filter, Found, Happening, HistoryRow, Order, Timeline, Verification, each_call, view::person_deciding,
+    DescribedEvent, Evidence, Filter, Found, HistoryRow, Order, Timeline, Verification, each_call,
+    view::person_deciding,
 };
 
 const LISTED: usize = 500;
@@ -42,12 +43,12 @@ pub struct Findings {
     pub sudo: List<Entry>,
     pub denials: List<Entry>,
     pub interrupted: List<Entry>,
-    pub configuration: List<Happening>,
+    pub configuration: List<DescribedEvent>,
     /// Starts and stops, new epochs, refused host keys and tokens.
-    pub gateway: List<Happening>,
-    pub erasures: List<Happening>,
-    pub sign_ins: List<Happening>,
-    pub output_reads: List<Happening>,
+    pub gateway: List<DescribedEvent>,
+    pub erasures: List<DescribedEvent>,
+    pub sign_ins: List<DescribedEvent>,
+    pub output_reads: List<DescribedEvent>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -112,15 +113,15 @@ impl Findings {
         let configuration = evidence.look(|state| state.configuration.clone())?;
         let progress = &mut |done, all| Ok(rows.progress(done, all)?);
         each_call::<QueryError>(evidence, period, Order::OldestFirst, progress, |found| {
-            findings.add_call(found, &configuration.people);
+            findings.add_call(found, &configuration);
             Ok(())
         })?;
         findings.reviewers.values_mut().for_each(Reviewer::sum_up);
-        findings.add_happenings(evidence, period, rows)?;
+        findings.add_events(evidence, period, rows)?;
         Ok(findings)
     }
 
-    fn add_call(&mut self, Found { call, timeline, mut row, .. }: Found, people: &People) {
+    fn add_call(&mut self, Found { call, timeline, mut row, .. }: Found, configuration: &Configuration) {
         let one = Tally {
             calls: 1,
             ran: call.dispatched.into(),
@@ -132,8 +133,8 @@ impl Findings {
         self.total.add(one);
         self.by_agent.entry(row.agent.clone()).or_default().add(one);
         self.by_hour.entry(Time(call.requested_at.0 / HOUR * HOUR)).or_default().add(one);
-        // Only known connections, since an agent can make up any number of names.
-        if let Some(name) = row.connection.clone().filter(|_| call.connection.is_some()) {
+        // Only known connections, since an agent can make up any number of names. A renamed one is counted once.
+        if let Some(name) = call.connection.map(|id| configuration.connection_name(id)) {
             self.by_connection.entry(name).or_default().add(one);
         }
         self.erased_calls += u64::from(timeline.is_none());
@@ -141,8 +142,12 @@ impl Findings {
         let review = timeline.and_then(Timeline::review);
         let wait = |at: Time| at.since(call.requested_at).as_millis() as u64;
         let waited_ms = review.map(|(header, _)| wait(header.time));
+        let mut counted = BTreeSet::new();
         for (header, body) in timeline.into_iter().flat_map(|timeline| &timeline.events) {
-            let Some(person) = person_deciding(header, body, people) else { continue };
+            let Some(person) = person_deciding(header, body, &configuration.people) else { continue };
+            if !counted.insert((person.name.clone(), header.kind == Kind::Denied)) {
+                continue;
+            }
             let reviewer = self.reviewers.entry(person.name).or_default();
             *(if header.kind == Kind::Denied { &mut reviewer.denied } else { &mut reviewer.approved }) += 1;
             reviewer.waits.push(wait(header.time));
@@ -163,7 +168,7 @@ impl Findings {
         }
     }
 
-    fn add_happenings(&mut self, evidence: &impl Evidence, period: &Filter, rows: &Rows) -> Result<(), QueryError> {
+    fn add_events(&mut self, evidence: &impl Evidence, period: &Filter, rows: &Rows) -> Result<(), QueryError> {
         let (reader, mut configuration) = (evidence.reader(), Configuration::default());
         let (end, mut running) = (reader.end()?, false);
         reader.scan_headers(0..Seq::MAX, |event| {
@@ -183,7 +188,12 @@ impl Findings {
             let is_inside = period.since.is_none_or(|since| since <= header.time)
                 && period.until.is_none_or(|until| header.time < until);
             if is_inside && list.count_one() {
-                list.first.push(Happening::of(&mut configuration, &header, &reader.event(header.seq)?.1, after_crash));
+                list.first.push(DescribedEvent::of(
+                    &mut configuration,
+                    &header,
+                    &reader.event(header.seq)?.1,
+                    after_crash,
+                ));
             } else if header.kind.is_configuration() {
                 configuration.apply(&header, &reader.event(header.seq)?.1);
             }

@@ -4,7 +4,7 @@ use sshledger_events::{Kind, Seq};
 use sshledger_projections::Configuration;
 
 use super::{QueryError, Rows};
-use crate::{Evidence, Happening};
+use crate::{DescribedEvent, Evidence};
 
 /// Newest first. Signing in is folded like a change, and is none.
 pub fn history(evidence: &impl Evidence, before: Option<Seq>, limit: usize, rows: &Rows) -> Result<(), QueryError> {
@@ -15,14 +15,14 @@ pub fn history(evidence: &impl Evidence, before: Option<Seq>, limit: usize, rows
     })?;
     // The old values are known only by folding all that came before.
     let (earlier, shown) = places.split_at(places.len().saturating_sub(limit));
-    let (mut configuration, mut happenings) = (Configuration::default(), Vec::new());
+    let (mut configuration, mut described) = (Configuration::default(), Vec::new());
     for seq in earlier {
         let (header, body) = evidence.reader().event(*seq)?;
         configuration.apply(&header, &body);
     }
     for seq in shown {
         let (header, body) = evidence.reader().event(*seq)?;
-        happenings.push(Happening::of(&mut configuration, &header, &body, false));
+        described.push(DescribedEvent::of(&mut configuration, &header, &body, false));
     }
-    Ok(happenings.iter().rev().try_for_each(|happening| rows.send(happening))?)
+    Ok(described.iter().rev().try_for_each(|event| rows.send(event))?)
 }

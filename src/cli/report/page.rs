@@ -123,17 +123,17 @@ fn sections(findings: &Findings, audit: &Audit) -> Markup {
         (section("Denials", "Calls that a person, a rule or a guard stopped before they reached a host.",
             tables::calls(&findings.denials, "No call was denied.")))
         (section("Configuration changes", "Hosts, trusted keys, rules, people, agents, holds and settings.",
-            tables::happenings(&findings.configuration, "Nothing was changed.")))
+            tables::described(&findings.configuration, "Nothing was changed.")))
         (section("Interruptions", "An interrupted call may have gone on running on its host. It was not sent again.", html! {
             (tables::calls(&findings.interrupted, "No call was interrupted."))
             h3 { "The gateway" }
-            (tables::happenings(&findings.gateway, "It neither started nor stopped."))
+            (tables::described(&findings.gateway, "It neither started nor stopped."))
         }))
         (section("Erasures", "Content that was removed. The record that each call took place remains.",
-            tables::happenings(&findings.erasures, "Nothing was erased.")))
-        (section("Sign-ins", "People’s access to the console.", tables::happenings(&findings.sign_ins, "No one signed in.")))
+            tables::described(&findings.erasures, "Nothing was erased.")))
+        (section("Sign-ins", "People’s access to the console.", tables::described(&findings.sign_ins, "No one signed in.")))
         (section("Access to recorded output", "Who read or exported output through the running gateway.",
-            tables::happenings(&findings.output_reads, "No one did.")))
+            tables::described(&findings.output_reads, "No one did.")))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use maud::{Markup, html};
 use sshledger_events::{Status, Time};
 use sshledger_replay::{
-    Happening,
+    DescribedEvent,
     query::audit::{Entry, List, Reviewer, Tally},
 };
 
@@ -67,13 +67,13 @@ pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
     })
 }
 
-pub fn happenings(list: &List<Happening>, if_empty: &str) -> Markup {
-    listing(list, if_empty, "events", &["Time", "By", "What"], |happening| {
-        let details = happening.details.join("; ");
+pub fn described(list: &List<DescribedEvent>, if_empty: &str) -> Markup {
+    listing(list, if_empty, "events", &["Time", "By", "What"], |described| {
+        let details = described.details.join("; ");
         html! {
-            td { (time(happening.event.time)) }
-            td { (visible(happening.by.as_deref().unwrap_or("gateway"))) }
-            td { (visible(&happening.what)) @if !details.is_empty() { small { (visible(&details)) } } }
+            td { (time(described.event.time)) }
+            td { (visible(described.by.as_deref().unwrap_or("gateway"))) }
+            td { (visible(&described.what)) @if !details.is_empty() { small { (visible(&details)) } } }
         }
     })
 }

@@ -114,6 +114,15 @@ impl Inquiry {
             let log = evidence.gateway().map_or("This log".into(), |gateway| format!("The log of {gateway}"));
             rows.note(&format!("{log} has no {kind} named `{name}`. Check the spelling."))?;
         }
+        if let Self::History(filter) | Self::Grep(Search { filter, .. }) = &self
+            && filter.visibility.is_none()
+            && let ids @ [_, _, ..] = &evidence.look(|state| filter.connections(&state.configuration))?[..]
+        {
+            let ids = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            rows.note(&format!(
+                "Several connections have had this name, and all are shown. To choose one, give its id: {ids}"
+            ))?;
+        }
         let answered: Result<(), QueryError> = match self {
             Self::History(filter) => sshledger_replay::history(evidence, &filter, |row| Ok(rows.send(&row)?)),
             Self::HistoryPage { filter, before } => {

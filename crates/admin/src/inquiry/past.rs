@@ -71,7 +71,9 @@ impl PastView {
         let open_calls = state.open_calls().map(row);
         let jobs = state.jobs.open().filter(|job| !job.state.has_ended());
         let jobs = jobs.filter_map(|job| Some((job, state.history.get(job.call)?)));
-        let jobs = jobs.map(|(job, call)| row(call).map(|call| PastJob { job_id: job.id, state: job.state, call }));
+        let jobs = jobs.map(|(job, call)| {
+            row(call).map(|call| PastJob { job_id: job.id, state: job.state, call: call.with_job_under_way(job.state) })
+        });
         let mut connections: Vec<_> =
             configuration.connections().map(|known| ConnectionView::new(configuration, known)).collect();
         connections.sort_by(|one, other| one.name.cmp(&other.name));

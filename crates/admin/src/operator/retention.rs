@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sshledger_engine::CallError;
 use sshledger_events::{
     Body, CallId, Changed, ConnectionId, Hold, HoldId, HoldReleased, Labels, LogError, RuleId, ScriptId, Time,
-    set_aside_directories,
+    WorkSessionId, set_aside_directories,
 };
 use sshledger_identity::Permission;
 use sshledger_ledger::Entry;
@@ -98,6 +98,10 @@ pub enum Leftover {
     Script {
         id: ScriptId,
     },
+    /// The call asked for it, with sudo patterns.
+    WorkSession {
+        id: WorkSessionId,
+    },
     /// The call to several servers that the erased one was a member of.
     Group {
         id: CallId,
@@ -181,6 +185,8 @@ impl Operator {
             MadeFromCall::Rule(id) => Leftover::Rule { id },
             MadeFromCall::Script(id) => Leftover::Script { id },
         });
+        let session = state.configuration.work_sessions.opened_by_call(named.id).map(|known| &known.session);
+        let session = session.filter(|it| !it.sudo.is_empty()).map(|it| Leftover::WorkSession { id: it.id });
         let group = state.group_of(&named).filter(|group| !group.erased).map(|group| Leftover::Group { id: group.id });
         let end = calls.iter().map(|call| call.latest).chain(selection.last()).max();
         let outlets = state.configuration.outlets().into_iter().filter(|outlet| Some(outlet.first) <= end);
@@ -188,7 +194,7 @@ impl Operator {
             "sink" => Leftover::Sink { name, address },
             _ => Leftover::Archive { name, address },
         });
-        let not_reached = made.chain(group).chain(outlets).collect();
+        let not_reached = made.chain(session).chain(group).chain(outlets).collect();
         let erased = ErasedCall { call_id: named.id, bodies: selection.bodies(), not_reached };
         if erased.bodies > 0 {
             let event = Entry::Erased(selection.into_event(Some(self.by()), reason, false));

@@ -216,9 +216,10 @@ impl Operator {
         rule: Rule,
         from_call: Option<CallId>,
     ) -> Result<RuleView, OperatorError> {
-        let twin = change.configuration.rules.iter().find(|known| **known == Rule { id: known.id, ..rule.clone() });
-        let view = RuleView::new(&change.configuration, twin.unwrap_or(&rule));
-        if twin.is_none() {
+        let duplicate =
+            change.configuration.rules.iter().find(|known| **known == Rule { id: known.id, ..rule.clone() });
+        let view = RuleView::new(&change.configuration, duplicate.unwrap_or(&rule));
+        if duplicate.is_none() {
             change.commit(None, None, Body::RuleAdded(RuleAdded { by: self.by(), rule, from_call })).await?;
         }
         Ok(view)

@@ -8,7 +8,7 @@ use sshledger_events::{Seq, Stream, Time};
 use sshledger_identity::Permission;
 use sshledger_projections::Visibility;
 use sshledger_replay::{
-    self as replay, Filter, Happening, HistoryRow, JobRow, Point, SessionRow, Verification,
+    self as replay, DescribedEvent, Filter, HistoryRow, JobRow, Point, SessionRow, Verification,
     query::{
         ChangeRow, CheckpointRow, EventRow, KeyRow, Outside,
         audit::Audit,
@@ -70,7 +70,7 @@ inquiries! {
     Checkpoint -> CheckpointRow, needs Look;
     Key -> KeyRow, needs Look;
 
-    ConfigurationHistory { before: Option<Seq>, limit: usize } -> Happening, needs Audit;
+    ConfigurationHistory { before: Option<Seq>, limit: usize } -> DescribedEvent, needs Audit;
     Events -> EventRow, needs Audit;
     RawEvents -> RawEventRow, needs Audit;
     Verify(outside: Outside) -> Verification, needs Audit;

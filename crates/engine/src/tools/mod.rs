@@ -86,7 +86,7 @@ pub(crate) trait Tool: Send + Sync {
         &self,
         engine: &Arc<Engine>,
         admitted: Admitted,
-        Asked { caller, .. }: &Asked,
+        CallContext { caller, .. }: &CallContext,
     ) -> Result<CallId, CallError> {
         let time_limit = Some(engine.ledger.configuration().settings.duration(Setting::ApprovalWaitSec));
         match admitted {
@@ -106,12 +106,12 @@ pub(crate) trait Tool: Send + Sync {
     }
 
     /// Adds to the answer for a call that is still open.
-    fn tell_progress(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+    fn add_progress(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
         Ok(())
     }
 
     /// Adds to the answer for a call that has ended, well or not.
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError>;
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError>;
 }
 
 /// A tool that the judge decides on, and that acts only with an [`Authorization`].
@@ -134,11 +134,12 @@ pub(crate) trait HostTool: Tool {
 #[async_trait]
 pub(crate) trait LocalTool: Tool {
     /// None if the call stays open, and something else will end it.
-    async fn serve(&self, engine: &Arc<Engine>, id: CallId, asked: &Asked) -> Result<Option<Finished>, CallError>;
+    async fn serve(&self, engine: &Arc<Engine>, id: CallId, asked: &CallContext)
+    -> Result<Option<Finished>, CallError>;
 }
 
 /// A request as its door handed it in, but for its action.
-pub(crate) struct Asked {
+pub(crate) struct CallContext {
     pub caller: Caller,
     pub context: RequestContext,
     pub env: Env,
@@ -183,14 +184,14 @@ pub(crate) struct RunningCall {
 struct Malformed;
 
 impl Tool for Malformed {
-    fn tell_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
         Ok(())
     }
 }
 
 #[async_trait]
 impl LocalTool for Malformed {
-    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &CallContext) -> Result<Option<Finished>, CallError> {
         Ok(Some(CallError::Withdrawn.into()))
     }
 }

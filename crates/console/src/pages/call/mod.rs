@@ -134,6 +134,12 @@ fn summary(record: &CallRecord) -> Markup {
                     }
                     (fact("Decided by", call.decided_by.as_deref().map(text::line)))
                     (fact("Grounds", record.why.as_deref().map(text::prose)))
+                    @for host in &record.members {
+                        (fact("Host", Some(html! {
+                            a href={ "/calls/" (host.call_id) } { (text::name(host.connection.as_deref().unwrap_or_default())) }
+                            " " (parts::status(host))
+                        })))
+                    }
                     (fact("Exit code", call.exit_code.map(|code| html! { (code) })))
                     (fact("Output dropped", call.dropped_bytes.filter(|bytes| *bytes > 0).map(|bytes| html! { (parts::size(bytes)) })))
                     (fact("Took", call.duration_ms.map(|ms| html! { (parts::span(Duration::from_millis(ms))) })))

@@ -44,7 +44,7 @@ fn detail(event: &EventRow) -> String {
         ("/status", ""),
         ("/state", ""),
         ("/by/name", "by "),
-        ("/by/via", "in the "),
+        ("/by/via", "via "),
         ("/message", "with the message: "),
         ("/why", "because "),
         ("/purpose", "as: "),

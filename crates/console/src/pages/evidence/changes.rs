@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use sshledger_admin::requests::inquiries;
-use sshledger_replay::Happening;
+use sshledger_replay::DescribedEvent;
 
 use crate::{
     Problem, SignedIn,
@@ -13,7 +13,7 @@ const PAGE_ROWS: usize = 20;
 
 pub async fn section(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
     let inquiry = inquiries::ConfigurationHistory { before: query.parsed("before")?, limit: PAGE_ROWS + 1 };
-    let changes: Vec<Happening> = who.list(inquiry).await?;
+    let changes: Vec<DescribedEvent> = who.list(inquiry).await?;
     let rows = html! { @for change in changes.iter().take(PAGE_ROWS) { (row(change)) } };
     Ok(html! {
         section #changes data-live {
@@ -26,7 +26,7 @@ pub async fn section(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> 
     })
 }
 
-fn row(Happening { event, by, what, details, .. }: &Happening) -> Markup {
+fn row(DescribedEvent { event, by, what, details, .. }: &DescribedEvent) -> Markup {
     html! {
         tr id={ "event-" (event.seq) } {
             td.wide {

@@ -12,7 +12,7 @@ use sshledger_ledger::LedgerGuard;
 use sshledger_projections::{Call, State};
 
 use self::list::Listed;
-use super::{Asked, LocalTool, command::until_due::state_purpose_and_wait};
+use super::{CallContext, LocalTool, command::until_due::state_purpose_and_wait};
 use crate::{
     Answer, CallError, Engine, Submission,
     answer::{Detail, RecordedCall},
@@ -47,7 +47,7 @@ impl Tool for ExecOutput {
         erased_subject(guard.state(), sshledger_events::Tool::ExecOutput, self.call).map_or(Ok(()), Err)
     }
 
-    fn tell_result(
+    fn add_result(
         &self,
         RecordedCall { reader, sources, .. }: &RecordedCall,
         answer: &mut Answer,
@@ -67,7 +67,7 @@ impl Tool for ExecOutput {
 
 #[async_trait]
 impl LocalTool for ExecOutput {
-    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &CallContext) -> Result<Option<Finished>, CallError> {
         Ok(Some(Finished::done(None)))
     }
 }
@@ -83,14 +83,14 @@ impl Tool for AwaitCall {
     }
 
     /// The answer is that of the call which it is about.
-    fn tell_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
         Ok(())
     }
 }
 
 #[async_trait]
 impl LocalTool for AwaitCall {
-    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         let ended = engine.wait_for_end(self.call, Some(Duration::from_secs(self.wait_sec)));
         asked.caller.cancelled.run_until_cancelled(ended).await;
         Ok(Some(Finished::done(None)))
@@ -105,14 +105,14 @@ impl Tool for CancelCall {
     }
 
     /// The answer is that of the call which it is about.
-    fn tell_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
         Ok(())
     }
 }
 
 #[async_trait]
 impl LocalTool for CancelCall {
-    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         stop(&mut engine.ledger.lock(), self.0, StopRequested::Agent)?;
         asked.caller.cancelled.run_until_cancelled(engine.wait_for_end(self.0, None)).await;
         Ok(Some(Finished::done(None)))
@@ -135,14 +135,14 @@ impl Tool for StatePurpose {
     }
 
     /// The answer is that of the call which it is about.
-    fn tell_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, _: &RecordedCall, _: &mut Answer) -> Result<(), LogError> {
         Ok(())
     }
 }
 
 #[async_trait]
 impl LocalTool for StatePurpose {
-    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         state_purpose_and_wait(engine, self.0, asked).await?;
         Ok(Some(Finished::done(None)))
     }
@@ -153,7 +153,7 @@ pub(crate) struct ListCommands {
 }
 
 impl Tool for ListCommands {
-    fn tell_result(
+    fn add_result(
         &self,
         RecordedCall { reader, sources, .. }: &RecordedCall,
         answer: &mut Answer,
@@ -168,7 +168,7 @@ impl Tool for ListCommands {
 
 #[async_trait]
 impl LocalTool for ListCommands {
-    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &CallContext) -> Result<Option<Finished>, CallError> {
         Ok(Some(Finished::done(None)))
     }
 }

@@ -6,7 +6,7 @@ use sshledger_ledger::CallStep;
 use sshledger_ledger::LedgerGuard;
 use sshledger_projections::Call;
 
-use crate::{Engine, redact::mask_text, stored_passwords::StoredPasswords, tools::Asked};
+use crate::{Engine, redact::mask_text, stored_passwords::StoredPasswords, tools::CallContext};
 
 /// The call if it still takes a purpose, or those members of a group that do.
 pub(super) fn lacking_purpose(guard: &LedgerGuard, id: CallId) -> Vec<Call> {
@@ -17,7 +17,7 @@ pub(super) fn lacking_purpose(guard: &LedgerGuard, id: CallId) -> Vec<Call> {
 
 /// Sending a call again with the purpose that it lacked is as good as stating it. Returns once the calls that took it
 /// have been judged again.
-pub(crate) async fn state_purpose(engine: &Engine, id: CallId, asked: &Asked) -> Result<(), LogError> {
+pub(crate) async fn state_purpose(engine: &Engine, id: CallId, asked: &CallContext) -> Result<(), LogError> {
     let Some(mut purpose) = asked.context.reason.clone() else { return Ok(()) };
     let Some(first) = lacking_purpose(&engine.ledger.lock(), id).first().copied() else { return Ok(()) };
     let kept_env = engine.ledger.timeline(first.id).await?.and_then(|timeline| timeline.queued()?.env);

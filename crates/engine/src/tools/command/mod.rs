@@ -20,7 +20,7 @@ use self::{
     run::{Invocation, run_command},
     until_due::state_purpose_and_wait,
 };
-use super::{Asked, HostTool, LookUp, RunningCall};
+use super::{CallContext, HostTool, LookUp, RunningCall};
 use crate::{
     Answer, CallError, Engine,
     admission::Assessment,
@@ -33,19 +33,19 @@ use crate::{
 pub(crate) struct ExecTool<'a>(pub &'a Exec);
 
 impl Tool for ExecTool<'_> {
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        tell_command_result(record, self.0.max_output, answer)
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        add_command_result(record, self.0.max_output, answer)
     }
 }
 
 #[async_trait]
 impl HostTool for ExecTool<'_> {
     fn needs_look_up(&self, assessment: &Assessment) -> bool {
-        depends_on_the_home(&self.0.command, assessment)
+        needs_remote_home(&self.0.command, assessment)
     }
 
     async fn look_up(&self, asking: LookUp<'_>) -> Result<Found, CallError> {
-        ask_for_the_home(asking).await
+        look_up_remote_home(asking).await
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
@@ -67,7 +67,7 @@ impl Tool for ExecuteCommand<'_> {
         unknown_dependency(guard.state(), agent, &self.0.schedule).map_or(Ok(()), Err)
     }
 
-    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &Asked) -> Result<CallId, CallError> {
+    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &CallContext) -> Result<CallId, CallError> {
         state_purpose_and_wait(engine, admitted.call(), asked).await
     }
 
@@ -75,19 +75,19 @@ impl Tool for ExecuteCommand<'_> {
         true
     }
 
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        tell_command_result(record, None, answer)
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        add_command_result(record, None, answer)
     }
 }
 
 #[async_trait]
 impl HostTool for ExecuteCommand<'_> {
     fn needs_look_up(&self, assessment: &Assessment) -> bool {
-        depends_on_the_home(&self.0.command, assessment)
+        needs_remote_home(&self.0.command, assessment)
     }
 
     async fn look_up(&self, asking: LookUp<'_>) -> Result<Found, CallError> {
-        ask_for_the_home(asking).await
+        look_up_remote_home(asking).await
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
@@ -111,7 +111,7 @@ fn unknown_dependency(state: &State, agent: AgentId, schedule: &Schedule) -> Opt
 }
 
 /// The preset allows a search only if it stays out of the account's home, so the host is asked before the first.
-pub(crate) fn depends_on_the_home(command: &ShellCommand, assessment: &Assessment) -> bool {
+pub(crate) fn needs_remote_home(command: &ShellCommand, assessment: &Assessment) -> bool {
     let Assessment { configuration, decided, .. } = assessment;
     let Some(known) = assessment.connection.and_then(|id| configuration.connection(id)) else { return false };
     let mut grounds = decided.iter().flat_map(|decided| &decided.decision.grounds);
@@ -123,7 +123,7 @@ pub(crate) fn depends_on_the_home(command: &ShellCommand, assessment: &Assessmen
 }
 
 /// What is learned changes the configuration, and so the request is assessed again.
-pub(crate) async fn ask_for_the_home(asking: LookUp<'_>) -> Result<Found, CallError> {
+pub(crate) async fn look_up_remote_home(asking: LookUp<'_>) -> Result<Found, CallError> {
     let target = asking.target()?;
     if let Some(home) = asking.engine.hosts.home(&target).await? {
         learn_home(&asking.engine.ledger, &target, &home)?;
@@ -131,7 +131,7 @@ pub(crate) async fn ask_for_the_home(asking: LookUp<'_>) -> Result<Found, CallEr
     Ok(Found::default())
 }
 
-pub(crate) fn tell_command_result(
+pub(crate) fn add_command_result(
     record: &RecordedCall,
     max_output: Option<u64>,
     answer: &mut Answer,

@@ -8,13 +8,17 @@ use tokio::time::Instant;
 use crate::{
     CallError, Engine,
     schedule::Readiness,
-    tools::{Asked, calls::purpose::state_purpose},
+    tools::{CallContext, calls::purpose::state_purpose},
 };
 
 /// How many times over `timeout` is waited for a command that is still running.
 const WAITS_WHILE_RUNNING: u32 = 3;
 
-pub(crate) async fn state_purpose_and_wait(engine: &Engine, id: CallId, asked: &Asked) -> Result<CallId, CallError> {
+pub(crate) async fn state_purpose_and_wait(
+    engine: &Engine,
+    id: CallId,
+    asked: &CallContext,
+) -> Result<CallId, CallError> {
     state_purpose(engine, id, asked).await?;
     asked.caller.cancelled.run_until_cancelled(wait_if_due(engine, id)).await.transpose()?;
     Ok(id)

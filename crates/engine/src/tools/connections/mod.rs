@@ -8,7 +8,7 @@ use sshledger_events::{AgentId, CallId, ConnectionId, Effect, Finished, LogError
 use sshledger_policy as policy;
 use sshledger_projections::{Configuration, KnownConnection};
 
-use super::{Asked, LocalTool};
+use super::{CallContext, LocalTool};
 use crate::{
     Answer, CallError, Engine,
     answer::{Detail, RecordedCall},
@@ -69,7 +69,7 @@ impl AgentConnection {
 pub(crate) struct ListConnections;
 
 impl Tool for ListConnections {
-    fn tell_result(&self, RecordedCall { sources, .. }: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, RecordedCall { sources, .. }: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         if !answer.is_error {
             answer.detail =
                 Some(Detail::Connections { connections: AgentConnection::list(&sources.configuration, sources.agent) });
@@ -80,7 +80,7 @@ impl Tool for ListConnections {
 
 #[async_trait]
 impl LocalTool for ListConnections {
-    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, _: &Arc<Engine>, _: CallId, _: &CallContext) -> Result<Option<Finished>, CallError> {
         Ok(Some(Finished::done(None)))
     }
 }

@@ -45,14 +45,14 @@ pub const TRANSFER_PATH: &str = "/transfer/";
 pub(crate) struct FileTool<'a>(pub &'a FileRequest);
 
 impl Tool for FileTool<'_> {
-    fn tell_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+    fn add_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         if let Some((ticket, url)) = &record.sources.ticket {
             FileResult::offer(record.timeline, self.0, url, ticket).add_to(answer);
         }
         Ok(())
     }
 
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         let RecordedCall { reader, outline, timeline, sources } = record;
         if let Some(result) = FileResult::read(reader, outline, timeline, self.0, sources.budget.json_bytes)? {
             result.add_to(answer);

@@ -16,7 +16,7 @@ use sshledger_projections::{Call, Configuration};
 use sshledger_replay::Timeline;
 
 use self::result::GroupResult;
-use super::{Asked, LocalTool, calls::purpose::state_purpose};
+use super::{CallContext, LocalTool, calls::purpose::state_purpose};
 use crate::{
     Answer, CallError, Engine,
     admission::OPEN_CALLS_PER_AGENT,
@@ -83,7 +83,7 @@ impl Tool for GroupTool<'_> {
     }
 
     /// It returns at once.
-    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &Asked) -> Result<CallId, CallError> {
+    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &CallContext) -> Result<CallId, CallError> {
         Ok(state_purpose(engine, admitted.call(), asked).await.map(|()| admitted.call())?)
     }
 
@@ -91,15 +91,15 @@ impl Tool for GroupTool<'_> {
         true
     }
 
-    fn tell_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+    fn add_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         if !record.sources.others.is_empty() {
             answer.status = result::open_status(&record.sources.others);
             answer.hint = Some(next_step(answer.status, answer.status == Status::AwaitingApproval));
         }
-        self.tell_result(record, answer)
+        self.add_result(record, answer)
     }
 
-    fn tell_result(
+    fn add_result(
         &self,
         RecordedCall { reader, sources, .. }: &RecordedCall,
         answer: &mut Answer,
@@ -119,7 +119,12 @@ impl Tool for GroupTool<'_> {
 #[async_trait]
 impl LocalTool for GroupTool<'_> {
     /// Each host's call goes through the pipeline as any other does.
-    async fn serve(&self, engine: &Arc<Engine>, id: CallId, asked: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(
+        &self,
+        engine: &Arc<Engine>,
+        id: CallId,
+        asked: &CallContext,
+    ) -> Result<Option<Finished>, CallError> {
         let Self(group) = *self;
         let member = FleetCommand {
             command: group.command.clone(),
@@ -133,14 +138,14 @@ impl LocalTool for GroupTool<'_> {
             let payload = Payload { env: asked.env.clone(), ..Payload::default() };
             let submission = Submission { context, payload, ..Action::ExecuteCommand(member.clone()).into() };
             if let Err(error) = engine.admit(&asked.caller, submission).await {
-                disband(&mut engine.ledger.lock(), id, error)?;
+                abort_group(&mut engine.ledger.lock(), id, error)?;
                 return Ok(None);
             }
             tokio::task::yield_now().await;
         }
-        // A crash before this is on disk leaves a group that lacks hosts, and the next start disbands it.
+        // A crash before this is on disk leaves a group that lacks hosts, and the next start aborts it.
         engine.ledger.lock().step(id, None, CallStep::GroupFormed(Reached {}))?;
-        lead(engine, id, group.clone());
+        spawn_rollout(engine, id, group.clone());
         Ok(None)
     }
 }
@@ -156,21 +161,21 @@ pub(crate) async fn resume(engine: &Arc<Engine>, id: CallId) -> Result<(), LogEr
     let request = timeline.map(|timeline| timeline.request).filter(|_| formed);
     match request.as_ref().map(|request| (request, &request.action)) {
         Some((request, Action::ExecuteCommandMultiServer(group))) => {
-            engine.let_twins_join(&mut engine.ledger.lock(), id, request);
-            lead(engine, id, group.clone());
+            engine.accept_duplicates(&mut engine.ledger.lock(), id, request);
+            spawn_rollout(engine, id, group.clone());
             Ok(())
         }
-        _ => disband(&mut engine.ledger.lock(), id, CallError::Interrupted),
+        _ => abort_group(&mut engine.ledger.lock(), id, CallError::Interrupted),
     }
 }
 
-fn lead(engine: &Arc<Engine>, id: CallId, group: Group) {
+fn spawn_rollout(engine: &Arc<Engine>, id: CallId, group: Group) {
     let (tasks, engine) = (&engine.tasks, Arc::clone(engine));
     // If the log fails or the gateway stops, the next start goes through the same steps again.
-    tasks.spawn(async move { engine.tasks.closing.run_until_cancelled(roll(&engine, id, &group)).await });
+    tasks.spawn(async move { engine.tasks.closing.run_until_cancelled(run_batches(&engine, id, &group)).await });
 }
 
-async fn roll(engine: &Engine, id: CallId, group: &Group) -> Result<(), LogError> {
+async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), LogError> {
     let members = engine.ledger.state().fleet.members(id).to_vec();
     let batch_size = group.batch_size.and_then(|size| usize::try_from(size).ok()).unwrap_or(members.len());
     let (mut failures, mut stop): (u64, Option<CallError>) = (0, None);
@@ -211,7 +216,7 @@ fn give_turn(guard: &mut LedgerGuard, batch: &[CallId], stop: Option<&CallError>
 }
 
 /// Ends a group that not all of its hosts got into. What has not started never will.
-fn disband(guard: &mut LedgerGuard, id: CallId, cause: CallError) -> Result<(), LogError> {
+fn abort_group(guard: &mut LedgerGuard, id: CallId, cause: CallError) -> Result<(), LogError> {
     withdraw_members(guard, id, &StopRequested::Shutdown)?;
     guard.finish(id, cause.into())
 }

@@ -13,8 +13,8 @@ use crate::{
     answer::{Detail, RecordedCall},
     erased::erased_subject,
     tools::{
-        Asked, Found, HostTool, LocalTool, LookUp, RunningCall, Tool,
-        command::{ask_for_the_home, depends_on_the_home},
+        CallContext, Found, HostTool, LocalTool, LookUp, RunningCall, Tool,
+        command::{look_up_remote_home, needs_remote_home},
     },
 };
 
@@ -25,19 +25,19 @@ impl Tool for StartJobTool<'_> {
         check_room(guard.state(), agent)
     }
 
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        tell_job(record, answer)
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        add_job(record, answer)
     }
 }
 
 #[async_trait]
 impl HostTool for StartJobTool<'_> {
     fn needs_look_up(&self, assessment: &Assessment) -> bool {
-        depends_on_the_home(self.0, assessment)
+        needs_remote_home(self.0, assessment)
     }
 
     async fn look_up(&self, asking: LookUp<'_>) -> Result<Found, CallError> {
-        ask_for_the_home(asking).await
+        look_up_remote_home(asking).await
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
@@ -70,8 +70,8 @@ impl Tool for JobTool<'_> {
         erased_subject(guard.state(), self.action.tool(), self.job).map_or(Ok(()), Err)
     }
 
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        tell_job(record, answer)
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        add_job(record, answer)
     }
 }
 
@@ -89,7 +89,7 @@ impl HostTool for JobTool<'_> {
 
 #[async_trait]
 impl LocalTool for JobTool<'_> {
-    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         if matches!(self.action, Action::CancelJob { .. }) {
             return Ok(Some(Finished::done(None)));
         }
@@ -98,10 +98,7 @@ impl LocalTool for JobTool<'_> {
 }
 
 /// Also beside an error, which may leave the job running.
-fn tell_job(
-    RecordedCall { reader, timeline, sources, .. }: &RecordedCall,
-    answer: &mut Answer,
-) -> Result<(), LogError> {
+fn add_job(RecordedCall { reader, timeline, sources, .. }: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
     if let Some(job) = &sources.job {
         answer.detail =
             Some(Detail::Job(job.result(reader, &timeline.request.action, timeline.finished(), sources.budget)?));

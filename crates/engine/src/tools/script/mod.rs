@@ -11,10 +11,10 @@ use sshledger_policy::quote;
 use sshledger_replay::read_output;
 
 use super::{
-    Asked, HostTool, RunningCall,
+    CallContext, HostTool, RunningCall,
     command::{
+        add_command_result,
         run::{Invocation, run_command},
-        tell_command_result,
         until_due::state_purpose_and_wait,
     },
 };
@@ -31,7 +31,7 @@ pub(crate) struct ExecuteFile<'a>(pub &'a ReviewedScript);
 
 #[async_trait]
 impl Tool for ExecuteFile<'_> {
-    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &Asked) -> Result<CallId, CallError> {
+    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &CallContext) -> Result<CallId, CallError> {
         state_purpose_and_wait(engine, admitted.call(), asked).await
     }
 
@@ -39,8 +39,8 @@ impl Tool for ExecuteFile<'_> {
         true
     }
 
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        tell_command_result(record, None, answer)
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+        add_command_result(record, None, answer)
     }
 }
 

@@ -15,7 +15,7 @@ use sshledger_policy as policy;
 use sshledger_projections::Configuration;
 
 use self::result::WorkSessionResult;
-use super::{Asked, HostTool, LocalTool, RunningCall};
+use super::{CallContext, HostTool, LocalTool, RunningCall};
 use crate::{
     Answer, CallError, Engine,
     answer::{Detail, RecordedCall},
@@ -29,7 +29,7 @@ pub fn fresh_work_session_id(configuration: &Configuration) -> WorkSessionId {
 pub(crate) struct Create<'a>(pub &'a WorkSessionRequest);
 
 impl Tool for Create<'_> {
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         tell_work_session(record, answer);
         Ok(())
     }
@@ -62,7 +62,7 @@ impl HostTool for Create<'_> {
 pub(crate) struct Close;
 
 impl Tool for Close {
-    fn tell_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
+    fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         tell_work_session(record, answer);
         Ok(())
     }
@@ -71,7 +71,7 @@ impl Tool for Close {
 #[async_trait]
 impl LocalTool for Close {
     /// Does nothing to one that has ended.
-    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &Asked) -> Result<Option<Finished>, CallError> {
+    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         let (agent, mut guard) = (asked.caller.agent, engine.ledger.lock());
         let known = asked
             .context

@@ -10,7 +10,7 @@ const LONGEST_DETAIL: usize = 600;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Happening {
+pub struct DescribedEvent {
     #[serde(flatten)]
     pub event: EventRow,
     /// The names of the connection and the agent that it is about.
@@ -23,7 +23,7 @@ pub struct Happening {
     pub details: Vec<String>,
 }
 
-impl Happening {
+impl DescribedEvent {
     /// `configuration` is the one that the event met, and is brought up to date with it.
     pub(crate) fn of(configuration: &mut Configuration, header: &Header, body: &Body, after_crash: bool) -> Self {
         let difference = header.kind.is_configuration().then(|| Difference::of_applying(configuration, header, body));
