@@ -56,7 +56,7 @@ fn families(figures: &Figures) -> Vec<MetricFamily> {
         counter("events_total", "Events in the log.", only(figures.events)),
         counter("calls_total", "Calls that have ended.", by_status("outcome", &figures.ended, true)),
         gauge("open_calls", "Calls that have not ended.", by_status("status", &figures.open, false)),
-        gauge("queue_length", "Calls that wait for a person.", only(figures.pending as u64)),
+        gauge("queue_length", "Calls that wait for a person.", only(figures.pending)),
         gauge("queue_age_seconds", "The age of the oldest of them.", only(figures.longest_wait.as_secs())),
         histogram("commit_seconds", "The time to write and sync a batch.", &figures.commits),
         gauge("free_bytes", "Free space on the home's file system.", figures.free_bytes.map(only).unwrap_or_default()),

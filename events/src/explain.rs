@@ -24,7 +24,9 @@ pub fn explain(decision: &Decision) -> String {
         text.push_str(&format!(" Not covered: {}.", list(&gaps)));
     }
     if decision.decision == Verdict::Refuse {
-        text.push_str(" Pass the secret in `env`, and refer to it in the command as \"$NAME\".");
+        text.push_str(
+            " Pass the secret by name in `secrets`, or else in `env`, and refer to it in the command as \"$NAME\".",
+        );
     }
     text
 }
@@ -43,6 +45,8 @@ fn clause(ground: &Ground) -> String {
         Ground::Rule { effect: Effect::Allow, pattern, .. } => format!("the allow rule `{pattern}` applies"),
         Ground::Rule { effect, pattern, .. } => format!("the {effect} rule `{pattern}` matches"),
         Ground::Guard { guard, matched, .. } => format!("the {guard} guard matches `{matched}`"),
+        Ground::Unmasked => "the agent asks to see the secrets in its result, which only a person can allow".into(),
+        Ground::NamedSecret => "it uses a named secret, which only a rule that names the secret allows".into(),
         Ground::Preset { version } => format!("version {version} of the preset lists it"),
         Ground::WorkSession { work_session, pattern } => format!("the work session {work_session} allows `{pattern}`"),
         Ground::WorkSessionRequested { warnings } => warnings

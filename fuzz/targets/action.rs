@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!((1..=120).contains(&action.timeout_sec) && !action.host.is_empty() && !action.reason.trim().is_empty());
     if let Operation::Exec { command, allow_destructive, .. } = &action.operation {
         assert!(!allow_destructive || object.to_string().to_lowercase().contains("true"));
-        let masked = policy::mask_credentials(command).filter(|masked| masked != command);
+        let masked = sshledger_masking::redact_credentials(command).filter(|masked| masked != command);
         assert!(masked.is_none() || !shown.contains(&format!(":{}", json!(command))), "{shown}");
     }
     for dressed in [format!("\u{feff}```json\n{text}\n```\n"), text.to_owned() + "\r\n"] {

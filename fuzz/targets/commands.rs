@@ -58,7 +58,7 @@ fn only_a_rule_allows(subject: &Subject) {
     assert_ne!(decision.decision, Verdict::Allow);
     assert!(!sshledger_events::explain(&decision).is_empty());
     if let Subject::Command(command) = subject {
-        assert_eq!(decision.decision == Verdict::Refuse, policy::mask_credentials(command.text).is_some());
+        assert_eq!(decision.decision == Verdict::Refuse, sshledger_masking::redact_credentials(command.text).is_some());
     }
     let proposed = under(Mode::Ask, &[], |context| policy::proposals(subject, context));
     let proposed: Vec<String> = proposed.into_iter().map(|proposal| proposal.pattern).collect();

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sshledger_events::{
     AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels,
-    OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, Seq, Setting, SudoAccess, Time, Tool, Webhook,
+    NamedSecret, OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, SecretPlace, Seq, Setting, SudoAccess,
+    Time, Tool, Webhook,
 };
 
 use crate::{KnownSink, People, Settings, WorkSessions};
@@ -34,6 +35,8 @@ pub struct Configuration {
     /// Oldest first.
     pub holds: Vec<Hold>,
     pub sinks: BTreeMap<OutletId, KnownSink>,
+    /// By name.
+    pub named_secrets: Vec<NamedSecret>,
     /// Where its hash is kept.
     pub metrics_token: Option<SecretId>,
 }
@@ -174,12 +177,14 @@ impl Configuration {
             halts: _,
             holds: _,
             sinks,
+            named_secrets,
             metrics_token,
         } = self;
         let tokens = agents.values().filter(|known| known.revoked_at.is_none()).map(|known| known.agent.token);
         let mut secrets: BTreeSet<_> = tokens.chain(people.secrets()).collect();
         secrets.extend(webhook.map(|webhook| webhook.url));
         secrets.extend(*metrics_token);
+        secrets.extend(named_secrets.iter().map(|secret| secret.source.stored()));
         secrets.extend(sinks.values().flat_map(|known| known.sink.token.into_iter().chain(known.sink.key)));
         secrets.extend(archives.iter().filter_map(|archive| archive.credentials));
         for KnownConnection { connection, .. } in self.connections() {
@@ -242,11 +247,14 @@ impl Configuration {
             }
             (Body::ConnectionRemoved(_), Some(known), _) => {
                 known.removed = true;
+                self.named_secrets.retain(|secret| secret.place != SecretPlace::Connection(known.connection.id));
                 self.people.forget_accounts(known.connection.id);
             }
             (Body::HomeLearned(learned), Some(known), _) => {
                 known.homes.insert(learned.user.clone(), learned.home.clone());
             }
+            (Body::SecretSet(set), ..) => self.set_named_secret(set.secret.clone()),
+            (Body::SecretRemoved(removed), ..) => self.remove_named_secret(&removed.name, &removed.place),
             (Body::WebhookSet(set), ..) => self.webhook = set.webhook,
             (Body::HostKeysTrusted(trust), Some(known), _) => known.trusted.clone_from(&trust.keys),
             (Body::RuleAdded(added), ..) => {

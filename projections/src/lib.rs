@@ -10,6 +10,7 @@ mod history;
 mod idempotency;
 mod jobs;
 mod lists;
+mod named_secrets;
 mod outlets;
 mod output;
 mod people;

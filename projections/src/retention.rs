@@ -158,6 +158,11 @@ impl Selection {
         self.calls.len()
     }
 
+    /// In the log's order.
+    pub fn events(&self) -> impl Iterator<Item = Seq> {
+        self.bodies.iter().copied()
+    }
+
     pub fn bodies(&self) -> usize {
         self.bodies.len()
     }

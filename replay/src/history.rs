@@ -25,6 +25,8 @@ pub struct Filter {
     pub exit_code: Option<i32>,
     /// Only calls through sudo.
     pub sudo: bool,
+    /// The name of a secret that the call asked for.
+    pub secret: Option<String>,
     /// This and the next three are found anywhere in their field, in any letter case.
     pub command: Option<String>,
     pub reason: Option<String>,
@@ -50,6 +52,7 @@ impl Filter {
         };
         let (command, reason) = (Some(&row.command), row.reason.as_ref());
         (row.uses_sudo() || !self.sudo)
+            && self.on_secret(row)
             && self.on_work_session(row)
             && self.exit_code.is_none_or(|code| row.exit_code == Some(code))
             && holds(&self.command, &[command])
@@ -59,6 +62,11 @@ impl Filter {
                 &self.text,
                 &[command, reason, row.session_label.as_ref(), row.error.as_ref(), row.resolved_path.as_ref()],
             )
+    }
+
+    fn on_secret(&self, row: &HistoryRow) -> bool {
+        let mut names = row.secrets.iter().filter_map(|used| Some(used.split_once('=')?.1));
+        self.secret.as_ref().is_none_or(|wanted| names.any(|name| name.eq_ignore_ascii_case(wanted.trim())))
     }
 
     fn on_work_session(&self, row: &HistoryRow) -> bool {

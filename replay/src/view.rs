@@ -41,6 +41,9 @@ pub struct HistoryRow {
     pub command: String,
     /// Unknown once the call is erased.
     pub sudo: Option<bool>,
+    /// The named secrets that it asked for, each as `VARIABLE=name`.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     pub reason: Option<String>,
     pub status: Status,
     /// The status in a few words, with what became of its command, its job or its hosts.
@@ -122,6 +125,7 @@ impl HistoryRow {
             work_session_id: work_session(call, timeline, configuration),
             command: request.action.summary(),
             sudo: Some(request.uses_sudo()),
+            secrets: request.action.command().map(|command| command.secret_uses()).unwrap_or_default(),
             reason: timeline.reason().cloned(),
             status: call.status,
             exit_code: end.and_then(|end| end.exit_code),
@@ -180,6 +184,7 @@ impl HistoryRow {
             work_session_id: None,
             command: String::new(),
             sudo: None,
+            secrets: Vec::new(),
             reason: None,
             status: call.status,
             exit_code: call.exit_code.map(u32::cast_signed),

@@ -129,6 +129,8 @@ fn card(call: &PendingCall) -> String {
         ("declared", or_blank(call.allow_destructive.then_some("destructive, by the agent"))),
         ("cwd", or_blank(call.cwd.as_ref())),
         ("env", env.collect::<Vec<_>>().join("\n")),
+        ("secrets", call.secrets.join("\n")),
+        ("unmasked", or_blank(call.unmasked.then_some("YES, the agent will see the secrets in the result"))),
         ("timeout", or_blank(call.timeout_sec.map(|seconds| format!("{seconds} s")))),
         ("command", call.command.clone()),
         ("input", or_blank(call.data.as_deref().map(listing))),

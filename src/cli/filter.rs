@@ -37,6 +37,9 @@ pub struct Which {
     /// Only calls through sudo
     #[arg(long)]
     sudo: bool,
+    /// Only calls that asked for this named secret
+    #[arg(long, value_name = "NAME")]
+    secret: Option<String>,
     /// Part of the command, in any letter case
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     command: Option<String>,
@@ -64,7 +67,7 @@ pub struct Period {
 impl Which {
     pub(super) fn filter(self) -> Result<Filter, Usage> {
         let Self { connection, agent, tool, status, call, session, exit_code, sudo, .. } = self;
-        let Self { command, reason, decided_by, text, work_session, .. } = self;
+        let Self { command, reason, decided_by, text, work_session, secret, .. } = self;
         Ok(Filter {
             connection,
             agent,
@@ -74,6 +77,7 @@ impl Which {
             session,
             exit_code,
             sudo,
+            secret,
             command,
             reason,
             decided_by,

@@ -4,7 +4,7 @@ use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Getting started", &["serve", "connection", "agent"]),
-    ("Giving agents access", &["rule", "work-session", "script", "mcp", "action"]),
+    ("Giving agents access", &["rule", "secret", "work-session", "script", "mcp", "action"]),
     ("Approving", &["pending", "approve", "deny", "stop", "job", "halt", "resume", "webhook"]),
     (
         "Auditing",

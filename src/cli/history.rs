@@ -207,6 +207,7 @@ fn timeline(record: &CallRecord) -> String {
         ("command", call.command.clone()),
         ("resolved", or_blank(call.resolved_path.as_ref())),
         ("sudo", or_blank(call.uses_sudo().then_some("yes"))),
+        ("secrets", call.secrets.join(", ")),
         ("reason", or_blank(call.reason.as_ref())),
         ("grounds", or_blank(record.why.as_ref())),
         ("decided by", or_blank(call.deciders())),

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{bail, ensure};
 use console::Term;
 use sshledger_admin::operator::Consent;
+use sshledger_engine::SECRET_BYTES;
 use sshledger_ledger::Secret;
 use sshledger_replay::visible::visible;
 
@@ -27,6 +28,18 @@ pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
         bail!("{prompt}: nothing was given. Type it at the prompt, or pipe it to standard input");
     }
     Ok(text.into())
+}
+
+/// Like [`secret`], but all of standard input, without the line ends that close it.
+pub fn whole_secret(prompt: &str) -> anyhow::Result<Secret> {
+    if io::stdin().is_terminal() {
+        return secret(prompt);
+    }
+    let text = io::read_to_string(io::stdin().take(2 * SECRET_BYTES as u64));
+    let text = text.map_err(|_| anyhow::anyhow!("{prompt}: standard input is not UTF-8 text"))?;
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    ensure!(!text.is_empty(), "{prompt}: nothing was given. Type it at the prompt, or pipe it to standard input");
+    Ok(text.to_owned().into())
 }
 
 pub fn answer(question: &str) -> io::Result<String> {

@@ -10,6 +10,7 @@ mod config;
 mod connection;
 mod destination;
 mod epoch;
+mod erase;
 mod evidence;
 mod examining;
 mod export;
@@ -33,6 +34,7 @@ mod restore;
 mod retention;
 mod rule;
 mod script;
+mod secret;
 mod serve;
 mod settings;
 mod simulate;
@@ -110,6 +112,9 @@ enum Command {
     /// Announce waiting calls in a chat
     #[command(subcommand)]
     Webhook(webhook::Command),
+    /// Set, list and remove the secrets that agents use by name
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Show the calls that wait for a decision
     Pending(approvals::Pending),
     /// Let a waiting call run
@@ -175,7 +180,7 @@ enum Command {
     #[command(subcommand)]
     Hold(retention::HoldCommand),
     /// Remove an ended call's content from the disk, for good
-    Erase(retention::Erase),
+    Erase(erase::Erase),
     /// Erase now what is past its retention, as a running gateway does daily
     Expire(retention::Expire),
     /// Set a damaged log's files aside, and keep its undamaged events
@@ -265,6 +270,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::WorkSession(command) => command.run(&context()?),
         Command::Login(login) => login.run(&context()?),
         Command::Logout => login::logout(&context()?),
+        Command::Secret(command) => command.run(&context()?),
         Command::Webhook(command) => command.run(&context()?),
         Command::Pending(pending) => pending.run(&context()?),
         Command::Approve(approve) => approve.run(&context()?),

@@ -1,7 +1,7 @@
-//! `hold`, `erase` and `expire`.
+//! `hold` and `expire`.
 
 use sshledger_admin::{
-    operator::{ErasedCall, HoldSpec, HoldView, Leftover},
+    operator::{HoldSpec, HoldView, Leftover},
     requests,
 };
 use sshledger_events::Time;
@@ -40,15 +40,6 @@ pub enum HoldCommand {
         /// The hold's id, or the start of it
         id: String,
     },
-}
-
-#[derive(clap::Args)]
-pub struct Erase {
-    /// A call or job, by its id or the start of it
-    call: String,
-    /// Why; it stays in the log for good, so it must not repeat what is erased
-    #[arg(long, value_name = "TEXT")]
-    reason: String,
 }
 
 #[derive(clap::Args)]
@@ -98,7 +89,7 @@ impl HoldCommand {
     }
 }
 
-fn counted(calls: usize) -> String {
+pub(super) fn counted(calls: usize) -> String {
     format!("{calls} {}", if calls == 1 { "call" } else { "calls" })
 }
 
@@ -110,20 +101,6 @@ fn scope(hold: &HoldView) -> String {
         hold.until.map(|until| format!("before {}", output::time(until))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
-}
-
-impl Erase {
-    pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let erased: ErasedCall = door.ask(requests::Erase { call: self.call, reason: self.reason })?;
-        let message = match erased.bodies {
-            0 => format!("The call {} was erased before.", erased.call_id),
-            bodies => format!("Erased the call {}: {bodies} bodies are gone from the log's files.", erased.call_id),
-        };
-        out.done(&erased, &message)?;
-        list(&erased.not_reached);
-        note("Not reached: backups, bundles and exports made earlier, the agent's transcript, and the host.");
-        Ok(())
-    }
 }
 
 impl Expire {
@@ -154,8 +131,13 @@ impl Expire {
     }
 }
 
-fn list(copies: &[Leftover]) {
+pub(super) fn list<'a>(copies: impl IntoIterator<Item = &'a Leftover>) {
+    let mut told = Vec::new();
     for copy in copies {
+        if told.contains(&copy) {
+            continue;
+        }
+        told.push(copy);
         note(&visible(&match copy {
             Leftover::Rule { id } => {
                 format!("Not reached: the rule {id}, which was made from it and stays in the log.")

@@ -27,6 +27,9 @@ pub enum Command {
         /// A variable that an allowed request may set; may be repeated
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         env: Vec<String>,
+        /// A named secret that an allowed request may use, as NAME or VARIABLE=NAME; may be repeated
+        #[arg(long = "secret", value_name = "NAME", value_delimiter = ',')]
+        secrets: Vec<String>,
         /// An allowed request may have standard input
         #[arg(long)]
         input: bool,
@@ -69,6 +72,9 @@ pub enum Command {
         /// A variable that the request sets; may be repeated
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         env: Vec<String>,
+        /// A named secret that the request uses; may be repeated
+        #[arg(long = "secret", value_name = "VARIABLE=NAME", value_parser = secret_use)]
+        secrets: Vec<(String, String)>,
         /// Also apply the rules that are limited to this agent
         #[arg(long, value_name = "NAME")]
         agent: Option<String>,
@@ -106,6 +112,7 @@ impl Scope {
             cwd,
             expires_at,
             env: Vec::new(),
+            secrets: Vec::new(),
             input: false,
             needs_purpose: false,
         }
@@ -116,8 +123,8 @@ impl Command {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let Context { door, out } = context;
         match self {
-            Self::Add { effect, pattern, scope, env, input, needs_purpose } => {
-                add(context, RuleSpec { env, input, needs_purpose, ..scope.rule(effect, pattern) })?
+            Self::Add { effect, pattern, scope, env, secrets, input, needs_purpose } => {
+                add(context, RuleSpec { env, secrets, input, needs_purpose, ..scope.rule(effect, pattern) })?
             }
             Self::Preset { scope, sudo, .. } => {
                 add(context, scope.rule(Effect::Allow, policy::preset_pattern(sudo).into()))?
@@ -143,8 +150,10 @@ impl Command {
                 let rule: RuleView = door.ask(requests::RemoveRule(id))?;
                 out.done(&rule, &format!("Removed {}", describe(&rule)))?;
             }
-            Self::Test { connection, command, sudo, cwd, env, agent } => {
-                let trial = RuleTrial { connection, agent, command: ShellCommand { text: command, cwd, env, sudo } };
+            Self::Test { connection, command, sudo, cwd, env, secrets, agent } => {
+                let secrets = secrets.into_iter().collect();
+                let trial =
+                    RuleTrial { connection, agent, command: ShellCommand { text: command, cwd, env, secrets, sudo } };
                 let result: TrialResult = door.ask(requests::TryRules(trial))?;
                 out.show(&result, |result| format!("{}\n{}", result.decision.decision, visible(&result.why)))?;
             }
@@ -175,4 +184,9 @@ pub fn describe(rule: &RuleView) -> String {
         rule.spec.pattern,
         limits.as_deref().unwrap_or("everywhere")
     )
+}
+
+fn secret_use(text: &str) -> Result<(String, String), &'static str> {
+    let (variable, name) = text.split_once('=').ok_or("write it as VARIABLE=NAME, such as PGPASSWORD=db")?;
+    Ok((variable.into(), name.to_ascii_lowercase()))
 }

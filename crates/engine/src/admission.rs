@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sshledger_events::{
     Action, AgentId, CallId, ConnectionId, Decided, Digest, FileFacts, Labels, LogError, Queued, Repeated, Request,
-    SecretId, SessionId, Time,
+    RequestContext, SecretId, SessionId, Time,
 };
 use sshledger_ledger::Entry;
 use sshledger_ledger::{LedgerGuard, SecretStore, blocking};
@@ -14,9 +14,9 @@ use sshledger_projections::Configuration;
 
 use crate::{
     CallError, Engine,
+    masking::mask_text,
     payload::Payload,
     pipeline::{Caller, Submission},
-    redact::mask_text,
     tools,
     tools::{Kind, LookUp},
     waiting::WaitFor,
@@ -112,12 +112,14 @@ impl Engine {
             action: action.clone(),
             client: caller.client.clone(),
             context: context.clone(),
-            digest: has_digest.then(|| self.request_digest(caller.agent, assessment.connection, action, payload)),
+            digest: has_digest
+                .then(|| self.request_digest(caller.agent, assessment.connection, (action, context), payload)),
             elevates: has_sudo_written_out(action),
         };
         // A command that may run is recorded exactly. The policy has found no credential in it, or was told not to look.
         if assessment.error.is_some() || is_group {
             request.action.mask(|text| mask_text(text, &payload.env));
+            request.action.input_or_script_mut().into_iter().for_each(|input| self.mask_whole_input(input));
         }
         for prose in [&mut request.context.reason, &mut request.context.session_label].into_iter().flatten() {
             mask_text(prose, &payload.env);
@@ -130,10 +132,11 @@ impl Engine {
         &self,
         agent: AgentId,
         connection: Option<ConnectionId>,
-        action: &Action,
+        (action, context): (&Action, &RequestContext),
         payload: &Payload,
     ) -> Digest {
-        self.ledger.secrets.keyed_hash(&("request", agent, connection, action, payload))
+        let kind = if context.unmasked { "unmasked request" } else { "request" };
+        self.ledger.secrets.keyed_hash(&(kind, agent, connection, action, payload))
     }
 
     /// The payload goes to disk before the event that names it, so a waiting call can always be resumed.

@@ -21,6 +21,7 @@ use crate::{
         jobs::result::{JobResult, JobSource},
         work_sessions::result::{PendingApproval, WorkSessionResult},
     },
+    unmasking::OutputText,
 };
 
 #[derive(Debug, Serialize)]
@@ -42,6 +43,9 @@ pub struct Answer {
     pub(crate) hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pending_approval: Option<PendingApproval>,
+    /// How many masks its output has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) masked: Option<usize>,
     #[serde(flatten)]
     pub(crate) detail: Option<Detail>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,6 +65,20 @@ pub(crate) enum Detail {
     File(Box<FileResult>),
     Job(JobResult),
     Connections { connections: Vec<AgentConnection> },
+}
+
+impl Detail {
+    pub fn output_texts(&mut self) -> Vec<OutputText<'_>> {
+        match self {
+            Self::Command(result) => result.output_texts(),
+            Self::Group(result) => result.output_texts(),
+            Self::Commands { commands } => commands.iter_mut().flat_map(Listed::output_texts).collect(),
+            Self::Page(page) => vec![page.output_text()],
+            Self::File(result) => result.output_text().into_iter().collect(),
+            Self::Job(result) => result.output_text().into_iter().collect(),
+            Self::Waiting { .. } | Self::Scheduled(_) | Self::WorkSession(_) | Self::Connections { .. } => Vec::new(),
+        }
+    }
 }
 
 /// How much output one result may hold.
@@ -154,12 +172,15 @@ impl Engine {
             return Err(failure.into());
         }
         let started_a_job = outline.call.tool == Tool::StartJob && outline.call.status == Status::Done;
+        let paged = outline.call.parent.filter(|_| outline.call.tool == Tool::ExecOutput);
+        let seen = self.unmasking.of(paged.unwrap_or(outline.call.id), agent);
         let tell = move |reader: &Reader, outline, timeline, receipt| {
             let mut answer = Answer::tell(
                 &RecordedCall { reader, outline: &outline, timeline: &timeline, sources: &sources },
                 receipt,
             )?;
             answer.explain_sudo(&outline.call, &timeline);
+            answer.settle_masks(seen.as_ref());
             Ok(answer)
         };
         let mut answer = self.ledger.read(outline, tell).await?;
@@ -215,7 +236,7 @@ impl Answer {
     fn without_content(self) -> Self {
         let error = Self::new(self.call_id, Some(&CallError::AccessEnded.into()), self.status);
         let (error, code) = if self.is_error { (self.error, self.code) } else { (error.error, error.code) };
-        Self { error, code, is_error: true, hint: None, pending_approval: None, detail: None, ..self }
+        Self { error, code, is_error: true, hint: None, pending_approval: None, masked: None, detail: None, ..self }
     }
 
     pub(crate) fn new(call_id: Option<CallId>, finished: Option<&Finished>, open_status: Status) -> Self {
@@ -229,6 +250,7 @@ impl Answer {
             error: error.map(|error| error.message),
             hint: finished.and_then(|finished| finished.hint.clone()),
             pending_approval: None,
+            masked: None,
             detail: None,
             receipt: None,
         }

@@ -36,6 +36,20 @@ pub enum CallError {
         "Nothing was written: the content has [REDACTED], which stands for a stored password in what you read, so a password could be lost. Change only the lines that you mean to, with exec and sed, or use download and upload, which keep every byte. Upload also writes a file that is meant to have that word."
     )]
     RedactedContent,
+    #[error(
+        "Nothing was written: the content has a [MASKED:…] that stands for no secret in this file as it is now, or that was moved to where the secret would show. Read the file again, and leave each mask with its name. Download and upload keep every byte."
+    )]
+    UnknownMask,
+    #[error(
+        "Nothing was run: the request has a [MASKED:…], and the host would get that text and not the secret. Name the secret in `secrets`, let the command read it on the host, or use write_file, which keeps the secrets of a file."
+    )]
+    MaskInRequest,
+    #[error(
+        "Nothing was run: the input or script holds a secret with spaces, quotes or shell operators, and a mask for it could hide a command from the approver. Pass the secret in `secrets` or `env`, or use write_file."
+    )]
+    SecretInInput,
+    #[error("Nothing was run: the secret {name} could not be read, because {cause}. Tell the user.")]
+    SecretUnavailable { name: String, cause: crate::SourceError },
     #[error("No connection has this tag. Call list_connections for the tags.")]
     UnknownTag,
     #[error("Unknown dependency {0}. `run_after` takes the command_id of your own earlier calls.")]
@@ -193,9 +207,10 @@ impl CallError {
             Self::ScriptNotStaged => (Status::Failed, "script_not_staged"),
             Self::PurposeNotWanted => (Status::Failed, "purpose_not_wanted"),
             Self::Overdue => (Status::Expired, "schedule_overdue"),
-            Self::RedactedContent => (Status::Failed, "redacted_content"),
+            Self::RedactedContent | Self::UnknownMask | Self::MaskInRequest => (Status::Failed, "redacted_content"),
+            Self::SecretUnavailable { .. } => (Status::Failed, "secret_unavailable"),
             Self::ApprovalRequired => (Status::Denied, "approval_required"),
-            Self::StoredPassword => (Status::Denied, "command_inline_credential"),
+            Self::StoredPassword | Self::SecretInInput => (Status::Denied, "command_inline_credential"),
             Self::Erased(_) => (Status::Failed, "output_erased"),
             Self::Objection(objection) => objection.classify(),
             Self::File(error) => (Status::Failed, error.code()),

@@ -8,17 +8,20 @@ mod endpoint;
 mod erased;
 mod error;
 mod excerpt;
+mod input;
 mod json_action;
 mod lifecycle;
+mod masking;
 mod payload;
 mod pipeline;
-mod redact;
 mod rejudge;
 mod revocation;
 mod schedule;
+mod secret_sources;
 mod stopping;
 mod stored_passwords;
 mod tools;
+mod unmasking;
 mod waiting;
 
 use std::{collections::HashSet, sync::Arc};
@@ -37,6 +40,7 @@ pub use self::{
     pipeline::{Caller, Submission},
     rejudge::decide_past_call,
     revocation::{end_lost_access, stranded_jobs},
+    secret_sources::{SECRET_BYTES, SourceError, read_command, read_vault},
     stopping::stop,
     stored_passwords::holds_stored_password,
     tools::{
@@ -51,7 +55,9 @@ pub use self::{
 };
 use crate::{
     endpoint::Endpoint,
+    masking::Masking,
     tools::{files::Offers, jobs::Jobs},
+    unmasking::Unmasking,
 };
 
 pub struct Engine {
@@ -61,14 +67,19 @@ pub struct Engine {
     pub jobs: Arc<Jobs>,
     pub endpoint: Endpoint,
     offers: Offers,
+    masking: Arc<Masking>,
+    unmasking: Unmasking,
     /// Agents whose next call begins a new session.
     reconnected: Mutex<HashSet<AgentId>>,
 }
 
 impl Engine {
     pub fn new(ledger: Arc<Ledger>, hosts: Arc<dyn Hosts>, tasks: Tasks) -> Self {
+        let masking = Arc::new(Masking::new(Arc::clone(&ledger)));
         Self {
-            jobs: Arc::new(Jobs::new(Arc::clone(&ledger), Arc::clone(&hosts), tasks.clone())),
+            jobs: Arc::new(Jobs::new(Arc::clone(&ledger), Arc::clone(&hosts), Arc::clone(&masking), tasks.clone())),
+            masking,
+            unmasking: Unmasking::default(),
             endpoint: Endpoint::new(Arc::clone(&ledger)),
             offers: Offers::default(),
             reconnected: Mutex::default(),

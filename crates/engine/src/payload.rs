@@ -13,12 +13,15 @@ pub struct Payload {
     pub env: Env,
     /// What `write_file` is to write.
     pub content: Option<Bytes>,
-    /// What that would change. It shows a file that the agent may have no permission to read.
+    /// Standard input or a script's body, exactly, where the request has it with masks.
+    pub input: Option<Secret>,
+    /// What the write would change. It shows a file that the agent may have no permission to read.
     pub diff: Option<Secret>,
 }
 
 /// In the store and in a request's digest, all is one map. No variable can have these names.
 const CONTENT: &str = "<content>";
+const INPUT: &str = "<input>";
 const DIFF: &str = "<diff>";
 
 impl Payload {
@@ -28,13 +31,14 @@ impl Payload {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.env.is_empty() && self.content.is_none()
+        self.env.is_empty() && self.content.is_none() && self.input.is_none()
     }
 }
 
 impl From<Payload> for Env {
-    fn from(Payload { mut env, content, diff }: Payload) -> Self {
+    fn from(Payload { mut env, content, input, diff }: Payload) -> Self {
         env.extend(content.map(|content| (CONTENT.into(), BASE64_STANDARD.encode(content).into())));
+        env.extend(input.map(|input| (INPUT.into(), input)));
         env.extend(diff.map(|diff| (DIFF.into(), diff)));
         env
     }
@@ -45,6 +49,6 @@ impl TryFrom<Env> for Payload {
 
     fn try_from(mut env: Env) -> Result<Self, Self::Error> {
         let content = env.remove(CONTENT).map(|content| BASE64_STANDARD.decode(content.expose())).transpose()?;
-        Ok(Self { content: content.map(Bytes::from), diff: env.remove(DIFF), env })
+        Ok(Self { content: content.map(Bytes::from), input: env.remove(INPUT), diff: env.remove(DIFF), env })
     }
 }

@@ -26,11 +26,9 @@ use crate::{
     CallError, Engine,
     admission::{Assessment, KeptPayload, Recorded},
     payload::Payload,
-    redact::Redactor,
     rejudge::{judge_last, learn_home},
-    stored_passwords::take_out_stored_passwords,
     tools,
-    tools::{CallContext, Kind, RunningCall},
+    tools::{CallContext, Kind, RunningCall, command::run::stopped},
     waiting::record_decision,
 };
 
@@ -112,7 +110,7 @@ impl Engine {
         caller: &Caller,
         mut submission: Submission,
     ) -> Result<Admitted, CallError> {
-        take_out_stored_passwords(&self.ledger, caller.agent, &mut submission);
+        self.take_out_secrets(caller.agent, &mut submission)?;
         let (id, request) = loop {
             let configuration = self.ledger.configuration();
             let named = submission.context.connection.as_ref();
@@ -227,7 +225,7 @@ impl Engine {
         self: &Arc<Self>,
         id: CallId,
         dispatch: Dispatch,
-        payload: Payload,
+        mut payload: Payload,
     ) -> Result<Finished, CallError> {
         let (agent, live) = {
             let mut guard = self.ledger.lock();
@@ -239,10 +237,21 @@ impl Engine {
         // What runs is what the log has, and so what an approver was shown.
         let timeline = Arc::clone(authorization.timeline());
         let Kind::Host(tool) = tools::of(&timeline.request.action) else { return Err(CallError::Withdrawn) };
+        let (configuration, target) = (Arc::clone(authorization.configuration()), authorization.target());
+        let wanted = timeline.request.action.command().map(|command| command.secrets.clone()).unwrap_or_default();
+        let giving = self.masking.give(&configuration, &target.connection, &wanted, &mut payload.env);
+        let given = tokio::select! {
+            biased;
+            given = giving => given?,
+            () = live.stop.cancelled() => return Ok(stopped(&live)),
+        };
+        let is_unmasked = timeline.request.context.unmasked && timeline.approval().is_some();
         let call = RunningCall {
             engine: Arc::clone(self),
-            redactor: Redactor::for_agent(&self.ledger, agent, authorization.target(), &payload.env)?,
-            configuration: Arc::clone(authorization.configuration()),
+            masker: self.masking.masker(agent, target, &given)?,
+            seen: is_unmasked.then(|| self.unmasking.begin(id, agent)),
+            given,
+            configuration,
             timeline: Arc::clone(&timeline),
             id,
             payload,

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use sshledger_events::{AgentId, Connection, Login, SudoAccess};
 use sshledger_ledger::{Ledger, Secret};
+use sshledger_masking::{REDACTED, SHORTEST_WITHIN_A_WORD};
 use sshledger_projections::Configuration;
 
 use crate::{CallError, Submission};
 
-/// A shorter password counts only as a word of its own, since it is also part of many others.
-const SHORTEST_WITHIN_A_WORD: usize = 8;
 const QUOTING: [char; 3] = ['\'', '"', '\\'];
 
 pub(crate) struct StoredPasswords(Vec<Secret>);
@@ -87,7 +86,7 @@ impl StoredPasswords {
         found.sort_unstable_by_key(|place| place.start);
         let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
         for place in found {
-            masked.extend(text.get(from..place.start).map(|before| [before, "[REDACTED]"]).into_iter().flatten());
+            masked.extend(text.get(from..place.start).map(|before| [before, REDACTED]).into_iter().flatten());
             from = from.max(place.end);
         }
         *text = masked + text.get(from..).unwrap_or_default();

@@ -220,7 +220,10 @@ impl Engine {
         let ((decided, objection), action) = (rejudge(configuration, call, timeline)?, &timeline.request.action);
         let kept = Payload::load(&self.ledger.secrets, timeline.queued().and_then(|queued| queued.env))?;
         let payload = Payload { diff: None, ..kept };
-        let bound = (self.request_digest(call.agent, call.connection, action, &payload), decided.target.digest);
+        let bound = (
+            self.request_digest(call.agent, call.connection, (action, &timeline.request.context), &payload),
+            decided.target.digest,
+        );
         if call.approved && timeline.approval().is_none_or(|approval| (approval.request, approval.target) != bound) {
             return Err(CallError::TargetChanged);
         }

@@ -87,6 +87,11 @@ impl Principal {
         }
     }
 
+    /// They can open the home, so they can run programs on the gateway's machine.
+    pub fn is_at_the_home(&self) -> bool {
+        !matches!(self.proof, Proof::SignIn(_))
+    }
+
     /// Whose calls they may see.
     pub fn visibility(&self) -> Visibility {
         let configuration = self.configuration();

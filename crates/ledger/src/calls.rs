@@ -21,7 +21,7 @@ impl Ledger {
         if let Action::CancelJob { job, command } = action {
             let started = self.job_timeline(*job).await?.and_then(|timeline| timeline.command);
             // Cancelling sets no variables.
-            *command = started.map(|started| ShellCommand { env: Vec::new(), ..started });
+            *command = started.map(|started| ShellCommand { env: Vec::new(), secrets: Default::default(), ..started });
         }
         Ok(())
     }

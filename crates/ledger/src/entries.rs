@@ -7,6 +7,7 @@ macro_rules! entries {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident($body:ident),)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug)]
+        #[allow(clippy::large_enum_variant, reason = "each is recorded as soon as it is made")]
         pub enum $name {
             $($variant(events::$body),)*
         }

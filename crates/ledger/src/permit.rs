@@ -12,6 +12,8 @@ use crate::{
     hosts::{CancelJob, Target, TargetError},
 };
 
+type Judge = dyn Fn(Option<&AccountHome>) -> bool + Send + Sync;
+
 /// A call whose `dispatched` event is appended, and may not be on disk yet.
 pub struct Dispatch {
     call: CallId,
@@ -37,7 +39,7 @@ pub struct Permit<Action> {
 /// What is left of a permit while its action gets under way.
 pub struct LastCheck {
     call: CallId,
-    judge: Box<dyn Fn(Option<&AccountHome>) -> bool + Send + Sync>,
+    judge: Box<Judge>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use sshledger_events::{
     Actor, Body, CallId, ConnectionSet, CredentialsSet, JobClosed, JobEnded, JobState, KeysRehashed, Labels, Login,
-    Person, PersonSet, Reader, SecretId, Setting, SettingChanged, SettingValue, SudoAccess, Time, WebhookSet,
+    Person, PersonSet, Reader, SecretId, SecretRemoved, Setting, SettingChanged, SettingValue, SudoAccess, Time,
+    WebhookSet,
 };
 use sshledger_replay::JobOutline;
 
@@ -106,6 +107,11 @@ impl Opening {
         if configuration.webhook.is_some_and(|webhook| !secrets.has(webhook.url)) {
             self.record(Labels::default(), &Body::WebhookSet(WebhookSet { by: by.clone(), webhook: None }));
             to_do.push("sshledger webhook set".into());
+        }
+        for secret in configuration.named_secrets.iter().filter(|secret| !secrets.has(secret.source.stored())) {
+            let (name, place) = (secret.name.clone(), secret.place.clone());
+            to_do.push(format!("sshledger secret set {name}, {}", configuration.place_in_words(&place)));
+            self.record(Labels::default(), &Body::SecretRemoved(SecretRemoved { by: by.clone(), name, place }));
         }
         let archives = configuration.archives.iter().filter(|archive| lacks(&[archive.credentials]));
         to_do.extend(archives.map(|archive| format!("sshledger archive credentials {}", archive.id)));

@@ -78,6 +78,11 @@ impl Masker {
         self.0.known.longest() + if self.0.by_form || !self.0.patterns.is_empty() { LOOK_AROUND } else { 0 }
     }
 
+    /// Whether any value is masked as `[REDACTED]`.
+    pub fn redacts(&self) -> bool {
+        self.0.known.values.iter().any(|known| known.name.is_none())
+    }
+
     pub fn whole(&self, bytes: &[u8]) -> Vec<u8> {
         self.part(bytes, 0..bytes.len(), None)
     }
@@ -96,7 +101,7 @@ impl Masker {
             match finding.label {
                 Label::Known(index) => is_a_word || self.0.known.values[index].bytes() == secret,
                 Label::Form(kind) => is_a_word || (kind == "private-key" && catalogue::is_only_a_key(secret)),
-                Label::Pattern => true,
+                Label::Pattern => is_a_word,
             }
         });
         let mut out = Vec::with_capacity(bytes.len());

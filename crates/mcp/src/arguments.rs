@@ -1,6 +1,6 @@
 //! From a tool's JSON arguments to a typed request. No message here repeats a value, which could be a secret.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
 use sshledger_engine::{CallError, Payload, Submission};
@@ -13,6 +13,7 @@ use super::{
 };
 
 const ENV_ENTRIES: usize = 256;
+const SECRET_ENTRIES: usize = 32;
 const ENV_NAME_BYTES: usize = 256;
 /// What is recorded of a malformed call's names.
 const SHAPES_KEPT: usize = 32;
@@ -22,6 +23,7 @@ const NAME_CHARACTERS_KEPT: usize = 40;
 pub(super) struct Arguments {
     values: HashMap<&'static str, Checked>,
     env: Env,
+    secrets: BTreeMap<String, String>,
 }
 
 enum Checked {
@@ -30,6 +32,7 @@ enum Checked {
     Flag(bool),
     List(Vec<String>),
     Env(Env),
+    Secrets(BTreeMap<String, String>),
 }
 
 /// `work_session` stands in where the tool takes one and none is given.
@@ -71,6 +74,7 @@ fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallE
             .transpose()?
         {
             Some(Checked::Env(env)) => arguments.env = env,
+            Some(Checked::Secrets(secrets)) => arguments.secrets = secrets,
             Some(checked) => drop(arguments.values.insert(parameter.name, checked)),
             None if parameter.required => {
                 return Err(invalid(format!("`{}` is required, and may not be blank.", parameter.name)));
@@ -87,12 +91,13 @@ fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallE
         idempotency_key: arguments.text("idempotencyKey"),
         work_session_id: arguments.text("workSessionId").or(arguments.text("work_session_id")),
         allow_destructive: arguments.flag("allowDestructive"),
+        unmasked: arguments.flag("unmasked"),
         json_action: false,
     };
     Ok(Submission {
         action: (spec.action)(&arguments)?,
         context,
-        payload: Payload { env: arguments.env, content, diff: None },
+        payload: Payload { env: arguments.env, content, ..Payload::default() },
         error: None,
     })
 }
@@ -136,12 +141,12 @@ fn check(&Parameter { name, kind, .. }: &Parameter, value: &Value) -> Result<Che
                 .map(|choice| Checked::Text((*choice).into()))
                 .ok_or_else(|| must_be(&format!("one of: {}", choices.join(", "))))
         }
-        Kind::Env { value_bytes } => {
-            // Some clients send an object as JSON text.
-            let decoded = value.as_str().and_then(|text| serde_json::from_str(text).ok());
-            let entries =
-                decoded.as_ref().unwrap_or(value).as_object().ok_or_else(|| must_be("an object of strings"))?;
-            env(entries, value_bytes).map(Checked::Env)
+        Kind::Env { value_bytes } => variables(name, value, ENV_ENTRIES, value_bytes).map(Checked::Env),
+        Kind::Secrets => {
+            let given = variables(name, value, SECRET_ENTRIES, 1024)?.into_iter();
+            Ok(Checked::Secrets(
+                given.map(|(variable, name)| (variable, name.expose().trim().to_lowercase())).collect(),
+            ))
         }
     }
 }
@@ -157,18 +162,22 @@ fn list(value: &Value, are_names: bool) -> Option<Vec<String>> {
     Some(if are_names { trimmed() } else { items })
 }
 
-fn env(entries: &Map<String, Value>, value_bytes: usize) -> Result<Env, CallError> {
-    if entries.len() > ENV_ENTRIES {
-        return Err(over_limit("`env`", &format!("{ENV_ENTRIES} entries")));
+fn variables(parameter: &str, value: &Value, most: usize, value_bytes: usize) -> Result<Env, CallError> {
+    // Some clients send an object as JSON text.
+    let decoded = value.as_str().and_then(|text| serde_json::from_str(text).ok());
+    let entries = decoded.as_ref().unwrap_or(value).as_object();
+    let entries = entries.ok_or_else(|| invalid(format!("`{parameter}` must be an object of strings.")))?;
+    if entries.len() > most {
+        return Err(over_limit(&format!("`{parameter}`"), &format!("{most} entries")));
     }
     let entry = |(name, value): (&String, &Value)| {
         if !ShellCommand::is_valid_env_name(name) || name.len() > ENV_NAME_BYTES {
             return Err(invalid(format!(
-                "Each name in `env` must match ^[A-Za-z_][A-Za-z0-9_]*$, in up to {ENV_NAME_BYTES} characters."
+                "Each name in `{parameter}` must match ^[A-Za-z_][A-Za-z0-9_]*$, in up to {ENV_NAME_BYTES} characters."
             )));
         }
-        let value = scalar(value).ok_or_else(|| invalid("Each value in `env` must be a string.".into()))?;
-        Ok((name.clone(), for_host("A value in `env`", value, value_bytes)?.into()))
+        let value = scalar(value).ok_or_else(|| invalid(format!("Each value in `{parameter}` must be a string.")))?;
+        Ok((name.clone(), for_host(&format!("A value in `{parameter}`"), value, value_bytes)?.into()))
     };
     entries.iter().filter(|(_, value)| !value.is_null()).map(entry).collect()
 }
@@ -247,6 +256,9 @@ impl Arguments {
             return Err(invalid("`cwd` must be an absolute path, or start with ~/.".into()));
         }
         let (text, env) = (self.text("command").unwrap_or_default(), self.env.keys().cloned().collect());
-        Ok(ShellCommand { text, cwd, env, sudo: self.flag("sudo") })
+        if let Some(twice) = self.secrets.keys().find(|variable| self.env.contains_key(*variable)) {
+            return Err(invalid(format!("{twice} is in both `env` and `secrets`. Give it once.")));
+        }
+        Ok(ShellCommand { text, cwd, env, secrets: self.secrets.clone(), sudo: self.flag("sudo") })
     }
 }

@@ -11,8 +11,8 @@ use super::{arguments::Arguments, files, fleet, jobs};
 
 pub(super) const INSTRUCTIONS: &str = "Runs commands on SSH hosts. A rule or a person approves each call, and all of \
     it is recorded. Start with list_connections; its allowRules run without asking. On awaiting_approval or running, \
-    never send the call again: tell the user, and use await_call. Page truncated output with exec_output. Put secrets \
-    in env, never in a command. A receipt pins the log, so that an auditor can check it later.";
+    never send the call again: tell the user, and use await_call. Page truncated output with exec_output. Pass \
+    secrets by name in secrets, never in a command. Secrets in output are masked. A receipt pins the log, so that an auditor can check it later.";
 
 pub(super) const COMMAND_BYTES: usize = 120 * 1024;
 pub(super) const PATH_BYTES: usize = 4096;
@@ -69,6 +69,8 @@ pub(super) enum Kind {
     Env {
         value_bytes: usize,
     },
+    /// Variables, each with the name of a secret.
+    Secrets,
 }
 
 pub(super) const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
@@ -92,11 +94,14 @@ pub(super) const ON_A_CONNECTION: &[Parameter] = &[
 ];
 
 pub(super) const COMMAND: &[Parameter] = &[
-    required("command", Kind::ForHost(COMMAND_BYTES), "POSIX sh. No secrets: use env"),
+    required("command", Kind::ForHost(COMMAND_BYTES), "POSIX sh. No secrets in it"),
     optional("cwd", Kind::ForHost(PATH_BYTES), "Absolute or ~/…"),
     optional("env", Kind::Env { value_bytes: COMMAND_BYTES }, "Values are never recorded"),
+    optional("secrets", Kind::Secrets, "Variable: secret's name, from list_connections"),
     optional("allowDestructive", Kind::Flag, "Tells the approver that you mean it; no approval"),
 ];
+
+pub(super) const UNMASKED: Parameter = optional("unmasked", Kind::Flag, "Show secrets; always asks");
 
 const CALL_ID: Parameter = required("callId", ID, "From an earlier result");
 
@@ -122,6 +127,7 @@ pub(super) const TOOLS: &[ToolSpec] = &[
                 optional("sudo", Kind::Flag, "Run as root"),
                 optional("timeoutSec", Kind::Integer { least: 1, most: 365 * 24 * 3600 }, "Ends it; no default"),
                 optional("maxOutput", BYTES, "Bytes to return, 1024 or more"),
+                UNMASKED,
             ],
         ],
         action: |given| {
@@ -220,7 +226,7 @@ impl Parameter {
             Kind::Integer { .. } => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::Choice(choices) => json!({"type": "string", "enum": choices}),
-            Kind::Env { .. } => json!({"type": "object", "additionalProperties": {"type": "string"}}),
+            Kind::Env { .. } | Kind::Secrets => json!({"type": "object", "additionalProperties": {"type": "string"}}),
         };
         if !self.description.is_empty() {
             schema["description"] = self.description.into();

@@ -6,7 +6,9 @@ use sshledger_events::{Action, Digest, FileOperation, FileRequest, Tool};
 
 use super::{
     arguments::Arguments,
-    catalog::{BYTES, Effect, Kind, OFFSET, ON_A_CONNECTION, PATH_BYTES, Parameter, ToolSpec, optional, required},
+    catalog::{
+        BYTES, Effect, Kind, OFFSET, ON_A_CONNECTION, PATH_BYTES, Parameter, ToolSpec, UNMASKED, optional, required,
+    },
 };
 
 const PATH: Parameter = required("path", Kind::ForHost(PATH_BYTES), "Absolute, or from home");
@@ -16,7 +18,10 @@ pub(super) const READ_FILE: ToolSpec = ToolSpec {
     tool: Tool::ReadFile,
     description: "Reads a file, without sudo. Binary comes as base64.",
     effect: Effect::ReadsHost,
-    parameters: &[ON_A_CONNECTION, &[PATH, optional("offset", OFFSET, "Bytes"), optional("limit", BYTES, "Bytes")]],
+    parameters: &[
+        ON_A_CONNECTION,
+        &[PATH, optional("offset", OFFSET, "Bytes"), optional("limit", BYTES, "Bytes"), UNMASKED],
+    ],
     action: |given| {
         on(given, PATH, FileOperation::Read { offset: given.integer("offset"), limit: given.integer("limit") })
     },

@@ -8,7 +8,7 @@ use sshledger_policy as policy;
 
 use super::{
     arguments::Arguments,
-    catalog::{COMMAND_BYTES, Effect, ID, Kind, PATH_BYTES, Parameter, ToolSpec, optional, required},
+    catalog::{COMMAND_BYTES, Effect, ID, Kind, PATH_BYTES, Parameter, ToolSpec, UNMASKED, optional, required},
 };
 
 const DEFAULT_WAIT_SEC: u64 = 300;
@@ -26,6 +26,7 @@ const TIMEOUT: Parameter =
 
 const RUNNING: &[Parameter] = &[
     optional("purpose", PURPOSE, "Why; a person reads it"),
+    optional("secrets", Kind::Secrets, ""),
     optional("username", ID, "Run as, through sudo"),
     optional("groupname", ID, ""),
     optional("work_session_id", ID, ""),
@@ -35,7 +36,7 @@ const RUNNING: &[Parameter] = &[
 
 const COMMAND: &[Parameter] = &[
     required("command", Kind::ForHost(COMMAND_BYTES), "POSIX sh"),
-    optional("env", Kind::Env { value_bytes: COMMAND_BYTES }, "For secrets"),
+    optional("env", Kind::Env { value_bytes: COMMAND_BYTES }, ""),
 ];
 
 pub(super) const EXECUTE_COMMAND: ToolSpec = ToolSpec {
@@ -51,6 +52,7 @@ pub(super) const EXECUTE_COMMAND: ToolSpec = ToolSpec {
             optional("scheduled_at", ID, "RFC 3339"),
             optional("run_after", Kind::Names { most: 100 }, "Your command_ids; all must exit 0"),
             TIMEOUT,
+            UNMASKED,
         ],
         RUNNING,
     ],
@@ -107,6 +109,7 @@ pub(super) const EXECUTE_FILE: ToolSpec = ToolSpec {
                 "Standing approval to ask for",
             ),
             TIMEOUT,
+            UNMASKED,
         ],
         RUNNING,
     ],
@@ -192,7 +195,7 @@ fn script(given: &Arguments) -> Result<ReviewedScript, CallError> {
             ARGUMENTS_BYTES / 1024
         )));
     }
-    let (command, run_as) = as_account(given, ShellCommand { text, ..ShellCommand::default() })?;
+    let (command, run_as) = as_account(given, ShellCommand { text, ..given.command()? })?;
     let (content, reuse_days) =
         (given.text("content").unwrap_or_default(), given.integer("reuse_days").filter(|days| *days > 0));
     Ok(ReviewedScript { command, run_as, interpreter, path, args, content, reuse_days, wait_sec: wait_sec(given) })

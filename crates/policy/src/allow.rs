@@ -55,6 +55,8 @@ pub enum Gap {
     Sudo,
     #[error("the matching rule does not allow the variable {0}")]
     Env(String),
+    #[error("the matching rule does not allow the secret {0}")]
+    Secret(String),
     #[error("the matching rule does not allow standard input")]
     Input,
     #[error("the matching rule holds only in {0}")]
@@ -148,6 +150,7 @@ pub fn is_granted(command: &Command, survey: &Survey, allow: &Allow) -> bool {
         !survey.runs.is_empty() && survey.runs.iter().all(|run| run.dirs.iter().all(|at| path::is_within(at, &dir)))
     };
     (sudo || !(command.sudo || survey.runs.iter().any(|run| run.elevated)))
+        && command.secrets.is_empty()
         && allow.rule.scope.cwd.as_deref().is_none_or(inside)
 }
 
@@ -251,6 +254,15 @@ impl Candidate<'_> {
         }
         if let Some(name) = self.command.env.iter().find(|name| !scope.env.contains(name)) {
             return Err(Gap::Env(name.clone()));
+        }
+        for (variable, name) in self.command.secrets {
+            // In another variable, such as PGHOST, the program would send the value out or act on it.
+            let holds_a_secret =
+                crate::looks_secret(variable) && !crate::env_changes_what_runs(self.command.text, variable);
+            let used = format!("{variable}={name}");
+            if !scope.secrets.iter().any(|allowed| *allowed == used || (allowed == name && holds_a_secret)) {
+                return Err(Gap::Secret(used));
+            }
         }
         if self.command.input.is_some() && !scope.input { Err(Gap::Input) } else { Ok(()) }
     }

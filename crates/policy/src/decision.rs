@@ -1,11 +1,12 @@
 //! The order in which credentials, rules, guards and the mode are consulted.
 
 use sshledger_events::{Decision, Effect, Ground, Guard, GuardLevel, Mode, Rule, Verdict};
+use sshledger_masking::{Reading, first_credential, redact_credentials};
 
 use super::{
     Command, Context, FileAccess, Subject,
     allow::{self, Allow, Gap, Part},
-    credentials, guards, path,
+    guards, path,
     pattern::{self, Pattern},
     preset, restrict,
     shell::word,
@@ -22,13 +23,15 @@ pub(super) fn by_rules(subject: &Subject, context: &Context) -> Decision {
         && let Some(form) = [command.text]
             .into_iter()
             .chain(command.script.map(|script| script.content))
-            .find_map(credentials::first_form)
+            .find_map(|text| first_credential(text, Reading::Command))
     {
         return Decision { decision: Verdict::Refuse, grounds: vec![Ground::InlineCredential { form: form.into() }] };
     }
     let findings = Findings::of(subject, context);
     let script = if let Subject::Command(command) = subject { command.script } else { None };
-    let standing = script.and_then(|script| script.standing_approval).filter(|_| findings.ask_rules.is_empty());
+    let uses_secrets = matches!(subject, Subject::Command(command) if !command.secrets.is_empty());
+    let standing =
+        script.and_then(|script| script.standing_approval).filter(|_| findings.ask_rules.is_empty() && !uses_secrets);
     // A rule names a script's file, and says nothing of what is in it.
     let is_exact =
         script.is_none() && findings.parts.iter().all(|part| part.cover.as_ref().is_ok_and(|cover| cover.exact));
@@ -51,6 +54,8 @@ pub(super) fn by_rules(subject: &Subject, context: &Context) -> Decision {
         wait([findings.ask_rules, findings.cautions, gaps].concat())
     } else if is_covered {
         (Verdict::Allow, findings.covering_rules())
+    } else if uses_secrets {
+        wait([vec![Ground::NamedSecret], findings.gaps()].concat())
     } else if let Some(grant) = findings.grant {
         (Verdict::Allow, vec![ground(grant)])
     } else {
@@ -211,7 +216,7 @@ fn ground(rule: &Rule) -> Ground {
 }
 
 pub(super) fn excerpt(text: &str) -> String {
-    let text = credentials::mask_credentials(text).unwrap_or_else(|| text.to_owned());
+    let text = redact_credentials(text).unwrap_or_else(|| text.to_owned());
     match text.char_indices().nth(MAX_EXCERPT_CHARS).and_then(|(at, _)| text.get(..at)) {
         Some(start) => format!("{start}…"),
         None => text,

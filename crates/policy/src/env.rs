@@ -51,8 +51,7 @@ pub fn env_changes_what_runs(command: &str, name: &str) -> bool {
     if !command.split(|c| !is_name_char(c)).any(|word| word == name) {
         return false;
     }
-    let survey =
-        Survey::of(&Command { text: command, cwd: None, env: &[], sudo: false, input: None, script: None }, "/root");
+    let survey = Survey::of(&Command::plain(command), "/root");
     let (variable, substitution) = (word::variable(name), word::variable(""));
     // What a substitution prints is not known, so it may be the variable.
     let mut code = survey.code.iter().chain(survey.runs.iter().filter_map(program_text));

@@ -3,7 +3,7 @@
 
 use sshledger_events::{
     Action, AgentId, ConnectionId, Decided, Decision, Digest, FileFacts, Ground, Mode, RequestContext, ReviewedScript,
-    StandingApproval, SudoAccess, Time, WorkSessionRequest,
+    StandingApproval, SudoAccess, Time, Verdict, WorkSessionRequest,
 };
 use sshledger_projections::Configuration;
 
@@ -59,7 +59,19 @@ fn decide(configuration: &Configuration, request: Request) -> Option<Decided> {
     let terms = agent.map(|agent| Terms::of(configuration, agent, request.context)).unwrap_or_default();
     let context = Context { terms, ..Context::new(configuration, &connection, agent) };
     let decision = withhold_command(action, decide_with_purpose(&subject, &context, request.purpose));
+    let decision = if request.context.unmasked { with_unmasking(decision, connection.mode) } else { decision };
     Some(Decided { decision, target, queued: None, file: facts.cloned() })
+}
+
+/// No rule, grant or mode shows an agent a secret.
+fn with_unmasking(Decision { decision, grounds }: Decision, mode: Mode) -> Decision {
+    let (decision, grounds) = match (decision, mode) {
+        (Verdict::Deny | Verdict::Refuse, _) => (decision, grounds),
+        (_, Mode::Locked) => (Verdict::Deny, vec![Ground::Mode { mode }, Ground::Unmasked]),
+        (Verdict::Allow, _) => (Verdict::Ask, vec![Ground::Unmasked]),
+        (Verdict::Ask, _) => (Verdict::Ask, [vec![Ground::Unmasked], grounds].concat()),
+    };
+    Decision { decision, grounds }
 }
 
 /// The first objection, from the agent to the host.
@@ -93,6 +105,13 @@ fn check(
     let mut personal = route.iter().map(|hop| &hop.connection).filter(|hop| hop.personal);
     if let Some(lacking) = personal.find(|hop| configuration.people.account(owner, hop.id).is_none()) {
         return Err(Objection::PersonalCredentials(lacking.name.clone()));
+    }
+    for (variable, name) in action.command().into_iter().flat_map(|command| &command.secrets) {
+        match configuration.secrets_meant(&known.connection, name).len() {
+            0 => return Err(Objection::UnknownSecret(variable.clone())),
+            1 => {}
+            _ => return Err(Objection::AmbiguousSecret(name.clone())),
+        }
     }
     if let Some(objection) = decided.and_then(|decided| Objection::of(&decided.decision)) {
         return Err(objection);

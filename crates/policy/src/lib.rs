@@ -5,7 +5,6 @@
 
 mod account;
 mod allow;
-mod credentials;
 mod decision;
 mod directory;
 mod env;
@@ -28,8 +27,9 @@ mod terms;
 mod tests;
 mod wrappers;
 
+use std::collections::BTreeMap;
+
 pub use account::account;
-pub use credentials::mask_credentials;
 pub use decision::rules_in_force;
 pub use env::{env_changes_what_runs, looks_secret};
 pub use judge::{Judgement, Request, judge, work_session_connections};
@@ -72,10 +72,20 @@ pub struct Command<'a> {
     pub cwd: Option<&'a str>,
     /// The names of the variables that the request sets.
     pub env: &'a [String],
+    /// Further variables, each with the name of its secret.
+    pub secrets: &'a BTreeMap<String, String>,
     pub sudo: bool,
     pub input: Option<&'a str>,
     /// The file that `text` hands to an interpreter, where its content is pinned.
     pub script: Option<Script<'a>>,
+}
+
+impl<'a> Command<'a> {
+    /// The text alone, as the login account and with nothing set.
+    pub fn plain(text: &'a str) -> Self {
+        static NO_SECRETS: BTreeMap<String, String> = BTreeMap::new();
+        Self { text, cwd: None, env: &[], secrets: &NO_SECRETS, sudo: false, input: None, script: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

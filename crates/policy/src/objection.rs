@@ -24,6 +24,12 @@ pub enum Objection {
     DeniedByPolicy(String),
     #[error("{0}")]
     InlineCredential(String),
+    #[error(
+        "`secrets` gives {0} a name that this connection has no secret for. list_connections has the names; the user adds one with `sshledger secret set`."
+    )]
+    UnknownSecret(String),
+    #[error("Two tags of this connection have a secret named {0}. Ask the user to set it for the connection itself.")]
+    AmbiguousSecret(String),
     #[error("{0} Ask for one that covers it with work_session_create, or ask the user, and give its id in the call.")]
     OutsideWorkSession(String),
     #[error("{0} Ask the user to add one.")]
@@ -83,6 +89,7 @@ impl Objection {
             Self::OutsideWorkSession(_) => (Status::Denied, "work_session_required"),
             Self::NoSudoPattern(_) => (Status::Denied, "no_sudo_pattern"),
             Self::UndeclaredDestructive(_) => (Status::Denied, "destructive_not_allowed"),
+            Self::UnknownSecret(_) | Self::AmbiguousSecret(_) => (Status::Failed, "unknown_secret"),
             Self::JobWithSudo => (Status::Failed, "job_with_sudo"),
             Self::UnknownHostKey => (Status::Failed, "unknown_host_key"),
             Self::NoSudoPassword => (Status::Failed, "no_sudo_password"),

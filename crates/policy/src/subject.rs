@@ -34,6 +34,7 @@ fn plain_command(command: &ShellCommand) -> crate::Command<'_> {
         text: &command.text,
         cwd: command.cwd.as_deref(),
         env: &command.env,
+        secrets: &command.secrets,
         sudo: command.sudo,
         input: None,
         script: None,

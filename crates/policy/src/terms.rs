@@ -7,7 +7,7 @@ use sshledger_events::{
 use sshledger_projections::{Configuration, KnownWorkSession};
 
 use super::{
-    Command, Context, Subject, credentials, decision, guards,
+    Command, Context, Subject, decision, guards,
     pattern::{self, PatternError},
     survey::Survey,
 };
@@ -47,7 +47,7 @@ pub fn sudo_pattern(text: &str) -> Result<String, SudoPatternError> {
         return Err(PatternError::Empty.into());
     }
     let pattern = if text.split_whitespace().next() == Some("sudo") { text.into() } else { format!("sudo {text}") };
-    if credentials::mask_credentials(&pattern).is_some() {
+    if sshledger_masking::redact_credentials(&pattern).is_some() {
         return Err(SudoPatternError::Credential);
     } else if pattern == pattern::grant_pattern(true) {
         return Err(SudoPatternError::Grant);

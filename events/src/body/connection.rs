@@ -28,6 +28,12 @@ pub struct Connection {
     /// Only the guards that were set; the others are at their default.
     pub guards: BTreeMap<Guard, GuardLevel>,
     pub allow_inline_credentials: bool,
+    /// Secrets that are known only by their form are recorded and returned as they are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub masking_off: bool,
+    /// Regular expressions for further text to mask.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mask_patterns: Vec<String>,
     /// Each person logs in with credentials of their own.
     #[serde(default)]
     pub personal: bool,
@@ -55,6 +61,8 @@ impl Connection {
             mode: Mode::Ask,
             guards: BTreeMap::new(),
             allow_inline_credentials: false,
+            masking_off: false,
+            mask_patterns: Vec::new(),
             personal: false,
             safeguards: Safeguards::default(),
         }

@@ -13,6 +13,7 @@ mod job;
 mod people;
 mod policy;
 mod request;
+mod secret;
 mod sink;
 mod work_session;
 
@@ -28,6 +29,7 @@ pub use job::*;
 pub use people::*;
 pub use policy::*;
 pub use request::*;
+pub use secret::*;
 pub use sink::*;
 pub use work_session::*;
 
@@ -139,6 +141,8 @@ kinds! {
     ArchiveRemoved(ArchiveRemoved) = 106 "archive_removed",
     KeysRehashed(KeysRehashed) = 107 "keys_rehashed",
     HomeLearned(HomeLearned) = 108 "home_learned",
+    SecretSet(SecretSet) = 109 "secret_set",
+    SecretRemoved(SecretRemoved) = 110 "secret_removed",
 }
 
 impl Kind {

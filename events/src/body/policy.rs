@@ -79,6 +79,10 @@ pub struct RuleScope {
     pub expires_at: Option<Time>,
     /// The variables that an allowed request may set.
     pub env: Vec<String>,
+    /// The named secrets that an allowed request may use: `VARIABLE=name`, or `name` for any variable whose own name
+    /// says that it holds a secret.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     /// Whether an allowed request may have standard input.
     pub input: bool,
     /// Whether an allowed request must say what it is for.
@@ -133,6 +137,10 @@ pub enum Ground {
     },
     /// It uses sudo, for which the connection demands an approver's TOTP code.
     Presence,
+    /// The agent asked for the result without masks.
+    Unmasked,
+    /// It uses a named secret, and no rule that names the secret covers it.
+    NamedSecret,
     StandingApproval {
         approval: ScriptId,
     },

@@ -1,5 +1,7 @@
 //! What an agent asked for.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -46,6 +48,9 @@ pub struct RequestContext {
     pub work_session_id: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_destructive: bool,
+    /// The agent wants the result without masks. The record has them all the same.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unmasked: bool,
     /// It came through `sshledger action`, by its sender's word. That only ever restricts it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub json_action: bool,
@@ -207,6 +212,15 @@ impl Action {
         if let Self::ExecuteCommand(command) = self { command.data.as_deref() } else { None }
     }
 
+    /// What the host reads from standard input: a command's data, or a script's body.
+    pub fn input_or_script_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::ExecuteCommand(command) => command.data.as_mut(),
+            Self::ExecuteFile(script) => Some(&mut script.content),
+            _ => None,
+        }
+    }
+
     pub fn script(&self) -> Option<&ReviewedScript> {
         if let Self::ExecuteFile(script) = self { Some(script) } else { None }
     }
@@ -280,10 +294,18 @@ pub struct ShellCommand {
     pub cwd: Option<String>,
     /// Names only.
     pub env: Vec<String>,
+    /// Further variables, each with the name of the secret that is its value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, String>,
     pub sudo: bool,
 }
 
 impl ShellCommand {
+    /// Each as `VARIABLE=name`.
+    pub fn secret_uses(&self) -> Vec<String> {
+        self.secrets.iter().map(|(variable, name)| format!("{variable}={name}")).collect()
+    }
+
     pub fn is_valid_cwd(cwd: &str) -> bool {
         cwd == "~" || cwd.starts_with("~/") || cwd.starts_with('/')
     }

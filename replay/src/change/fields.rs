@@ -104,6 +104,12 @@ impl Subject {
                     .login(login)
                     .secret("sudoPassword", *sudo_password)
             }
+            Self::Secret(name, place) => {
+                let source = &within.secret_at(name, place)?.source;
+                Item::new("secret", format!("{name} {}", within.place_in_words(place)))
+                    .value("source", source.describe())
+                    .secret("value", Some(source.stored()))
+            }
             Self::Webhook => {
                 let Webhook { url, format } = within.webhook?;
                 Item::new("webhook", "").secret("url", Some(url)).value("format", format)
@@ -140,6 +146,8 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
         mode,
         guards: _,
         allow_inline_credentials,
+        masking_off,
+        mask_patterns,
         personal,
         safeguards: Safeguards { two_approvers, no_self_approval, sudo_totp },
     } = &known.connection;
@@ -168,6 +176,8 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
         .value("plainExec", plain_exec)
         .value("oldAlgorithms", old_algorithms)
         .value("allowInlineCredentials", allow_inline_credentials)
+        .unless_default("masking", !masking_off, true)
+        .value("maskPatterns", mask_patterns)
         .value("personal", personal)
         .value("twoApprovers", two_approvers)
         .value("noSelfApproval", no_self_approval)
@@ -179,7 +189,7 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
 }
 
 fn rule(within: &Configuration, Rule { id, effect, pattern, scope }: &Rule) -> Item {
-    let RuleScope { connections, tags, agents, cwd, expires_at, env, input, needs_purpose } = scope;
+    let RuleScope { connections, tags, agents, cwd, expires_at, env, secrets, input, needs_purpose } = scope;
     Item::new("rule", format!("{effect} {pattern}"))
         .with_id(id)
         .value("connections", connection_names(within, connections))
@@ -188,6 +198,7 @@ fn rule(within: &Configuration, Rule { id, effect, pattern, scope }: &Rule) -> I
         .value("cwd", cwd)
         .value("expiresAt", expires_at)
         .value("env", env)
+        .value("secrets", secrets)
         .value("input", input)
         .value("needsPurpose", needs_purpose)
 }

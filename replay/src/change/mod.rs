@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sshledger_events::{
-    AgentId, Body, ConnectionId, Header, HoldId, OutletId, RuleId, ScriptId, Setting, WorkSessionId,
+    AgentId, Body, ConnectionId, Header, HoldId, OutletId, RuleId, ScriptId, SecretPlace, Setting, WorkSessionId,
 };
 use sshledger_projections::Configuration;
 
@@ -41,6 +41,7 @@ pub enum Subject {
     Hold(HoldId),
     Person(String),
     Credentials(String, ConnectionId),
+    Secret(String, SecretPlace),
     Webhook,
     Sink(OutletId),
     Archive(OutletId),
@@ -66,6 +67,8 @@ impl Subject {
             Body::HoldReleased(released) => Self::Hold(released.hold),
             Body::PersonSet(set) => Self::Person(set.person.name.clone()),
             Body::CredentialsSet(set) => Self::Credentials(set.person.clone(), header.labels.connection?),
+            Body::SecretSet(set) => Self::Secret(set.secret.name.clone(), set.secret.place.clone()),
+            Body::SecretRemoved(removed) => Self::Secret(removed.name.clone(), removed.place.clone()),
             Body::WebhookSet(_) => Self::Webhook,
             Body::SinkSet(set) => Self::Sink(set.sink.id),
             Body::SinkRemoved(removed) => Self::Sink(removed.sink),

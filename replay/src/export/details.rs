@@ -157,6 +157,12 @@ impl<'a> Details<'a> {
                 let user = set.account.as_ref().map(|account| format!("{} as {}", set.person, account.user));
                 named(&set.by, user.as_ref().unwrap_or(&set.person))
             }
+            Body::SecretSet(set) => Self {
+                is_new: before.secret_at(&set.secret.name, &set.secret.place).is_none(),
+                subject: Some(set.secret.name.clone()),
+                ..by(&set.by)
+            },
+            Body::SecretRemoved(removed) => Self { subject: Some(removed.name.clone()), ..by(&removed.by) },
             Body::WebhookSet(set) => by(&set.by),
             Body::SinkSet(set) => Self {
                 is_new: !before.sinks.contains_key(&set.sink.id),

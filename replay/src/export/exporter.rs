@@ -134,7 +134,13 @@ impl Exporter {
             self.calls.clear();
         }
         let body = (!self.erased.contains(header.seq)).then(|| event.body(header)).transpose();
-        Ok(body.map_err(LogError::event(header.seq))?)
+        let mut body = body.map_err(LogError::event(header.seq))?;
+        if let Some(Body::Requested(request)) = body.as_mut().filter(|_| !self.with_output)
+            && let Some(input) = request.action.input_or_script_mut()
+        {
+            *input = format!("[{} bytes, exported only with output]", input.len());
+        }
+        Ok(body)
     }
 
     fn tell<E: From<Damage>>(

@@ -161,6 +161,8 @@ impl Mapping {
             Kind::PersonSet => set("person"),
             Kind::LinkIssued => change("sign-in link", CREATE),
             Kind::CredentialsSet => change("personal credentials", UPDATE),
+            Kind::SecretSet => change("secret", if details.is_new { CREATE } else { UPDATE }),
+            Kind::SecretRemoved => change("secret", DELETE),
             Kind::WebhookSet => change("webhook", UPDATE),
             Kind::SinkSet => set("sink"),
             Kind::SinkRemoved => Self { severity: Medium, ..change("sink", DELETE) },

@@ -13,7 +13,13 @@ fn written(command: &str, env: &[String], format: ExportFormat, limit: usize) ->
     let text = Some(command.to_owned());
     let body = Body::Requested(Request {
         elevates: false,
-        action: Action::StartJob(ShellCommand { text: command.into(), cwd: text.clone(), env: env.into(), sudo: true }),
+        action: Action::StartJob(ShellCommand {
+            text: command.into(),
+            cwd: text.clone(),
+            env: env.into(),
+            sudo: true,
+            ..ShellCommand::default()
+        }),
         client: Client { name: text.clone(), address: "[::1]:9".into() },
         context: RequestContext { reason: text.clone(), connection: text, ..RequestContext::default() },
         digest: None,

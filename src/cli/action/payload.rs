@@ -80,7 +80,7 @@ pub fn object(text: &str) -> Result<Value, PayloadError> {
 /// A copy that can be shown: without inline credentials, and without the values of what has a secret's name.
 pub fn masked(value: &Value) -> Value {
     match value {
-        Value::String(text) => policy::mask_credentials(text).unwrap_or_else(|| text.clone()).into(),
+        Value::String(text) => sshledger_masking::redact_credentials(text).unwrap_or_else(|| text.clone()).into(),
         Value::Array(items) => items.iter().map(masked).collect(),
         Value::Object(fields) => {
             let is_stray = text_field(value, "name").is_some_and(|name| known(&PROPERTIES, &name).is_none());

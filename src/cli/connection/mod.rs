@@ -240,6 +240,8 @@ fn describe(view: &ConnectionView) -> String {
         ("shell", view.shell.clone()),
         ("mode", view.mode.to_string()),
         ("guards", view.guards.iter().map(|(guard, level)| format!("{guard}={level}")).collect::<Vec<_>>().join(", ")),
+        ("masking", if view.masking { "on" } else { "OFF" }.into()),
+        ("also masks", view.mask_patterns.join("\n")),
         ("approvals", view.safeguards.names().join(", ")),
         ("allows", options.iter().filter(|(on, _)| *on).map(|(_, name)| *name).collect::<Vec<_>>().join(", ")),
         ("tags", view.tags.join(", ")),

@@ -45,6 +45,12 @@ pub struct Options {
     /// Whether a command may hold a literal secret [default: refuse]
     #[arg(long, value_parser = ["allow", "refuse"])]
     inline_credentials: Option<String>,
+    /// Whether secrets that are known by their form are masked in output and files [default: on]
+    #[arg(long, value_parser = ["on", "off"])]
+    masking: Option<String>,
+    /// Also mask what this regular expression, or its first group, matches; may be repeated, and replaces the list ('' for none)
+    #[arg(long, value_name = "REGEX")]
+    mask_pattern: Option<Vec<String>>,
     /// Run commands in this shell, such as bash [default: sh]
     #[arg(long)]
     shell: Option<String>,
@@ -93,6 +99,8 @@ impl Options {
             sudo_totp: self.sudo_totp,
             guards: self.guard,
             allow_inline_credentials: self.inline_credentials.map(|choice| choice == "allow"),
+            masking: self.masking.map(|choice| choice == "on"),
+            mask_patterns: self.mask_pattern,
             ..ConnectionChange::default()
         })
     }

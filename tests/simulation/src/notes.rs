@@ -93,7 +93,7 @@ impl Intent {
         let is_write = self.action.tool() == Tool::WriteFile;
         Submission {
             context: self.context.clone(),
-            payload: Payload { env: self.env.clone(), content: is_write.then(|| WRITTEN.into()), diff: None },
+            payload: Payload { env: self.env.clone(), content: is_write.then(|| WRITTEN.into()), ..Payload::default() },
             ..self.action.clone().into()
         }
     }

@@ -95,8 +95,8 @@ async fn erase(operator: &Operator) -> Outcome {
     let Some(call) = pick(&calls) else { return Ok(None) };
     note(format!("a person erases {}", call.id));
     notes(|notes| _ = notes.copy_of_log.get_or_insert_default());
-    let erased = operator.erase(&call.id.to_string(), "a simulation").await?;
-    Ok((erased.bodies > 0).then_some(Kind::Erased))
+    let erased = operator.erase(&[call.id.to_string()], "a simulation", false).await?;
+    Ok((erased[0].bodies > 0).then_some(Kind::Erased))
 }
 
 /// Before, while or after its hosts are taken in.
@@ -117,11 +117,12 @@ async fn change_rules(operator: &Operator) -> Outcome {
     if let Some(id) = pick(&operator.rules().iter().map(|rule| rule.id).collect::<Vec<_>>()).filter(|_| chance(45)) {
         return operator.remove_rule(&id.to_string()).await.map(|_| Some(Kind::RuleRemoved));
     }
-    let (tags, agents, cwd, expires_at, env, input, needs_purpose) = Default::default();
+    let (tags, agents, cwd, expires_at, env, secrets, input, needs_purpose) = Default::default();
     let effect = one_of([Effect::Allow, Effect::Allow, Effect::Ask, Effect::Deny]);
     let pattern = if chance(20) { "write_file /srv/*".into() } else { format!("{} *", one_of(PROGRAMS)) };
     let connections = Vec::from_iter(chance(40).then(|| one_of(CONNECTIONS).into()));
-    let spec = RuleSpec { effect, pattern, connections, tags, agents, cwd, expires_at, env, input, needs_purpose };
+    let spec =
+        RuleSpec { effect, pattern, connections, tags, agents, cwd, expires_at, env, secrets, input, needs_purpose };
     // The same rule twice is one rule.
     operator.add_rule(spec).await.map(|_| None)
 }

@@ -214,7 +214,13 @@ fn rules_for(
     if approval.add_rules {
         let command = timeline.request.action.command().cloned().unwrap_or_default();
         let input = timeline.request.action.input().is_some();
-        let scope = RuleScope { env: command.env, input, expires_at: approval.rules_expire_at, ..here.clone() };
+        let scope = RuleScope {
+            secrets: command.secret_uses(),
+            env: command.env,
+            input,
+            expires_at: approval.rules_expire_at,
+            ..here.clone()
+        };
         let proposals = proposals(configuration, call, timeline);
         if proposals.is_empty() {
             return Err(OperatorError::NoRuleCovers);

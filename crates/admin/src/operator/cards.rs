@@ -39,6 +39,10 @@ pub struct PendingCall {
     pub group: Option<PendingGroup>,
     pub cwd: Option<String>,
     pub env: Vec<Variable>,
+    /// The named secrets that it would be given, each as `VARIABLE=name`.
+    pub secrets: Vec<String>,
+    /// The agent would see the secrets in the result.
+    pub unmasked: bool,
     pub timeout_sec: Option<u64>,
     pub resolved_path: Option<String>,
     /// What a `write_file` would change.
@@ -154,6 +158,8 @@ impl Operator {
             group: None,
             cwd: command.and_then(|command| command.cwd.clone()),
             env: command.iter().flat_map(|command| &command.env).map(variable).collect(),
+            secrets: command.map(|command| command.secret_uses()).unwrap_or_default(),
+            unmasked: request.context.unmasked,
             timeout_sec: if let Action::Exec(exec) = &request.action { exec.timeout_sec } else { None },
             resolved_path: file.map(|facts| facts.resolved),
             diff: diff.map(|diff| diff.expose().to_owned()),
@@ -180,6 +186,8 @@ fn limits(proposals: &[policy::Proposal], action: &Action) -> Vec<String> {
     limits.dedup();
     let names = action.command().into_iter().flat_map(|command| &command.env);
     limits.extend(names.map(|name| format!("with any value of {name}")));
+    let secrets = action.command().into_iter().flat_map(|command| command.secret_uses());
+    limits.extend(secrets.map(|used| format!("with the secret {used}")));
     limits.extend(action.input().map(|_| "with any input".into()));
     limits
 }

@@ -37,6 +37,9 @@ pub struct ConnectionChange {
     pub mode: Option<Mode>,
     pub guards: Vec<(Guard, GuardLevel)>,
     pub allow_inline_credentials: Option<bool>,
+    pub masking: Option<bool>,
+    /// All of them, in the place of those that it has.
+    pub mask_patterns: Option<Vec<String>>,
     pub personal: Option<bool>,
     pub two_approvers: Option<bool>,
     pub no_self_approval: Option<bool>,
@@ -72,6 +75,8 @@ pub struct ConnectionView {
     pub sudo: String,
     pub guards: BTreeMap<Guard, GuardLevel>,
     pub allow_inline_credentials: bool,
+    pub masking: bool,
+    pub mask_patterns: Vec<String>,
     pub personal: bool,
     #[serde(flatten)]
     pub safeguards: Safeguards,
@@ -116,6 +121,8 @@ impl ConnectionView {
             old_algorithms: connection.old_algorithms,
             sudo: sudo.into(),
             allow_inline_credentials: connection.allow_inline_credentials,
+            masking: !connection.masking_off,
+            mask_patterns: connection.mask_patterns.clone(),
             personal: connection.personal,
             safeguards: connection.safeguards,
             host_key_trusted: !known.trusted.is_empty(),
@@ -237,6 +244,9 @@ pub(super) fn apply_settings(
     set(&mut connection.safeguards.sudo_totp, &given.sudo_totp);
     set(&mut connection.mode, &given.mode);
     set(&mut connection.allow_inline_credentials, &given.allow_inline_credentials);
+    set(&mut connection.masking_off, &given.masking.map(|is_on| !is_on));
+    set(&mut connection.mask_patterns, &given.mask_patterns);
+    connection.mask_patterns.retain(|pattern| !pattern.is_empty());
     set(
         &mut connection.shell,
         &given.shell.clone().map(|shell| Some(shell).filter(|shell| !shell.is_empty() && shell != "sh")),
@@ -266,6 +276,9 @@ pub(super) fn check(configuration: &Configuration, connection: &Connection) -> R
         if word.is_empty() || word.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
             return Err(OperatorError::Invalid { what, given: word.clone(), needs: "to be one word" });
         }
+    }
+    for pattern in &connection.mask_patterns {
+        sshledger_masking::compile_pattern(pattern)?;
     }
     let clear_way = |jump| {
         let way = configuration.route(jump).filter(|way| way.len() < LONGEST_ROUTE);

@@ -17,6 +17,10 @@ pub enum OperatorError {
     // The person must change what they gave.
     #[error(transparent)]
     Lookup(#[from] LookupError),
+    #[error("a pattern to mask cannot be used: {0}")]
+    MaskPattern(#[from] sshledger_masking::MaskerError),
+    #[error(transparent)]
+    NamedSecret(#[from] super::named_secrets::NamedSecretError),
     #[error("the {kind} `{name}` exists already. Choose another name, or change that one")]
     Exists { kind: &'static str, name: String },
     #[error("`{given}` is no valid {what}: it needs {needs}")]

@@ -22,6 +22,8 @@ const CALLS_PER_LOCK: usize = 8192;
 pub enum RetentionError {
     #[error("a reason is needed, of at most {LONGEST_REASON} bytes. It stays in the log for good")]
     Reason,
+    #[error("no text to search for was given")]
+    NoText,
     #[error("a hold needs a call, a connection or a period")]
     NoScope,
     #[error("the period ends before it begins, or as it does. A date stands for its start, so end with the next day")]
@@ -87,7 +89,7 @@ pub struct ExpiryView {
 }
 
 /// A place that may still have erased content.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Leftover {
     /// It was made from the call's command, and configuration is never erased.
@@ -160,22 +162,31 @@ impl Operator {
     }
 
     /// A call to several servers goes with its members. On return no volume has their content.
-    pub async fn erase(&self, wanted: &str, why: &str) -> Result<ErasedCall, OperatorError> {
+    pub async fn erase(
+        &self,
+        wanted: &[String],
+        why: &str,
+        output_only: bool,
+    ) -> Result<Vec<ErasedCall>, OperatorError> {
         self.require(Permission::Administer)?;
-        let mut erased = self.record_erasure(wanted, reason(why)?)?;
+        let why = reason(why)?;
+        let erased: Result<Vec<_>, _> =
+            wanted.iter().map(|call| self.record_erasure(call, why.clone(), output_only)).collect();
+        // Also after a refusal, for the calls before it.
         self.gateway.retention.purge().await.map_err(RetentionError::Unfinished)?;
-        erased.not_reached.extend(self.set_aside());
+        let mut erased = erased?;
+        erased.last_mut().into_iter().for_each(|last| last.not_reached.extend(self.set_aside()));
         Ok(erased)
     }
 
-    fn record_erasure(&self, wanted: &str, reason: String) -> Result<ErasedCall, OperatorError> {
+    fn record_erasure(&self, wanted: &str, reason: String, output_only: bool) -> Result<ErasedCall, OperatorError> {
         let mut guard = self.gateway.ledger.lock();
         let (state, mut selection) = (guard.state(), Selection::default());
         let named = find_call(state, wanted)?;
         let members = state.fleet.members(named.id).iter().filter_map(|id| state.history.get(*id));
         let calls: Vec<&Call> = [&named].into_iter().chain(members).collect();
         for call in &calls {
-            if state.select(call, false, &mut selection) {
+            if state.select(call, output_only, &mut selection) {
                 check_erasable(state, call)?;
             }
         }
@@ -194,10 +205,10 @@ impl Operator {
             "sink" => Leftover::Sink { name, address },
             _ => Leftover::Archive { name, address },
         });
-        let not_reached = made.chain(session).chain(group).chain(outlets).collect();
+        let not_reached = made.chain(session).chain(group).filter(|_| !output_only).chain(outlets).collect();
         let erased = ErasedCall { call_id: named.id, bodies: selection.bodies(), not_reached };
         if erased.bodies > 0 {
-            let event = Entry::Erased(selection.into_event(Some(self.by()), reason, false));
+            let event = Entry::Erased(selection.into_event(Some(self.by()), reason, output_only));
             guard.record(Labels { parent: Some(named.id), ..Labels::default() }, event)?;
         }
         Ok(erased)
@@ -251,7 +262,7 @@ impl Operator {
     }
 }
 
-fn check_erasable(state: &State, call: &Call) -> Result<(), RetentionError> {
+pub(super) fn check_erasable(state: &State, call: &Call) -> Result<(), RetentionError> {
     Err(match state.why_kept(call) {
         None => return Ok(()),
         Some(Kept::Open) => RetentionError::Open(call.id),

@@ -11,7 +11,10 @@ use sshledger_identity::Permission;
 use sshledger_policy as policy;
 use sshledger_projections::Configuration;
 
-use super::{Change, Operator, OperatorError, check_name, find_agent, find_connection, starts_with, the_one};
+use super::{
+    Change, Operator, OperatorError, check_name, find_agent, find_connection, named_secrets::NamedSecretError,
+    starts_with, the_one,
+};
 
 /// A rule as a person gives it, with names in place of ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +28,8 @@ pub struct RuleSpec {
     pub cwd: Option<String>,
     pub expires_at: Option<Time>,
     pub env: Vec<String>,
+    #[serde(default)]
+    pub secrets: Vec<String>,
     pub input: bool,
     #[serde(default)]
     pub needs_purpose: bool,
@@ -59,7 +64,7 @@ impl RuleSpec {
         let invalid = |what, given: &str, needs| Err(OperatorError::Invalid { what, given: given.into(), needs });
         policy::check_pattern(self.effect, &self.pattern)?;
         self.tags.iter().try_for_each(|tag| check_name("tag", tag))?;
-        if let Some(masked) = policy::mask_credentials(&self.pattern) {
+        if let Some(masked) = sshledger_masking::redact_credentials(&self.pattern) {
             return invalid("pattern", &masked, "to do without the credential, since a rule stays in the log for good");
         }
         if let Some(cwd) = self.cwd.as_ref().filter(|cwd| !ShellCommand::is_valid_cwd(cwd)) {
@@ -78,6 +83,12 @@ impl RuleSpec {
         if self.needs_purpose && self.effect != Effect::Allow {
             return invalid("effect", self.effect.name(), "to be `allow` for a rule that needs a purpose");
         }
+        let is_broad =
+            |sudo| [policy::preset_pattern(sudo), policy::grant_pattern(sudo)].contains(&self.pattern.trim());
+        if !self.secrets.is_empty() && (self.effect != Effect::Allow || is_broad(false) || is_broad(true)) {
+            return invalid("rule", &self.pattern, "to be an allow rule for certain commands, if it names a secret");
+        }
+        let secrets = self.secrets.iter().map(|given| secret_use(given));
         let connections = self.connections.iter().map(|name| Ok(find_connection(configuration, name)?.connection.id));
         let agents = self.agents.iter().map(|name| Ok(find_agent(configuration, name)?.agent.id));
         let scope = RuleScope {
@@ -87,11 +98,21 @@ impl RuleSpec {
             cwd: self.cwd,
             expires_at: self.expires_at,
             env: self.env,
+            secrets: secrets.collect::<Result<_, _>>()?,
             input: self.input,
             needs_purpose: self.needs_purpose,
         };
         Ok(new_rule(configuration, self.effect, self.pattern, scope))
     }
+}
+
+/// `name`, or `VARIABLE=name`. The error does not repeat it, since it may be a value.
+fn secret_use(given: &str) -> Result<String, OperatorError> {
+    let (variable, name) = given.split_once('=').map_or((None, given), |(variable, name)| (Some(variable), name));
+    if !variable.is_none_or(ShellCommand::is_valid_env_name) || check_name("secret", name).is_err() {
+        return Err(NamedSecretError::Use.into());
+    }
+    Ok(variable.map(|variable| format!("{variable}=")).unwrap_or_default() + &name.to_ascii_lowercase())
 }
 
 pub(super) fn new_rule(configuration: &Configuration, effect: Effect, pattern: String, scope: RuleScope) -> Rule {
@@ -119,6 +140,7 @@ impl RuleView {
             cwd: scope.cwd,
             expires_at: scope.expires_at,
             env: scope.env,
+            secrets: scope.secrets,
             input: scope.input,
             needs_purpose: scope.needs_purpose,
         };
@@ -275,7 +297,13 @@ fn operation_of(tool: Tool) -> FileOperation {
 
 /// Where and how long a rule holds, in words.
 pub fn rule_limits(rule: &RuleSpec, zone: &TimeZone) -> String {
-    let lists = [("on", &rule.connections), ("tag", &rule.tags), ("agent", &rule.agents), ("env", &rule.env)];
+    let lists = [
+        ("on", &rule.connections),
+        ("tag", &rule.tags),
+        ("agent", &rule.agents),
+        ("env", &rule.env),
+        ("secret", &rule.secrets),
+    ];
     let lists = lists
         .into_iter()
         .filter(|(_, names)| !names.is_empty())

@@ -60,7 +60,7 @@ impl Operator {
         given: WorkSessionChange,
     ) -> Result<WorkSessionView, OperatorError> {
         let mut change = self.change().await;
-        let description = policy::mask_credentials(&description).unwrap_or(description);
+        let description = sshledger_masking::redact_credentials(&description).unwrap_or(description);
         if description.trim().is_empty() || description.chars().count() > LONGEST_DESCRIPTION {
             let given = description.chars().take(20).collect();
             return Err(OperatorError::Invalid { what: "description", given, needs: "from 1 to 2000 characters" });

@@ -122,6 +122,11 @@ operations! {
     ExportConfig -> ConfigFile, needs Audit = [operator.export_config()];
     ApplyConfig { file: ConfigFile, prune: bool, dry_run: bool, consent: Consent } -> Difference, needs Administer =
         operator.apply_config(file, prune, dry_run, consent).await?;
+    ListSecrets -> SecretView, needs Audit = operator.named_secrets();
+    SetSecret(which: SecretName, source: GivenSource) -> SecretView, needs Administer =
+        [operator.set_secret(which, source).await?];
+    RemoveSecret(which: SecretName) -> SecretView, needs Administer = [operator.remove_secret(which).await?];
+
     ShowWebhook -> WebhookView, needs Audit = [operator.webhook()];
     SetWebhook(webhook: Option<(Secret, NoticeFormat)>) -> WebhookView, needs Administer =
         [operator.set_webhook(webhook).await?];
@@ -129,7 +134,9 @@ operations! {
     ListHolds -> HoldView, needs Audit = operator.holds();
     AddHold(spec: HoldSpec) -> HoldView, needs Administer = [operator.add_hold(spec).await?];
     ReleaseHold(id: String) -> HoldView, needs Administer = [operator.release_hold(&id).await?];
-    Erase { call: String, reason: String } -> ErasedCall, needs Administer = [operator.erase(&call, &reason).await?];
+    FindMatching(text: Secret) -> MatchingCall, needs Administer = operator.calls_matching(text).await?;
+    Erase { calls: Vec<String>, reason: String, output_only: bool } -> ErasedCall, needs Administer =
+        operator.erase(&calls, &reason, output_only).await?;
     PreviewExpiry { trusts_clock: bool } -> ExpiryView, needs Audit = [operator.expire(true, trusts_clock).await?];
     Expire { trusts_clock: bool } -> ExpiryView, needs Administer = [operator.expire(false, trusts_clock).await?];
 

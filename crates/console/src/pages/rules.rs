@@ -113,6 +113,7 @@ fn rule_form(edited: Option<&RuleView>, changes: bool) -> Markup {
                         (input("Only in the directory", "cwd", "any").with(&value(|spec| spec.cwd.clone().unwrap_or_default())))
                         (input("Until", "until", "8h, 30d or a date").with(&value(|spec| spec.expires_at.map(|at| format!("{:.0}", at.timestamp())).unwrap_or_default())))
                         (input("Variables it may set", "env", "none").with(&value(|spec| spec.env.join(", "))))
+                        (input("Secrets it may use, as name or VARIABLE=name", "secrets", "none").with(&value(|spec| spec.secrets.join(", "))))
                     }
                     (tick("It may have standard input", "input", spec.is_some_and(|spec| spec.input)))
                     (tick("It must state a purpose", "purpose", spec.is_some_and(|spec| spec.needs_purpose)))
@@ -184,6 +185,7 @@ fn spec(fields: &Fields, effect: Effect, pattern: String) -> Result<RuleSpec, Pr
         cwd: fields.filled("cwd"),
         expires_at: fields.future("until")?,
         env: fields.words("env"),
+        secrets: fields.words("secrets"),
         input: fields.has("input"),
         needs_purpose: fields.has("purpose"),
     })
@@ -235,8 +237,8 @@ async fn try_command(who: SignedIn, fields: Fields) -> Outcome {
     let command = ShellCommand {
         text: fields.text("command"),
         cwd: fields.filled("cwd"),
-        env: Vec::new(),
         sudo: fields.has("sudo"),
+        ..ShellCommand::default()
     };
     let trial = RuleTrial { connection: fields.text("connection"), agent: fields.filled("agent"), command };
     let result: TrialResult = who.ask(requests::TryRules(trial)).await?;

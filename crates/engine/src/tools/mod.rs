@@ -1,5 +1,5 @@
 //! What is particular to each tool. To add one, give it an [`Action`], a folder here with its [`Tool`], and a schema in
-//! the MCP crate. It has no recording, approval or redaction of its own.
+//! the MCP crate. It has no recording, approval or masking of its own.
 
 pub(crate) mod calls;
 pub(crate) mod command;
@@ -15,12 +15,13 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use sshledger_events::{Action, AgentId, CallId, ConnectionId, FileFacts, Finished, LogError, RequestContext, Setting};
 use sshledger_ledger::{Authorization, Env, LedgerGuard, Live, Secret, hosts::Target};
+use sshledger_masking::Masker;
 use sshledger_projections::Configuration;
 use sshledger_replay::Timeline;
 
 use crate::{
-    Answer, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall, payload::Payload,
-    pipeline::Admitted, redact::Redactor,
+    Answer, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall, masking::Given,
+    payload::Payload, pipeline::Admitted, unmasking::Seen,
 };
 
 pub(crate) enum Kind<'a> {
@@ -174,10 +175,20 @@ pub(crate) struct RunningCall {
     pub payload: Payload,
     /// The configuration under which it was let through.
     pub configuration: Arc<Configuration>,
-    pub redactor: Redactor,
+    pub given: Given,
+    pub masker: Masker,
+    /// Takes what is masked, if a person has let the agent see it.
+    pub seen: Option<Seen>,
     pub live: Arc<Live>,
     /// Why its last check refused it, if that did.
     pub refused: Arc<OnceLock<CallError>>,
+}
+
+impl RunningCall {
+    /// `recorded` with its secrets, where it has masks for any.
+    pub fn exact_input(&self, recorded: String) -> String {
+        self.payload.input.as_ref().map_or(recorded, |exact| exact.expose().to_owned())
+    }
 }
 
 /// A request that its door could not read. It comes with its error, and is only recorded.

@@ -35,7 +35,7 @@ pub struct Entry {
 }
 
 /// What a write would replace.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub enum Present {
     Nothing,
     Content(bytes::Bytes),

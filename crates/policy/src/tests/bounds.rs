@@ -2,7 +2,9 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use sshledger_events::explain;
 
 use super::*;
-use crate::{env_changes_what_runs, mask_credentials, strip_sudo};
+use sshledger_masking::redact_credentials;
+
+use crate::{env_changes_what_runs, strip_sudo};
 
 const LARGEST: usize = 120 << 10;
 
@@ -73,7 +75,7 @@ proptest! {
         let setup = mode(Mode::Ask).rule(Effect::Deny, "E -x /a*");
         prop_assert_ne!(setup.verdict(command(&text)), Verdict::Allow);
         let _ = (check_pattern(Effect::Allow, &text), strip_sudo(&text), env_changes_what_runs(&text, "E"));
-        if mask_credentials(&text).is_none() {
+        if redact_credentials(&text).is_none() {
             let proposed = propose_rules(&Subject::Command(command(&text)), &setup.context());
             let setup = proposed.iter().fold(setup, |setup, pattern| setup.rule(Effect::Allow, pattern));
             prop_assert_eq!(setup.verdict(command(&text)) == Verdict::Allow, !proposed.is_empty());

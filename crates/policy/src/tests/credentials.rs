@@ -1,7 +1,7 @@
 use sshledger_events::Verdict::{Allow, Refuse};
 
 use super::*;
-use crate::mask_credentials;
+use sshledger_masking::redact_credentials;
 
 #[test]
 fn a_secret_is_refused_and_masked() {
@@ -40,8 +40,8 @@ fn a_secret_is_refused_and_masked() {
     ] {
         let text = marked.replace(['«', '»'], "");
         let masked: String = marked.split(['«', '»']).enumerate().map(|(i, s)| [s, "[REDACTED]"][i % 2]).collect();
-        assert_eq!(mask_credentials(&text), Some(masked.clone()));
-        assert_eq!(mask_credentials(&masked), None);
+        assert_eq!(redact_credentials(&text), Some(masked.clone()));
+        assert_eq!(redact_credentials(&masked), None);
         mode(Mode::Auto).expect(Refuse, &[&text]);
     }
 }
@@ -59,7 +59,7 @@ fn references_and_look_alikes_pass() {
         "grep 'Authorization: Bearer' log", "grep -i authorization: log", "grep -e 'password=' -e 'token=' f",
         "grep \"PASSWORD=.*\" f", "sed 's/PASSWORD=.*/PASSWORD=***/' f", "grep -l -- '-----BEGIN RSA PRIVATE KEY-----' a",
         "MAX_TOKENS=100 USE_TOKEN=true BYPASS=all x", "echo \"$PW\" | sudo -S ls", "ssh -o PasswordAuthentication=no x",
-        "grep 'Failed password for' log", "sort --key=2 f", "docker build --secret id=a .", "echo \"token=$TOKEN\"",
+        "grep 'PASSWORD=ab.*9' f", "grep 'Failed password for' log", "sort --key=2 f", "docker build --secret id=a .", "echo \"token=$TOKEN\"",
         "echo $T | docker login -u a --password-stdin", "printf '%s' \"$T\" | docker login --password-stdin",
     ]);
 }

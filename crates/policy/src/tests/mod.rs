@@ -38,7 +38,7 @@ pub(super) fn allowing(patterns: &[&str]) -> Setup {
 }
 
 pub(super) fn command(text: &str) -> Command<'_> {
-    Command { text, cwd: None, env: &[], sudo: false, input: None, script: None }
+    Command::plain(text)
 }
 
 fn within<'a>(cwd: &'a str, text: &'a str) -> Command<'a> {

@@ -42,6 +42,10 @@ pub(super) struct ConnectionEntry {
     pub old_algorithms: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub allow_inline_credentials: bool,
+    /// On, unless it says so.
+    pub masking: Option<bool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mask_patterns: Vec<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub personal: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -71,6 +75,8 @@ pub(super) struct RuleEntry {
     pub expires_at: Option<Spelt<Moment>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub input: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -143,6 +149,8 @@ impl ConnectionEntry {
             plain_exec: connection.plain_exec,
             old_algorithms: connection.old_algorithms,
             allow_inline_credentials: connection.allow_inline_credentials,
+            masking: connection.masking_off.then_some(false),
+            mask_patterns: connection.mask_patterns.clone(),
             personal: connection.personal,
             two_approvers: connection.safeguards.two_approvers,
             no_self_approval: connection.safeguards.no_self_approval,
@@ -167,6 +175,7 @@ impl RuleEntry {
             cwd: scope.cwd.clone(),
             expires_at: scope.expires_at.map(|expiry| Spelt(Moment(expiry))),
             env: scope.env.clone(),
+            secrets: scope.secrets.clone(),
             input: scope.input,
             needs_purpose: scope.needs_purpose,
         };
@@ -189,10 +198,11 @@ impl RuleEntry {
             cwd,
             expires_at,
             env,
+            secrets,
             input,
             needs_purpose,
         } = self;
         let expires_at = expires_at.map(|Spelt(Moment(expiry))| expiry);
-        RuleSpec { effect, pattern, connections, tags, agents, cwd, expires_at, env, input, needs_purpose }
+        RuleSpec { effect, pattern, connections, tags, agents, cwd, expires_at, env, secrets, input, needs_purpose }
     }
 }

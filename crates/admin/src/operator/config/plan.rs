@@ -134,6 +134,8 @@ impl Plan {
             plain_exec: Some(entry.plain_exec),
             old_algorithms: Some(entry.old_algorithms),
             allow_inline_credentials: Some(entry.allow_inline_credentials),
+            masking: Some(entry.masking.unwrap_or(true)),
+            mask_patterns: Some(entry.mask_patterns.clone()),
             guards: guards.filter(|(guard, level)| *level != guard.default_level()).collect(),
             ..ConnectionChange::default()
         };

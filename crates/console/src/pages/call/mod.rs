@@ -126,6 +126,7 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Directory", call.cwd.as_deref().map(code)))
                     (fact("Resolved path", call.resolved_path.as_deref().map(code)))
                     (fact("Variables", shell.filter(|shell| !shell.env.is_empty()).map(|shell| code(&shell.env.join(" ")))))
+                    (fact("Secrets", shell.filter(|shell| !shell.secrets.is_empty()).map(|shell| code(&shell.secret_uses().join(" ")))))
                 }
                 dl.facts {
                     (fact("Requested", Some(parts::time(call.requested_at))))

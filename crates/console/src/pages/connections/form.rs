@@ -83,6 +83,8 @@ pub fn form(who: &SignedIn, old: Option<&ConnectionView>) -> Markup {
                     (tick("Send commands as they are, for a host with a forced command or no POSIX shell", "plain-exec", old.is_some_and(|old| old.plain_exec)))
                     (tick("Accept obsolete algorithms", "old-algorithms", old.is_some_and(|old| old.old_algorithms)))
                     (tick("Let commands hold literal secrets", "inline-credentials", old.is_some_and(|old| old.allow_inline_credentials)))
+                    (tick("Do not mask secrets that are known only by their form", "masking-off", old.is_some_and(|old| !old.masking)))
+                    label { "Further regular expressions to mask, one on each line" textarea name="mask-patterns" rows="2" spellcheck="false" { (value(|old| old.mask_patterns.join("\n"))) } }
                 }
             }
             button.primary { @if old.is_some() { "Save" } @else { "Add, then check its key" } }
@@ -148,6 +150,8 @@ fn change(fields: &Fields) -> Result<ConnectionChange, Problem> {
         mode: fields.parsed("mode")?,
         guards,
         allow_inline_credentials: Some(fields.has("inline-credentials")),
+        masking: Some(!fields.has("masking-off")),
+        mask_patterns: Some(fields.raw("mask-patterns").lines().map(str::to_owned).collect()),
         personal: fields.filled("login").map(|way| way == PERSONAL.0),
         two_approvers: Some(fields.has("two-approvers")),
         no_self_approval: Some(fields.has("no-self-approval")),

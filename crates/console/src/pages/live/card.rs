@@ -69,6 +69,8 @@ fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
         call.command.contains(|letter| sshledger_replay::visible::is_hidden(letter) && !matches!(letter, '\n' | '\t'));
     let others = [
         (hides, "danger", "hidden characters"),
+        (call.unmasked, "danger", "shows secrets to the agent"),
+        (!call.secrets.is_empty(), "warn", "uses a secret"),
         (call.allow_destructive, "warn", "declared destructive"),
         (call.env.iter().any(|variable| variable.value.is_some()), "warn", "variables change what runs"),
         (matches!(call.tool, Tool::WriteFile | Tool::Upload), "warn", "writes a file"),
@@ -104,6 +106,7 @@ fn facts(call: &PendingCall) -> Markup {
         dl.facts {
             (fact("Directory", call.cwd.as_deref().map(code)))
             (fact("Variables", (!call.env.is_empty()).then_some(env)))
+            (fact("Secrets", (!call.secrets.is_empty()).then(|| code(&call.secrets.join(" ")))))
             (fact("Leads to", leads_to.map(code)))
             (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
             (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))

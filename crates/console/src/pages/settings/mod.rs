@@ -1,8 +1,9 @@
-//! Settings: agents, people, the webhook and limits.
+//! Settings: agents, people, secrets, the webhook and limits.
 
 mod agents;
 mod meanings;
 mod people;
+mod secrets;
 mod webhook;
 
 use axum::{
@@ -33,6 +34,7 @@ pub fn routes() -> Routes {
         .route("/settings/webhook", post(webhook::set))
         .merge(agents::routes())
         .merge(people::routes())
+        .merge(secrets::routes())
 }
 
 async fn show(who: SignedIn, query: Fields) -> Response {
@@ -44,7 +46,7 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
         h1 { "Settings" }
         div #result .result aria-live="polite" {}
         (agents::section(who).await?)
-        @if who.operator.may(Permission::Audit) { (people::section(who, query).await?) (webhook::section(who).await?) }
+        @if who.operator.may(Permission::Audit) { (people::section(who, query).await?) (secrets::section(who).await?) (webhook::section(who).await?) }
         (limits(who).await?)
     })
 }

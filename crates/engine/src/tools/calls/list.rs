@@ -8,6 +8,7 @@ use sshledger_replay::{HistoryRow, Timeline, read_output};
 use crate::{
     answer::Budget,
     excerpt::{Encoding, Excerpt, fit},
+    unmasking::OutputText,
 };
 
 pub const MOST_LISTED: u64 = 100;
@@ -55,6 +56,10 @@ pub(crate) fn latest_commands(state: &State, asking: &Call) -> Vec<Outline> {
 }
 
 impl Listed {
+    pub fn output_texts(&mut self) -> [OutputText<'_>; 2] {
+        [(&mut self.stdout, self.stdout_encoding), (&mut self.stderr, self.stderr_encoding)]
+    }
+
     pub fn read(
         reader: &Reader,
         outlines: &[Outline],

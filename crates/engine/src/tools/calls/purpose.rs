@@ -6,7 +6,7 @@ use sshledger_ledger::CallStep;
 use sshledger_ledger::LedgerGuard;
 use sshledger_projections::Call;
 
-use crate::{Engine, redact::mask_text, stored_passwords::StoredPasswords, tools::CallContext};
+use crate::{Engine, masking::mask_text, stored_passwords::StoredPasswords, tools::CallContext};
 
 /// The call if it still takes a purpose, or those members of a group that do.
 pub(super) fn lacking_purpose(guard: &LedgerGuard, id: CallId) -> Vec<Call> {

@@ -92,7 +92,8 @@ impl HostTool for ExecuteCommand<'_> {
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
         let FleetCommand { command, run_as, data, .. } = self.0.clone();
-        run_command(call, authorization, Invocation { command, run_as, input: data, timeout_sec: None }).await
+        let input = data.map(|data| call.exact_input(data));
+        run_command(call, authorization, Invocation { command, run_as, input, timeout_sec: None }).await
     }
 }
 

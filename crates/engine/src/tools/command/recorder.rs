@@ -1,14 +1,15 @@
-//! From a running command's packets to chunks in the log: redacted, gathered, and kept up to a limit.
+//! From a running command's packets to chunks in the log: masked, gathered, and kept up to a limit.
 
 use std::{mem, time::Duration};
 
 use sshledger_events::{Body, CallId, Chunk, LogError, Sealed, Started, Stream};
 use sshledger_ledger::CallStep;
 use sshledger_ledger::{Ledger, hosts::Progress};
+use sshledger_masking::MaskedStream;
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use crate::redact::Redactor;
+use crate::{tools::RunningCall, unmasking::Seen};
 
 pub(crate) const CHUNK_BYTES: usize = 256 * 1024;
 /// With the log's own lingering, this keeps output off the disk for a tenth of a second at most.
@@ -22,16 +23,23 @@ pub(crate) struct Recorder<'a> {
 }
 
 struct Track {
-    redactor: Redactor,
+    masked: MaskedStream,
+    seen: Option<Seen>,
     gathered: Vec<u8>,
     room: u64,
     dropped: u64,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(ledger: &'a Ledger, call: CallId, redactor: Redactor, kept_bytes: u64) -> Self {
-        let track = |redactor| Track { redactor, gathered: Vec::new(), room: kept_bytes, dropped: 0 };
-        Self { ledger, call, stdout: track(redactor.clone()), stderr: track(redactor) }
+    pub fn new(call: &'a RunningCall, kept_bytes: u64) -> Self {
+        let track = || Track {
+            masked: call.masker.stream(),
+            seen: call.seen.clone(),
+            gathered: Vec::new(),
+            room: kept_bytes,
+            dropped: 0,
+        };
+        Self { ledger: &call.engine.ledger, call: call.id, stdout: track(), stderr: track() }
     }
 
     /// Gives the bytes of each stream that were past the limit. If the log fails, the command is stopped.
@@ -62,7 +70,11 @@ impl<'a> Recorder<'a> {
                 }
                 Some(Some(Progress::Output(stream, bytes))) => {
                     let track = self.track(stream);
-                    track.redactor.feed(&bytes, &mut track.gathered);
+                    track.masked.feed(
+                        &bytes,
+                        track.seen.as_ref().map(|seen| seen.lock()).as_deref_mut(),
+                        &mut track.gathered,
+                    );
                     if track.gathered.len() >= CHUNK_BYTES {
                         self.append(stream).await?;
                     }
@@ -78,7 +90,7 @@ impl<'a> Recorder<'a> {
         }
         for stream in [Stream::Stdout, Stream::Stderr] {
             let track = self.track(stream);
-            track.redactor.finish(&mut track.gathered);
+            track.masked.finish(track.seen.as_ref().map(|seen| seen.lock()).as_deref_mut(), &mut track.gathered);
             self.append(stream).await?;
         }
         Ok(())

@@ -10,6 +10,7 @@ use sshledger_replay::{Timeline, read_output};
 use crate::{
     answer::Budget,
     excerpt::{Encoding, Excerpt, share},
+    unmasking::OutputText,
 };
 
 const TAIL_BYTES: u64 = 2048;
@@ -64,6 +65,19 @@ struct Truncation {
 }
 
 impl CommandResult {
+    pub fn output_texts(&mut self) -> Vec<OutputText<'_>> {
+        let mut texts = vec![(&mut self.stdout, self.stdout_encoding), (&mut self.stderr, self.stderr_encoding)];
+        if let Some(cut) = &mut self.truncation {
+            texts.extend(
+                cut.stdout_tail.as_mut().map(|tail| (tail, cut.stdout_tail_encoding.unwrap_or(Encoding::Utf8))),
+            );
+            texts.extend(
+                cut.stderr_tail.as_mut().map(|tail| (tail, cut.stderr_tail_encoding.unwrap_or(Encoding::Utf8))),
+            );
+        }
+        texts
+    }
+
     /// None for a call that was refused, or whose command could not be started.
     pub fn read(
         reader: &Reader,
@@ -171,6 +185,10 @@ pub(crate) struct Page {
 }
 
 impl Page {
+    pub fn output_text(&mut self) -> OutputText<'_> {
+        (&mut self.content, self.encoding)
+    }
+
     pub fn read(reader: &Reader, of: &Outline, stream: Stream, offset: u64, budget: Budget) -> Result<Self, LogError> {
         let total_bytes = of.output_bytes(stream);
         let end = offset.saturating_add(budget.bytes).min(total_bytes);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sshledger_events::{CommandEnd, Finished, Outcome, RunAs, Setting, ShellCommand, StopRequested};
 use sshledger_ledger::{
-    Authorization,
+    Authorization, Live,
     hosts::{Command, End, Sudo},
 };
 use sshledger_policy as policy;
@@ -45,20 +45,13 @@ pub(crate) async fn run_command(
     };
 
     let kept_bytes = call.configuration.settings.number(Setting::ExecStoredOutputLimitBytes);
-    let recorder = Recorder::new(&engine.ledger, call.id, call.redactor.clone(), kept_bytes);
+    let recorder = Recorder::new(call, kept_bytes);
     let (progress, packets) = mpsc::channel(PACKETS_IN_FLIGHT);
     let running = engine.hosts.run(authorization.permit(command), progress, live.stop.clone());
     let (exit, dropped) = tokio::join!(running, recorder.record(packets, &live.stop));
     let (stdout_dropped, stderr_dropped) = dropped?;
-    let stopped = || match live.stop_cause.get() {
-        Some(StopRequested::Shutdown) => CallError::Interrupted.into(),
-        Some(StopRequested::Halt { .. }) => CallError::from(Objection::Halted).into_stopped(),
-        Some(StopRequested::Revoked { .. }) => CallError::AccessEnded.into_stopped(),
-        Some(StopRequested::Person { .. }) => CallError::StoppedByPerson.into(),
-        _ => CallError::Cancelled.into(),
-    };
     let exit = match exit {
-        Err(_) if live.stop.is_cancelled() => return Ok(stopped()),
+        Err(_) if live.stop.is_cancelled() => return Ok(stopped(live)),
         exit => exit?,
     };
 
@@ -75,8 +68,19 @@ pub(crate) async fn run_command(
         End::TimedOut { confirmed } => {
             (CallError::TimedOut(exec.timeout_sec.unwrap_or(0)).into(), CommandEnd { may_still_run: !confirmed, ..end })
         }
-        End::Stopped { confirmed } => (stopped(), CommandEnd { may_still_run: !confirmed, ..end }),
+        End::Stopped { confirmed } => (stopped(live), CommandEnd { may_still_run: !confirmed, ..end }),
         End::LinkLost => (CallError::LinkLost.into(), CommandEnd { may_still_run: true, ..end }),
     };
     Ok(Finished { result: Some(Outcome::Command(end)), ..finished })
+}
+
+/// How a call ends that was told to stop.
+pub(crate) fn stopped(live: &Live) -> Finished {
+    match live.stop_cause.get() {
+        Some(StopRequested::Shutdown) => CallError::Interrupted.into(),
+        Some(StopRequested::Halt { .. }) => CallError::from(Objection::Halted).into_stopped(),
+        Some(StopRequested::Revoked { .. }) => CallError::AccessEnded.into_stopped(),
+        Some(StopRequested::Person { .. }) => CallError::StoppedByPerson.into(),
+        _ => CallError::Cancelled.into(),
+    }
 }

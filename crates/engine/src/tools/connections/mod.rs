@@ -1,6 +1,6 @@
 //! `list_connections`: what an agent may know of the connections.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -31,6 +31,8 @@ pub(crate) struct AgentConnection {
     shell: String,
     /// The patterns that run for this agent without asking.
     allow_rules: Vec<String>,
+    /// The names that a command can give in `secrets`.
+    secrets: BTreeSet<String>,
 }
 
 impl AgentConnection {
@@ -61,6 +63,7 @@ impl AgentConnection {
             host_key_trusted: !trusted.is_empty(),
             sudo_available: connection.sudo != SudoAccess::None,
             shell: connection.shell.clone().unwrap_or_else(|| "sh".into()),
+            secrets: configuration.secrets_on(connection).map(|secret| secret.name.clone()).collect(),
             allow_rules: allowing.map(|rule| rule.pattern.clone()).collect(),
         }
     }

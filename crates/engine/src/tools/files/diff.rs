@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use similar::TextDiff;
 use sshledger_ledger::hosts::Present;
+use sshledger_masking::Masker;
 
-use crate::{excerpt::as_text, redact::Redactor};
+use crate::excerpt::as_text;
 
 const SHOWN: usize = 256 * 1024;
 const SHOWN_OF_BINARY: usize = 4096;
@@ -14,7 +15,7 @@ const MOST_LINES: usize = 200_000;
 /// After this the diff is still right, and no longer the shortest.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) fn describe(present: &Present, content: &[u8], redactor: &Redactor) -> String {
+pub(crate) fn describe(present: &Present, content: &[u8], masker: &Masker) -> String {
     let old = if let Present::Content(old) = present { &old[..] } else { &[] };
     let comparable = matches!(present, Present::Content(_)) && as_text(old).is_some();
     let replaces = format!("This puts {} in the place of {}.", name(content), name_present(present));
@@ -23,10 +24,13 @@ pub(crate) fn describe(present: &Present, content: &[u8], redactor: &Redactor) -
     } else if [old, content].iter().any(|side| memchr::memchr2_iter(b'\n', b'\r', side).nth(MOST_LINES).is_some()) {
         return format!("{replaces} There are too many lines to compare, so the content is NOT SHOWN.");
     }
+    let (old, new) = (masker.whole(if comparable { old } else { &[] }), masker.input(content));
+    if comparable && old == new {
+        return "No line changes, apart from what masks stand for.".into();
+    }
     // One stray byte must not hide a whole file from the approver.
-    let (old, new) = (String::from_utf8_lossy(if comparable { old } else { &[] }), String::from_utf8_lossy(content));
-    let changes =
-        redactor.text(&TextDiff::configure().timeout(TIMEOUT).diff_lines(&old, &new).unified_diff().to_string());
+    let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
+    let changes = TextDiff::configure().timeout(TIMEOUT).diff_lines(&old, &new).unified_diff().to_string();
     let changes = changes.strip_suffix('\n').unwrap_or(&changes);
     let is_text = as_text(content).is_some();
     let (shown, rest) = changes.split_at(changes.floor_char_boundary(if is_text { SHOWN } else { SHOWN_OF_BINARY }));
@@ -57,7 +61,8 @@ mod tests {
 
     #[test]
     fn a_diff_says_what_it_cannot_show() {
-        let shown = |present: Present, content: &[u8]| describe(&present, content, &Redactor::default());
+        let masker = Masker::new(sshledger_masking::Rules::default()).unwrap();
+        let shown = |present: Present, content: &[u8]| describe(&present, content, &masker);
         let file = |content: &'static str| Present::Content(content.into());
         assert_eq!(shown(file("a\nb\n"), b"a\nc\n"), "@@ -1,2 +1,2 @@\n a\n-b\n+c");
         assert_eq!(shown(file("a\n"), b"a\n"), "The content stays the same.");

@@ -11,7 +11,6 @@ use crate::{CallError, excerpt::whole_characters};
 
 /// No file is this long, and a host takes a larger offset for a negative one.
 const FARTHEST_OFFSET: u64 = 1 << 62;
-const REDACTED: &str = "A stored password in this file is shown as [REDACTED]. It cannot be written back so: to change the file, use exec with sed, or download and upload.";
 
 impl FileCall<'_> {
     pub(crate) async fn read(
@@ -28,12 +27,12 @@ impl FileCall<'_> {
             ))
         };
         let mut reading = self.open(authorization, Lane::Shared).await?.read().await?;
-        let (reported, redactor) = (reading.size(), &self.call.redactor);
+        let (reported, masker) = (reading.size(), &self.call.masker);
         if whole && reported > most {
             return Err(too_large());
         }
-        // With a margin on each side, a password is also found where the page holds only a part of it.
-        let (start, margin) = (offset.unwrap_or(0).min(FARTHEST_OFFSET), redactor.longest_secret() as u64);
+        // With a margin on each side, a secret is also found where the page holds only a part of it.
+        let (start, margin) = (offset.unwrap_or(0).min(FARTHEST_OFFSET), masker.margin() as u64);
         let (from, end) = (start.saturating_sub(margin), start + limit.unwrap_or(most).min(most));
         let around = reading.part(from..end + margin + 1).await?;
         let place = |offset: u64| around.len().min((offset - from) as usize);
@@ -50,20 +49,19 @@ impl FileCall<'_> {
             (false, true) => reported,
             (false, false) => seen,
         };
-        let shown = redactor.part(&around, page.clone());
-        let hint = (around.get(page) != Some(&shown)).then(|| REDACTED.into());
+        let shown = masker.part(&around, page, self.call.seen.as_ref().map(|seen| seen.lock()).as_deref_mut());
         self.record(shown).await?;
         let end = FileEnd { bytes, size: Some(size), next_offset: more.then_some(start + bytes), ..FileEnd::default() };
-        Ok(Finished { hint, ..done(end, None) })
+        Ok(done(end, None))
     }
 
     /// Recorded as one line of JSON for each entry.
     pub(crate) async fn list(&self, authorization: Authorization) -> Result<Finished, CallError> {
-        let (most, redactor) = (self.result_limit(), &self.call.redactor);
+        let (most, masker) = (self.result_limit(), &self.call.masker);
         let (mut lines, mut bytes) = (Vec::new(), 0);
         let mut take = |mut entry: Entry| {
             // Before JSON escapes it, or a password with a quote in it would be missed.
-            entry.name = redactor.text(&entry.name);
+            entry.name = masker.text(&entry.name);
             let line = serde_json::to_string(&entry).unwrap_or_default() + "\n";
             bytes += line.len() as u64;
             lines.push((entry.name, line));

@@ -13,6 +13,7 @@ use crate::{
     Answer,
     answer::Detail,
     excerpt::{Encoding, Excerpt},
+    unmasking::OutputText,
 };
 
 #[derive(Debug, Serialize)]
@@ -84,6 +85,14 @@ struct Rest {
 }
 
 impl FileResult {
+    pub fn output_text(&mut self) -> Option<OutputText<'_>> {
+        if let FileOutcome::Read { content, encoding, .. } = &mut self.outcome {
+            Some((content, *encoding))
+        } else {
+            None
+        }
+    }
+
     /// None unless the call is done. `room` is the most encoded output that the door can carry.
     pub fn read(
         reader: &Reader,

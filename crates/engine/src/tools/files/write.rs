@@ -4,13 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use sshledger_events::{CallId, FileEnd, FileFacts, Finished, Tool};
 use sshledger_ledger::{
-    Authorization,
+    Authorization, blocking,
     hosts::{FileError, Lane, Target},
 };
 use sshledger_policy as policy;
 use sshledger_projections::Call;
 
-use super::{FileCall, done, look_up::fingerprint};
+use super::{
+    FileCall, done,
+    look_up::{fingerprint, has_masks, with_secrets},
+};
 use crate::{CallError, Engine};
 
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,18 +23,22 @@ impl FileCall<'_> {
         let content = self.call.payload.content.as_ref().ok_or(CallError::Secret)?;
         let preparing = async {
             let file = self.open(authorization, Lane::Shared).await?;
-            if let Some(before) = self.facts.before
-                && fingerprint(&self.engine.ledger, &file.present().await?) != before
-            {
-                return Err(FileError::FileChanged.into());
+            let mut exact = content.clone();
+            if self.facts.before.is_some() || has_masks(content) {
+                let present = file.present().await?;
+                if self.facts.before.is_some_and(|before| fingerprint(&self.engine.ledger, &present) != before) {
+                    return Err(FileError::FileChanged.into());
+                }
+                exact = with_secrets(exact, present, self.call.masker.clone()).await?;
             }
-            self.record(self.call.redactor.part(content, 0..content.len())).await?;
+            let (masker, given) = (self.call.masker.clone(), content.clone());
+            self.record(blocking(move || masker.whole(&given)).await).await?;
             self.engine.ledger.sync().await?;
-            Ok(file)
+            Ok((file, exact))
         };
-        let file = self.unless_stopped(preparing).await?;
+        let (file, content) = self.unless_stopped(preparing).await?;
         // From here on it is not stopped, since that could leave half a file.
-        let obstacle = self.cleaning_up(file.write(content, in_place).await).await?;
+        let obstacle = self.cleaning_up(file.write(&content, in_place).await).await?;
         Ok(done(FileEnd { bytes: content.len() as u64, in_place, ..FileEnd::default() }, obstacle))
     }
 

@@ -7,7 +7,7 @@ use sshledger_events::{CallId, Failure, Finished, LogError, Reader, Status, Stre
 use sshledger_projections::{Configuration, Outline};
 use sshledger_replay::{Timeline, visit_output};
 
-use crate::{CallError, answer::Budget, tools::command::result::CommandResult};
+use crate::{CallError, answer::Budget, tools::command::result::CommandResult, unmasking::OutputText};
 
 /// Kept clear of output for each host's other fields.
 const JSON_BYTES_PER_HOST: usize = 640;
@@ -55,6 +55,10 @@ struct Alike<'a> {
 }
 
 impl GroupResult {
+    pub fn output_texts(&mut self) -> Vec<OutputText<'_>> {
+        self.outcomes.iter_mut().flat_map(|shared| &mut shared.result).flat_map(CommandResult::output_texts).collect()
+    }
+
     pub fn read(
         reader: &Reader,
         members: &[Outline],

@@ -14,11 +14,12 @@ use sshledger_ledger::{
     blocking,
     hosts::{JobLife, JobReport, SshError, Target},
 };
+use sshledger_masking::MaskedStream;
 use sshledger_projections::Job;
 use sshledger_replay::JobTimeline;
 
 use super::Jobs;
-use crate::{CallError, redact::Redactor, tools::command::recorder::CHUNK_BYTES};
+use crate::{CallError, masking::Given, tools::command::recorder::CHUNK_BYTES};
 
 /// The most that is asked of the host at once.
 const ROUND_BYTES: u64 = 4 << 20;
@@ -69,9 +70,9 @@ impl Jobs {
             crate::health(&self.ledger, &self.tasks)?;
             let room =
                 configuration.settings.number(Setting::JobStoredOutputLimitBytes).saturating_sub(job.output_bytes);
-            let redactor =
-                Redactor::for_agent(&self.ledger, job.agent, &target, &self.ledger.secrets.env(timeline.env())?)?;
-            let round = Round { jobs: self, target, job, cursor: self.cursor(&job).await?, redactor };
+            let masked =
+                self.masking.masker(job.agent, &target, &Given(self.ledger.secrets.env(timeline.env())?))?.stream();
+            let round = Round { jobs: self, target, job, cursor: self.cursor(&job).await?, masked };
             if round.run(room, asker, &mut goal).await? {
                 let Some(ended) = goal.take().and_then(|goal| goal.ended) else { return Ok(()) };
                 self.end_job(&timeline, ended).await?;
@@ -103,20 +104,20 @@ struct Round<'a> {
     target: Target,
     job: Job,
     cursor: JobCursor,
-    redactor: Redactor,
+    masked: MaskedStream,
 }
 
 impl Round<'_> {
     /// Whether the goal is reached. `room` is what is left of the kept limit.
     async fn run(mut self, room: u64, asker: Asker, goal: &mut Option<Goal>) -> Result<bool, CallError> {
         // What may begin a secret is read again by the next round, which must still get further.
-        let overlap = self.redactor.longest_secret() as u64;
+        let overlap = self.masked.most_held() as u64;
         let mut wanted = if room == 0 { 0 } else { room.min(ROUND_BYTES) + overlap };
         let mut report = self.look(wanted).await?;
         if let Some(pid) = report.pid.filter(|_| self.job.state == JobState::Starting) {
             self.jobs.ledger.lock().job_step(self.job.id, JobStep::JobStarted(JobStarted { pid }))?;
         }
-        if report.size.is_some_and(|size| size < self.cursor.offset) {
+        if report.size.is_some_and(|size| size < self.cursor.offset + self.cursor.covered) {
             *goal = None;
             return Ok(self.skip(None, JobCursor::default()).map(|()| false)?);
         }
@@ -165,16 +166,16 @@ impl Round<'_> {
     async fn record(&mut self, output: &[u8], last: bool) -> Result<(), LogError> {
         let ledger = &self.jobs.ledger;
         let mut read = self.cursor.offset;
-        self.redactor.resume(self.cursor.covered);
+        self.masked.resume(self.cursor.covered);
         let mut pieces = output.chunks(CHUNK_BYTES).peekable();
         while let Some(piece) = pieces.next() {
             let mut data = Vec::new();
-            self.redactor.feed(piece, &mut data);
+            self.masked.feed(piece, None, &mut data);
             if last && pieces.peek().is_none() {
-                self.redactor.finish(&mut data);
+                self.masked.finish(None, &mut data);
             }
             read += piece.len() as u64;
-            let (held, covered) = self.redactor.pending();
+            let (held, covered) = self.masked.pending();
             let next = JobCursor { offset: read - held, covered };
             if next == self.cursor && data.is_empty() {
                 continue;

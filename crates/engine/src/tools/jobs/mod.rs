@@ -19,6 +19,7 @@ use sshledger_replay::JobTimeline;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 pub(crate) use self::tools::{JobTool, StartJobTool};
+use crate::masking::Masking;
 
 /// How many of the gateway's own fetches use one connection at a time.
 const FETCHES_PER_CONNECTION: usize = 2;
@@ -27,6 +28,7 @@ const FETCHES_PER_CONNECTION: usize = 2;
 pub struct Jobs {
     ledger: Arc<Ledger>,
     hosts: Arc<dyn Hosts>,
+    masking: Arc<Masking>,
     tasks: Tasks,
     turns: Turns,
 }
@@ -56,8 +58,8 @@ impl Turns {
 }
 
 impl Jobs {
-    pub(crate) fn new(ledger: Arc<Ledger>, hosts: Arc<dyn Hosts>, tasks: Tasks) -> Self {
-        Self { ledger, hosts, tasks, turns: Turns::default() }
+    pub(crate) fn new(ledger: Arc<Ledger>, hosts: Arc<dyn Hosts>, masking: Arc<Masking>, tasks: Tasks) -> Self {
+        Self { ledger, hosts, masking, tasks, turns: Turns::default() }
     }
 
     /// A crash before the sync leaves a job whose end is found again. After it, a secret that the next start sweeps.

@@ -8,6 +8,7 @@ use sshledger_replay::{JobOutline, JobTimeline, read_output};
 use crate::{
     answer::Budget,
     excerpt::{Encoding, Excerpt},
+    unmasking::OutputText,
 };
 
 /// How much of a log's end is searched for lines at first.
@@ -68,6 +69,12 @@ enum Part {
 struct Gap {
     offset: u64,
     bytes: Option<u64>,
+}
+
+impl JobResult {
+    pub fn output_text(&mut self) -> Option<OutputText<'_>> {
+        if let Part::Logs { content, encoding, .. } = &mut self.part { Some((content, *encoding)) } else { None }
+    }
 }
 
 impl JobSource {

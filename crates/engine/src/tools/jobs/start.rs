@@ -12,7 +12,7 @@ use sshledger_ledger::{
 use sshledger_ledger::{CallStep, Entry, JobStep};
 
 use super::Jobs;
-use crate::{CallError, redact::secret_part, tools::RunningCall};
+use crate::{CallError, tools::RunningCall};
 
 impl Jobs {
     pub(crate) async fn start(
@@ -22,7 +22,7 @@ impl Jobs {
         command: ShellCommand,
     ) -> Result<Finished, CallError> {
         let (env, live) = (&running.payload.env, &running.live);
-        let (jobs, secret) = (Arc::clone(self), secret_part(env));
+        let (jobs, secret) = (Arc::clone(self), running.given.0.clone());
         let kept = blocking(move || (!secret.is_empty()).then(|| jobs.ledger.secrets.put(&secret)).transpose()).await?;
 
         let (call, id) = (running.id, CallId::fresh(|id| self.is_taken(id)));

@@ -47,7 +47,8 @@ impl Tool for ExecuteFile<'_> {
 #[async_trait]
 impl HostTool for ExecuteFile<'_> {
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
-        let (script, check) = (self.0.clone(), format!("sshledger-check-{:016x}", rand::random::<u64>()));
+        let (mut script, check) = (self.0.clone(), format!("sshledger-check-{:016x}", rand::random::<u64>()));
+        script.content = call.exact_input(script.content);
         let command = ShellCommand { text: launcher(&script, &check), ..script.command };
         let invocation = Invocation { command, run_as: script.run_as, input: Some(script.content), timeout_sec: None };
         let finished = run_command(call, authorization, invocation).await?;
