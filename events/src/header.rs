@@ -35,9 +35,11 @@ pub struct Labels {
     pub key: Option<u64>,
     /// On the end of a command or a job that exited, so that it is still known once that is erased.
     pub exit_code: Option<u32>,
+    /// In a protected home, a keyed hash of the rest of the header. The log sets it.
+    pub seal: Option<u64>,
 }
 
-/// Without the exit code, which is left out where there is none.
+/// Without the exit code and the seal, which are left out from the end where there is none.
 const FIELDS: usize = 15;
 
 impl Header {
@@ -49,8 +51,10 @@ impl Header {
     pub fn encode(&self) -> Vec<u8> {
         let labels = &self.labels;
         let number = |value: Option<u64>| value.map_or(Item::Simple(simple::NULL), Item::Positive);
+        let further = [labels.exit_code.map(u64::from), labels.seal];
+        let further = further.iter().take(further.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
         let items = [
-            Item::Array(Some(FIELDS + usize::from(labels.exit_code.is_some()))),
+            Item::Array(Some(FIELDS + further.len())),
             Item::Positive(self.seq),
             Item::Positive(self.time.0),
             Item::Positive(self.kind.code()),
@@ -66,10 +70,10 @@ impl Header {
             number(labels.parent.map(|id| id.0)),
             number(labels.key),
         ];
-        let exit_code = labels.exit_code.map(|code| Item::Positive(code.into()));
+        let further = further.copied().map(number);
         let mut bytes = Vec::with_capacity(128);
         let mut encoder = Encoder::from(&mut bytes);
-        for item in items.into_iter().chain(exit_code).chain([Item::Bytes(Some(self.digest.0.len()))]) {
+        for item in items.into_iter().chain(further).chain([Item::Bytes(Some(self.digest.0.len()))]) {
             // Writing to a vector cannot fail.
             let _ = encoder.push(item);
         }
@@ -99,9 +103,10 @@ impl Header {
             parent: fields.number()?.map(CallId),
             key: fields.number()?,
             exit_code: if count > FIELDS { fields.number()? } else { None },
+            seal: if count > FIELDS + 1 { fields.number()? } else { None },
         };
         // A later release may add numbers before the digest.
-        for _ in FIELDS + 1..count {
+        for _ in FIELDS + 2..count {
             fields.number::<u64>()?;
         }
         if fields.item()? != Item::Bytes(Some(digest.len())) || !fields.0.is_empty() {
@@ -176,7 +181,7 @@ mod tests {
             seq in (any::<u64>(), 0..64).prop_map(|(number, shift)| number >> shift),
             (time, call, previous, last) in any::<(u64, Option<u64>, Option<u64>, bool)>(),
             (connection, agent, session, length) in any::<(Option<u32>, Option<u32>, Option<u64>, Option<u32>)>(),
-            (parent, key, exit_code, digest) in any::<(Option<u64>, Option<u64>, Option<u32>, [u8; 32])>(),
+            (parent, key, exit_code, seal, digest) in any::<(Option<u64>, Option<u64>, Option<u32>, Option<u64>, [u8; 32])>(),
             kind in select(Kind::ALL),
             tool in proptest::option::of(select(Tool::ALL)),
             outcome in proptest::option::of(select(Status::ALL)),
@@ -184,7 +189,7 @@ mod tests {
             let labels = Labels {
                 call: call.map(CallId), previous, last, connection: connection.map(ConnectionId),
                 agent: agent.map(AgentId), session: session.map(SessionId), tool, outcome, length,
-                parent: parent.map(CallId), key, exit_code,
+                parent: parent.map(CallId), key, exit_code, seal,
             };
             Header { seq, time: Time(time), kind, labels, digest: Digest(digest) }
         }
@@ -205,7 +210,7 @@ mod tests {
         #[test]
         fn a_field_from_a_later_release_is_passed_over(header in headers(), extra: u64) {
             let mut items: Vec<ciborium::Value> = ciborium::from_reader(&header.encode()[..]).unwrap();
-            if header.labels.exit_code.is_none() {
+            if header.labels.exit_code.is_none() && header.labels.seal.is_none() {
                 items.insert(FIELDS - 1, ciborium::Value::Null);
             }
             items.insert(FIELDS, extra.into());

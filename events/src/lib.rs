@@ -9,6 +9,7 @@ mod explain;
 mod header;
 mod id;
 mod log;
+mod seal;
 mod sha256;
 mod time;
 mod tree;
@@ -26,6 +27,7 @@ pub use log::{
     Anchors, CommitTimes, Log, LogError, Ranges, Reader, Restart, ScratchLog, Snapshot, Tail, discard_import, import,
     replace_file, set_aside_directories,
 };
+pub use seal::{SealKey, Sealing};
 pub use sha256::Sha256;
 pub use time::Time;
 pub use tree::{Hash, Tree};

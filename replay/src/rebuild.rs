@@ -3,7 +3,10 @@
 use sshledger_events::{Anchors, Reader, Seq, Tail};
 use sshledger_projections::State;
 
-use crate::{Damage, Epoch, walk::Walk};
+use crate::{
+    Damage, Epoch,
+    walk::{Record, Walk},
+};
 
 pub struct Rebuilt {
     pub state: State,
@@ -23,5 +26,8 @@ pub fn rebuild(reader: &Reader, anchors: &Anchors) -> Result<Rebuilt, Damage> {
         Ok::<_, Damage>(())
     })?;
     walk.finish()?;
+    if let Some(sealing) = anchors.sealing.as_ref().filter(|sealing| walk.tail.next < sealing.end) {
+        return Err(Damage::Short { first: walk.tail.next, last: sealing.end - 1, record: Record::SecretStore });
+    }
     Ok(Rebuilt { state, tail: walk.tail, epochs: walk.epochs })
 }

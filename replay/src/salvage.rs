@@ -66,7 +66,11 @@ pub fn salvage(reader: &Reader, anchors: &Anchors, outside: &[String]) -> Result
     let claimed = signed_end.max(anchors.head.as_ref().and_then(end)).unwrap_or(0).saturating_sub(kept);
     let claimed = claimed.max(size_of_lost_epochs(anchors, &salvage.epochs));
 
-    let (mut seen, mut changes) = (0, 0);
+    // The store is told at each change of the configuration, so one may be among these.
+    let cut_off = anchors.sealing.as_ref().map_or(0, |sealing| sealing.end.saturating_sub(kept));
+    let claimed = claimed.max(cut_off);
+
+    let (mut seen, mut changes) = (0, cut_off.min(1));
     // These are lost in any case, so they are counted as far as they can be read.
     let _: Result<(), LogError> = reader.scan_headers(kept..Seq::MAX, |event| {
         seen += 1;
@@ -103,6 +107,7 @@ fn survey<'a>(
     notes: impl Iterator<Item = &'a String>,
 ) -> Result<(Walk, Seq), Damage> {
     let (mut verifier, mut end, mut head_differs_at) = (Verifier::default(), 0, None);
+    verifier.walk.sealing.clone_from(&anchors.sealing);
     notes.for_each(|note| verifier.walk.trail.expect(note));
     let walked = reader.scan_headers(0..Seq::MAX, |event| {
         let needs_body = event.header().ok().filter(|header| !header.kind.is_erasable());
@@ -122,12 +127,15 @@ fn survey<'a>(
         Err(Damage::Log(error)) if !error.is_damage() || is_only_newer(&error, reader, &walk, anchors) => {
             return Err(error.into());
         }
+        Err(Damage::Differs { record: Record::SecretStore, .. }) => {}
         Err(Damage::Differs { first, .. }) => end = first,
         _ => {}
     }
     // Where a record disagrees, any event since the last one that agrees may be the changed one.
     let intact = walk.trail.intact_end(end);
-    let differs = walk.trail.damaged_end(intact).is_some() || head_differs_at.is_some_and(|at| at > intact);
+    let differs = anchors.sealing.as_ref().is_some_and(|sealing| end < sealing.first)
+        || walk.trail.damaged_end(intact).is_some()
+        || head_differs_at.is_some_and(|at| at > intact);
     Ok((walk, if differs { intact } else { end }))
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
     Anchors, Body, Checkpoint, EpochStarted, EventError, FORMAT, Hash, Header, Kind, LogError, NoteError,
-    PreviousEpoch, Receipt, Seq, StoredEvent, Tail, Tree, VerifierKey,
+    PreviousEpoch, Receipt, Sealing, Seq, StoredEvent, Tail, Tree, VerifierKey,
 };
 
 use crate::{Flaw, archive::Fault, trail::Trail};
@@ -60,6 +60,7 @@ pub enum Record {
     OutsideCheckpoint,
     Receipt,
     NextEpoch,
+    SecretStore,
 }
 
 impl fmt::Display for Record {
@@ -71,6 +72,7 @@ impl fmt::Display for Record {
             Self::Bundle => "the bundle's checkpoint",
             Self::Segment => "its checkpoint",
             Self::OutsideCheckpoint => "the given checkpoint",
+            Self::SecretStore => "the secret store",
             Self::Receipt => "the given receipt",
             Self::NextEpoch => "the next epoch's first event",
         })
@@ -119,6 +121,7 @@ pub(crate) struct Walk {
     pub tail: Tail,
     pub epochs: Vec<Epoch>,
     pub trail: Trail,
+    pub sealing: Option<Sealing>,
     keys: Vec<VerifierKey>,
     claims: Vec<Claim>,
 }
@@ -130,6 +133,7 @@ impl Walk {
         if let Some(Checkpoint { origin, tree }) = anchors.running.clone() {
             self.claims.push(Claim { record: Record::RunningGateway, origin: Some(origin), ..Claim::of(tree) });
         }
+        self.sealing.clone_from(&anchors.sealing);
         anchors.trail.iter().for_each(|note| self.trail.expect(note));
         match &anchors.checkpoint {
             Some(note) => self.expect_note(Record::Checkpoint, note),
@@ -158,6 +162,9 @@ impl Walk {
         let seq = self.tail.next;
         let header = if event.seq == seq { event.header() } else { Err(EventError::Missing) };
         let header = header.map_err(LogError::event(seq))?;
+        if self.sealing.as_ref().is_some_and(|sealing| seq >= sealing.first && !sealing.key.has_sealed(&header)) {
+            return Err(Damage::Inconsistent { seq, problem: "it was written without the key of the secret store" });
+        }
         if header.kind == Kind::EpochStarted
             && let Body::EpochStarted(epoch) = body(&header)?
         {
@@ -170,6 +177,9 @@ impl Walk {
             return Err(Damage::Inconsistent { seq, problem: "its time is before that of the event before it" });
         }
         self.tail.tree.push_leaf(event.leaf());
+        if self.sealing.as_ref().is_some_and(|it| seq + 1 == it.first && it.before != self.tail.tree.receipt()) {
+            return Err(Damage::Differs { first: 0, last: seq, record: Record::SecretStore });
+        }
         self.keys.last().inspect(|key| self.trail.step(key, &self.tail.tree, seq + 1));
         self.tail.time = header.time;
         self.advance(1).map(|()| header)

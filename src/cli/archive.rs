@@ -63,7 +63,7 @@ impl Command {
                     note("The log is copied once the gateway runs, or with `sshledger archive sync`.");
                 }
                 note(
-                    "It gets no keys or credentials. Back up secret.key and secrets/ from the home, and keep `sshledger key` elsewhere.",
+                    "It gets no keys or credentials. Back up secrets/ and secret.lock or secret.key from the home, and keep `sshledger key` elsewhere.",
                 );
             }
             Self::List => list(context)?,

@@ -20,6 +20,11 @@ use crate::control;
 pub enum Key {
     /// Sign with a new key from now on; the old one vouches for it, and is then destroyed
     Rotate,
+    /// End a home's protection by password, to run it as a service: write the secret store's key to a new file
+    Unlock {
+        /// Give it in --secret-key-file from then on, and keep it from the agents' OS user
+        file: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
@@ -34,6 +39,11 @@ pub struct Recover {
 
 impl Key {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
+        if let Self::Unlock { file } = self {
+            door.end_protection(&file)?;
+            let message = format!("The home now opens with --secret-key-file {}, and no password.", file.display());
+            return Ok(out.done(&json!({"keyFile": file}), &message)?);
+        }
         out.show(&door.ask(requests::RotateKey)?, |new: &NewKey| visible(&new.key))?;
         note("The log goes on in a new epoch under this key. Give it to those who verify, and back up the home again.");
         Ok(())
@@ -61,7 +71,7 @@ impl Recover {
         };
         let by = control::actor(rustix::process::getuid().as_raw());
         let request = RecoveryRequest { by, checkpoints, restored: self.restored, accepts_loss };
-        let Some(recovery) = recover(&home, door.secret_key_file.as_deref(), request)? else {
+        let Some(recovery) = recover(&home, &door.store_key()?.0, request)? else {
             let message = "The log verifies, so nothing was changed. If this home came from a backup, add --restored.";
             return Ok(out.done(&json!({"damage": null}), message)?);
         };

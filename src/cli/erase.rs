@@ -59,7 +59,7 @@ impl Erase {
     }
 
     fn matching(&self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let text = input::whole_secret("Text to find")?;
+        let text = input::whole_secret("Text to find", door)?;
         let repeats_it = self.reason.as_ref().is_some_and(|reason| reason.contains(text.expose()));
         ensure!(!repeats_it, "the reason holds the text, and would keep it in the log for good. Give another");
         let found: Vec<MatchingCall> = door.list(requests::FindMatching(text))?;

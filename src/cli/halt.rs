@@ -3,6 +3,7 @@
 use sshledger_admin::{operator::HaltView, requests};
 
 use super::{Context, output::note};
+use crate::control::DoorError;
 
 #[derive(clap::Args)]
 pub struct Scope {
@@ -26,7 +27,11 @@ pub struct Halt {
 impl Halt {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let scope = || HaltView { agent: self.scope.agent.clone(), connection: self.scope.connection.clone() };
-        report(context, &context.door.list(requests::Halt(scope()))?)?;
+        match context.door.list(requests::Halt(scope())) {
+            // Reaching the jobs opens the home, which carries the halt out.
+            Err(DoorError::Queued) if self.jobs => {}
+            halts => report(context, &halts?)?,
+        }
         if self.jobs { super::job::cancel(context, requests::CancelJobs(scope())) } else { Ok(()) }
     }
 }

@@ -3,7 +3,7 @@
 use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 6] = [
-    ("Getting started", &["serve", "connection", "agent"]),
+    ("Getting started", &["setup", "serve", "connection", "agent"]),
     ("Giving agents access", &["rule", "secret", "work-session", "script", "mcp", "action"]),
     ("Approving", &["pending", "approve", "deny", "stop", "job", "halt", "resume", "webhook"]),
     (

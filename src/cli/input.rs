@@ -12,32 +12,39 @@ use sshledger_engine::SECRET_BYTES;
 use sshledger_ledger::Secret;
 use sshledger_replay::visible::visible;
 
-use crate::control::DoorError;
+use crate::control::{Door, DoorError};
 
 const LINE_BYTES: u64 = 4096;
 
 /// From a hidden prompt at a terminal, and else the next line of standard input.
 pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
-    let text = if io::stdin().is_terminal() && Term::stderr().is_term() {
-        write!(io::stderr(), "{prompt}: ")?;
-        Term::stderr().read_secure_line()?
-    } else {
-        line()?
-    };
+    let text = if io::stdin().is_terminal() && Term::stderr().is_term() { typed(prompt)? } else { line()? };
     if text.is_empty() {
         bail!("{prompt}: nothing was given. Type it at the prompt, or pipe it to standard input");
     }
     Ok(text.into())
 }
 
-/// Like [`secret`], but all of standard input, without the line ends that close it.
-pub fn whole_secret(prompt: &str) -> anyhow::Result<Secret> {
+pub fn typed(prompt: &str) -> io::Result<String> {
+    write!(io::stderr(), "{prompt}: ")?;
+    Term::stderr().read_secure_line()
+}
+
+/// Like [`secret`], but all of standard input, without the line ends that close it. With no terminal to ask at, its last
+/// line is the person's password, if `door` needs one.
+pub fn whole_secret(prompt: &str, door: &Door) -> anyhow::Result<Secret> {
     if io::stdin().is_terminal() {
         return secret(prompt);
     }
+    let has_password = door.asks_password() && !Term::stderr().is_term();
+    has_password.then(super::password::forbid_tracing).transpose()?;
     let text = io::read_to_string(io::stdin().take(2 * SECRET_BYTES as u64));
     let text = text.map_err(|_| anyhow::anyhow!("{prompt}: standard input is not UTF-8 text"))?;
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let mut text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    if let Some((value, password)) = text.rsplit_once('\n').filter(|_| has_password) {
+        door.take_password(password.to_owned().into());
+        text = value.trim_end_matches(['\r', '\n']);
+    }
     ensure!(!text.is_empty(), "{prompt}: nothing was given. Type it at the prompt, or pipe it to standard input");
     Ok(text.to_owned().into())
 }

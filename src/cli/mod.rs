@@ -27,6 +27,7 @@ mod listener;
 mod login;
 mod monitoring;
 mod output;
+mod password;
 mod past;
 mod replay;
 mod report;
@@ -37,6 +38,7 @@ mod script;
 mod secret;
 mod serve;
 mod settings;
+mod setup;
 mod simulate;
 mod sink;
 mod spreadsheet;
@@ -46,7 +48,7 @@ mod webhook;
 mod when;
 mod work_session;
 
-use std::{io, path::PathBuf, process::ExitCode, sync::OnceLock};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use anyhow::Context as _;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -64,7 +66,7 @@ struct Cli {
     /// Where the log and secrets are kept [default: sshledger in your data directory]
     #[arg(long, global = true, env = "SSHLEDGER_HOME", value_name = "DIR", help_heading = "Common options")]
     home: Option<PathBuf>,
-    /// The key of the secret store, if it is kept outside the home
+    /// The key of the secret store, in the place of a password; for a new home, it is made if it is missing
     #[arg(
         long,
         global = true,
@@ -88,6 +90,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Go from nothing to a running gateway with hosts and an agent, step by step
+    Setup(setup::Setup),
     /// Run the gateway
     Serve(serve::Serve),
     /// Add, trust, test and change hosts
@@ -236,6 +240,10 @@ pub fn main() -> ExitCode {
     if io_error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
+    if let Some(queued @ DoorError::Queued) = error.downcast_ref() {
+        output::note(&queued.to_string());
+        return ExitCode::SUCCESS;
+    }
     if !error.is::<Reported>() {
         output::note(&format!("sshledger: {}", output::visible(&format!("{error:#}"))));
     }
@@ -256,12 +264,13 @@ fn run(cli: Cli) -> anyhow::Result<()> {
             bundle: cli.from,
             examination: Default::default(),
             person: cli.acting_as,
-            ask_password: |prompt| input::secret(prompt).ok(),
-            identity: OnceLock::new(),
+            prompts: password::PROMPTS,
+            identity: Default::default(),
         };
         anyhow::Ok(Context { door, out: Output { json: cli.json } })
     };
     match cli.command {
+        Command::Setup(setup) => setup.run(&context()?),
         Command::Serve(serve) => serve.run(&context()?),
         Command::Connection(command) => command.run(&context()?),
         Command::Rule(command) => command.run(&context()?),

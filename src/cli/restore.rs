@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "To keep the signing key and the credentials, first copy secret.key and secrets/ from a backup \
+    after_help = "To keep the signing key and the credentials, first copy secrets/ and secret.lock or secret.key from a backup \
     into the new home."
 )]
 pub struct Restore {
@@ -65,9 +65,9 @@ impl Restore {
         let by = control::actor(rustix::process::getuid().as_raw());
         let has_key = !trust.keys.is_empty();
         let request = RestoreRequest { by, trust, accept_loss: self.accept_loss, detach: self.detach };
+        let (key, _) = door.store_key()?;
         let mut progress = Progress::default();
-        let restored =
-            restore(&home, door.secret_key_file.as_deref(), log, request, &mut |done, all| progress.show(done, all));
+        let restored = restore(&home, &key, log, request, &mut |done, all| progress.show(done, all));
         drop(progress);
         let restored = restored?;
         out.show(&restored, account)?;

@@ -63,7 +63,7 @@ impl Command {
                         token: input::secret("Vault token")?,
                     },
                     (None, Some(command)) => GivenSource::Command(command.into()),
-                    (None, None) => GivenSource::Value(input::whole_secret("Value")?),
+                    (None, None) => GivenSource::Value(input::whole_secret("Value", door)?),
                 };
                 let set: SecretView = door.ask(requests::SetSecret(which.into(), source))?;
                 let (name, place) = (&set.name, set.place());

@@ -1,6 +1,7 @@
 //! `serve`.
 
 use std::{
+    io::{self, IsTerminal},
     net::{SocketAddr, ToSocketAddrs},
     path::PathBuf,
     sync::Arc,
@@ -10,10 +11,7 @@ use std::{
 use anyhow::{Context as _, bail};
 use axum::{Json, Router, extract::State, http::StatusCode, middleware, routing::get, serve::ListenerExt};
 use serde_json::{Value, json};
-use sshledger_admin::{
-    Gateway, notices,
-    operator::{LinkView, Operator},
-};
+use sshledger_admin::{Gateway, notices, operator::LinkView};
 use sshledger_console as console;
 use sshledger_engine::DEFAULT_ADDRESS;
 use sshledger_ledger::Home;
@@ -83,7 +81,6 @@ impl Serve {
     }
 
     async fn serve(self, home: Home, context: &Context) -> anyhow::Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let tls = self
             .tls_cert
             .as_ref()
@@ -91,7 +88,13 @@ impl Serve {
             .map(|(cert, key)| listener::tls(cert, key))
             .transpose()?;
         let is_new = !sshledger_events::Log::exists(home.path());
-        let gateway = crate::open_gateway(home, context.door.secret_key_file.as_deref())?;
+        // A prompt must yield to Ctrl-C. Without one, a signal waits until the gateway can stop cleanly.
+        let signals = || io::Result::Ok((signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?));
+        let early = (!io::stdin().is_terminal()).then(signals).transpose()?;
+        let owner = context.door.open_protected(home).await?;
+        context.door.identity.lock().take();
+        let (mut terminate, mut interrupt) = early.map_or_else(signals, Ok)?;
+        let gateway = Arc::clone(owner.gateway());
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.map_err(|cause| {
             anyhow::anyhow!("cannot listen on {}: {cause}. Choose another address with --listen", self.listen)
@@ -101,8 +104,8 @@ impl Serve {
             gateway.engine.endpoint.serves_tls(address);
         }
         gateway.start(address).await?;
-        let owner = Operator::new(Arc::clone(&gateway), control::actor(rustix::process::getuid().as_raw()));
-        let link = owner.first_link().await?;
+        // Anywhere else it could be kept, as in the journal, where other accounts read it.
+        let link = if io::stderr().is_terminal() { owner.first_link().await? } else { None };
         let notices = tokio::spawn(notices::announce(owner));
         let deliveries = sinks::deliver(Arc::clone(&gateway.outlets));
         let commands = tokio::spawn(control::serve(Arc::clone(&gateway)).context("cannot open the control socket")?);
@@ -147,19 +150,18 @@ impl Serve {
         }
         note(&match link {
             Some(link) => format!("Open the console with this link, which signs in once:\n\n  {}", link.url.expose()),
+            None if gateway.ledger.secrets.is_protected() => format!(
+                "The console is at {}. Sign in as {}",
+                gateway.engine.endpoint.base_url(),
+                gateway.ledger.configuration().people.admins().next().map_or("an admin", |admin| &admin.name)
+            ),
             None => format!(
                 "The console is at {}. `sshledger user link` gives a sign-in link",
                 gateway.engine.endpoint.base_url()
             ),
         });
         if is_new {
-            note(
-                "\nNext, in another terminal:\n  \
-                 sshledger connection add web-1 USER@HOST --key ~/.ssh/id_ed25519\n  \
-                 sshledger connection trust web-1\n  \
-                 sshledger agent add coder --client claude-code\n  \
-                 sshledger pending --watch",
-            );
+            note("\nNext, to add hosts and an agent, run this in another terminal: sshledger setup");
         }
     }
 }

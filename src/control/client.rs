@@ -5,26 +5,32 @@ use std::{
     io::{BufRead, BufReader, Write},
     os::unix::net::UnixStream,
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use sshledger_admin::{
     inquiry::{Examination, InquiryError},
-    operator::{Operator, OperatorError},
+    operator::OperatorError,
     requests::{Answers, Operation, Request},
 };
 use sshledger_events::Log;
 use sshledger_identity::IdentityError;
-use sshledger_ledger::{Access, Home, HomeError, OpenError, Secret};
+use sshledger_ledger::{Access, Home, HomeError, OpenError, Secret, StoreKey};
 use sshledger_replay::{
     StoppedHome,
     query::{NOTE, PROGRESS, QueryError, ROW, Rows},
 };
 
-use super::{CODE, CONSENT, END, FAILURE, HomeSignIn, Message, PASSWORD, Remote, progress::Progress, server};
+use super::{
+    CODE, CONSENT, END, FAILURE, HomeSignIn, PASSWORD, Prompts, Remote, SOCKET_BUFFER_BYTES, UNPROVEN, channel,
+    channel::{Challenge, Frames, Hello},
+    progress::Progress,
+    server, stops,
+};
 
 /// How long a gateway may take to start or stop, or another command to finish.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,9 +48,23 @@ pub enum DoorError {
     #[error("{0}")]
     RefusedByGateway(String),
     #[error(
-        "this gateway asks for a person's password before a change. Type it at the prompt, or pipe it to standard input"
+        "this gateway asks for a person's password before a change, and to open its home. Type it at the prompt, or pipe it to standard input"
     )]
     PasswordRequired,
+    #[error("{0}")]
+    WrongPassword(String),
+    #[error("no password was read, because another process is tracing this one and would see it")]
+    Traced,
+    #[error("the gateway is running. Stop it first")]
+    Running,
+    #[error(
+        "a new home needs a way to protect its secrets. Run this at a terminal, where it asks for a password; or, for a service with an OS user of its own, give --secret-key-file FILE"
+    )]
+    Unprotected,
+    #[error(
+        "The gateway is stopped and its home is locked. This is carried out when the home is next opened, before anything runs. Jobs on hosts go on until then."
+    )]
+    Queued,
     #[error("this needs the code from your authenticator app")]
     CodeRequired,
     #[error("{0} Nothing was changed. To go ahead, add --yes")]
@@ -72,6 +92,12 @@ fn advice(cause: &reqwest::Error) -> &'static str {
     if is_unknown { " (name its certificate authority with `login --ca-cert`)" } else { "" }
 }
 
+impl From<OperatorError> for DoorError {
+    fn from(error: OperatorError) -> Self {
+        InquiryError::from(error).into()
+    }
+}
+
 impl From<InquiryError> for DoorError {
     fn from(error: InquiryError) -> Self {
         match error {
@@ -92,9 +118,9 @@ pub struct Door {
     pub bundle: Option<PathBuf>,
     /// Whom to act as, in place of the home's owner.
     pub person: Option<String>,
-    pub ask_password: fn(&str) -> Option<Secret>,
+    pub prompts: Prompts,
     /// Asked for once, however many requests a command makes.
-    pub identity: OnceLock<HomeSignIn>,
+    pub identity: Arc<Mutex<Option<HomeSignIn>>>,
     pub examination: Examination,
 }
 
@@ -139,39 +165,55 @@ impl Door {
             let Request::Inquire(inquiry) = request else { return Err(DoorError::NotForBundles) };
             return Ok(inquiry.answer_from_copy(bundle, &self.examination, &mut rows)?);
         }
-        let mut message = Message { request, identity: None };
         if let Some(remote) = Remote::of(&self.home)? {
-            return remote.relay(&message, &mut rows);
+            return remote.relay(&request, &mut rows);
         }
-        if self.person.is_none() {
-            match self.send(&message, &mut rows) {
-                Err(DoorError::PasswordRequired) => {}
-                outcome => return outcome,
+        // What needs the password may hold a secret, and is not sent in clear first.
+        let signs_in = self.person.is_some() || (StoreKey::is_locked(&self.home) && request.needs_password());
+        let outcome = match self.send(&request, signs_in, &mut rows) {
+            Err(DoorError::PasswordRequired) if !signs_in && !StoreKey::is_locked(&self.home) => {
+                self.send(&request, true, &mut rows)
             }
+            outcome => outcome,
+        };
+        if let Err(DoorError::WrongPassword(_)) = outcome {
+            self.identity.lock().take();
         }
-        message.identity = Some(self.identity()?);
-        self.send(&message, &mut rows)
+        outcome
     }
 
-    fn identity(&self) -> Result<HomeSignIn, DoorError> {
-        if let Some(identity) = self.identity.get() {
-            return Ok(identity.clone());
+    /// Whether a change is sure to ask for a password.
+    pub fn asks_password(&self) -> bool {
+        !self.is_remote() && (self.person.is_some() || StoreKey::is_locked(&self.home))
+    }
+
+    pub fn take_password(&self, password: Secret) -> HomeSignIn {
+        self.identity.lock().insert(HomeSignIn { name: self.person.clone(), password }).clone()
+    }
+
+    pub(super) fn identity(&self) -> Result<HomeSignIn, DoorError> {
+        if let Some(identity) = self.identity.lock().clone() {
+            return Ok(identity);
         }
         let whose = self.person.as_deref().unwrap_or("the first admin (name another person with --as)");
-        let password = (self.ask_password)(&format!("Password of {whose}")).ok_or(DoorError::PasswordRequired)?;
-        Ok(self.identity.get_or_init(|| HomeSignIn { name: self.person.clone(), password }).clone())
+        Ok(self.take_password((self.prompts.password)(&format!("Password of {whose}"))?))
     }
 
-    fn send(&self, message: &Message, rows: &mut Rows) -> Result<(), DoorError> {
-        let (founds, access) = match &message.request {
+    fn send(&self, request: &Request, signs_in: bool, rows: &mut Rows) -> Result<(), DoorError> {
+        let (founds, access) = match request {
             Request::Operate(operation) => (operation.founds_a_home(), Access::Write),
             Request::Inquire(_) => (false, Access::Read),
         };
         let home = if founds { Home::existing_or_new(&self.home) } else { Home::existing(&self.home) }?;
-        let line = serde_json::to_vec(message).map_err(io::Error::from)?;
-        match reach(&home, access)? {
-            Some(socket) => relay(&socket, &line, rows),
-            None => self.answer_here(home, serde_json::from_slice(&line).map_err(io::Error::from)?, rows),
+        let line = serde_json::to_vec(request).map_err(io::Error::from)?;
+        // Before the home is locked or the socket waits, since a person takes their time.
+        let identity = signs_in.then(|| self.identity()).transpose()?;
+        match (reach(&home, access)?, identity) {
+            (Some(socket), None) => relay(&socket, &line, rows),
+            (Some(socket), Some(identity)) => relay_as(identity, &socket, &line, rows),
+            (None, identity) => {
+                self.answer_here(home, serde_json::from_slice(&line).map_err(io::Error::from)?, identity, rows)
+            }
         }
     }
 
@@ -194,24 +236,40 @@ impl Door {
         Ok(reach(&home, Access::Write)?.is_none().then_some(home))
     }
 
-    fn answer_here(&self, home: Home, message: Message, rows: &mut Rows) -> Result<(), DoorError> {
-        if let Request::Inquire(inquiry) = message.request {
+    fn answer_here(
+        &self,
+        home: Home,
+        request: Request,
+        identity: Option<HomeSignIn>,
+        rows: &mut Rows,
+    ) -> Result<(), DoorError> {
+        if let Request::Inquire(inquiry) = request {
             return Ok(inquiry.answer(&StoppedHome::open(home.path()).map_err(InquiryError::from)?, rows)?);
         }
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let is_new = !Log::exists(home.path());
-        let gateway = runtime.block_on(async { crate::open_gateway(home, self.secret_key_file.as_deref()) })?;
-        if is_new {
-            rows.note(&format!("There was no gateway in {}, so this is a new one.", self.home.display()))?;
+        if request.only_stops_without_a_host() && self.needs_unlocking() && self.identity.lock().is_none() {
+            return stops::keep(&home, &request).and(Err(DoorError::Queued));
         }
-        let operator = Operator::new(Arc::clone(&gateway), super::actor(rustix::process::getuid().as_raw()));
-        let recovers =
-            matches!(&message.request, Request::Operate(operation) if matches!(**operation, Operation::ResetPerson(_)));
-        // Without this, `requireSignIn` and a lost password would lock the home for good.
-        let operator = if recovers && message.identity.is_none() { operator.in_an_emergency() } else { operator };
-        let answered = server::answer_message(operator, runtime.handle(), message, rows);
+        let runtime = super::opening::runtime()?;
+        let is_new = !Log::exists(home.path());
+        let (operator, opened_by) = runtime.block_on(self.open(home))?;
+        let gateway = Arc::clone(operator.gateway());
+        let answer = || {
+            if is_new {
+                rows.note(&format!("There was no gateway in {}, so this is a new one.", self.home.display()))?;
+            }
+            let recovers =
+                matches!(&request, Request::Operate(operation) if matches!(**operation, Operation::ResetPerson(_)));
+            let operator = match opened_by.or(identity) {
+                Some(HomeSignIn { name, password }) => runtime.block_on(operator.identify(name, password))?,
+                // Without this, `requireSignIn` and a lost password would lock the home for good.
+                None if recovers => operator.in_an_emergency(),
+                None => operator,
+            };
+            Ok(server::answer_request(operator, runtime.handle(), request, rows)?)
+        };
+        let answered = answer();
         gateway.ledger.close().map_err(OpenError::from)?;
-        Ok(answered?)
+        answered
     }
 }
 
@@ -230,9 +288,30 @@ fn reach(home: &Home, access: Access) -> Result<Option<UnixStream>, DoorError> {
     Err(DoorError::Busy(home.path().to_owned()))
 }
 
-fn relay(mut socket: &UnixStream, message: &[u8], rows: &mut Rows) -> Result<(), DoorError> {
-    socket.write_all(&[message, b"\n"].concat()).map_err(|_| DoorError::CutOff)?;
-    read_answer(BufReader::with_capacity(super::SOCKET_BUFFER_BYTES, socket), rows)
+fn relay(mut socket: &UnixStream, request: &[u8], rows: &mut Rows) -> Result<(), DoorError> {
+    socket.write_all(&[request, b"\n"].concat()).map_err(|_| DoorError::CutOff)?;
+    read_answer(BufReader::with_capacity(SOCKET_BUFFER_BYTES, socket), rows)
+}
+
+fn relay_as(person: HomeSignIn, socket: &UnixStream, request: &[u8], rows: &mut Rows) -> Result<(), DoorError> {
+    let (hello, mut reader) = (Hello { name: person.name, nonce: rand::random() }, BufReader::new(socket));
+    let mut greet = || {
+        channel::send(socket, &hello)?;
+        let challenge: Challenge = channel::receive(&mut reader)?;
+        let hash = challenge.parameters.hash(&person.password).ok_or(io::ErrorKind::InvalidData)?;
+        let ([request_key, answer_key], mut verdict) = (channel::keys(&hash, &hello, &challenge), Vec::new());
+        Frames::new(socket, request_key).write_frame(request)?;
+        reader.read_until(b'\n', &mut verdict)?;
+        io::Result::Ok((verdict, answer_key))
+    };
+    let (verdict, key) = greet().map_err(|_| DoorError::CutOff)?;
+    match &verdict[..] {
+        [END, b'\n'] => read_answer(BufReader::new(Frames::new(reader, key)), rows),
+        [UNPROVEN, why @ .., b'\n'] => {
+            Err(serde_json::from_slice(why).map_or(DoorError::CutOff, DoorError::WrongPassword))
+        }
+        _ => Err(DoorError::CutOff),
+    }
 }
 
 pub(super) fn read_answer(mut answer: impl BufRead, rows: &mut Rows) -> Result<(), DoorError> {

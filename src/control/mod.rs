@@ -2,19 +2,22 @@
 //! the home itself, or after `login`, over HTTP. The same code answers each way.
 //!
 //! On the socket, a request is one line of JSON. The answer is one line for each row, then one that ends it.
+//! A request with a password goes through `channel.rs`.
 
+mod channel;
 mod client;
 pub mod http;
+mod opening;
 mod progress;
 mod remote;
 mod server;
+mod stops;
 
 pub use client::{Door, DoorError};
+pub use opening::Prompts;
 pub use progress::Progress;
 pub use remote::Remote;
-use serde::{Deserialize, Serialize};
 pub use server::serve;
-use sshledger_admin::requests::Request;
 use sshledger_events::Actor;
 use sshledger_ledger::Secret;
 
@@ -24,17 +27,13 @@ const FAILURE: u8 = b'!';
 /// Nothing was done. The request can be sent again with a person's password, or with a TOTP code.
 const PASSWORD: u8 = b'?';
 const CODE: u8 = b'#';
+/// The password was not accepted. The rest of the line says why, as a JSON string.
+const UNPROVEN: u8 = b'%';
 /// Nothing was done. The rest of the line says what the person would have to agree to, as a JSON string.
 const CONSENT: u8 = b'=';
 
-#[derive(Serialize, Deserialize)]
-struct Message {
-    request: Request,
-    identity: Option<HomeSignIn>,
-}
-
 /// Without a name, the password is the oldest admin's.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct HomeSignIn {
     name: Option<String>,
     password: Secret,

@@ -15,7 +15,7 @@ use sshledger_ledger::{Home, Secret};
 use sshledger_replay::query::Rows;
 use tokio::runtime::Runtime;
 
-use super::{DoorError, Message, client};
+use super::{DoorError, client};
 
 const FILE: &str = "login.json";
 
@@ -58,8 +58,8 @@ impl Remote {
         if file.exists() { fs::remove_file(file).map(|()| true) } else { Ok(false) }
     }
 
-    pub(super) fn relay(&self, message: &Message, rows: &mut Rows) -> Result<(), DoorError> {
-        client::read_answer(BufReader::new(self.post("/control", message)?), rows)
+    pub(super) fn relay(&self, request: &sshledger_admin::requests::Request, rows: &mut Rows) -> Result<(), DoorError> {
+        client::read_answer(BufReader::new(self.post("/control", request)?), rows)
     }
 
     fn post(&self, path: &str, body: &impl Serialize) -> Result<Answer, DoorError> {

@@ -1,4 +1,4 @@
-//! The gateway's end of the control socket. Whoever can open the home is an administrator.
+//! The gateway's end of the control socket. Whoever can open the home is an administrator, unless it asks for passwords.
 
 use std::{
     fs,
@@ -14,13 +14,16 @@ use sshledger_admin::{
     Gateway,
     inquiry::InquiryError,
     operator::{Operator, OperatorError},
-    requests::answer,
+    requests::{Request, answer},
 };
 use sshledger_identity::IdentityError;
 use sshledger_replay::query::{ROW, Rows};
 use tokio::{net::UnixListener, runtime::Handle, sync::Semaphore};
 
-use super::{CODE, CONSENT, END, FAILURE, HomeSignIn, Message, PASSWORD, actor};
+use super::{
+    CODE, CONSENT, END, FAILURE, PASSWORD, UNPROVEN, actor, channel,
+    channel::{Challenge, Frames, Hello},
+};
 
 pub(super) const REQUEST_BYTES: usize = 16 << 20;
 const NOT_UNDERSTOOD: &str = "the running gateway does not understand this command. Restart it from this release";
@@ -58,19 +61,51 @@ pub fn serve(gateway: Arc<Gateway>) -> io::Result<impl Future<Output = ()>> {
 fn converse(gateway: &Arc<Gateway>, runtime: &Handle, uid: u32, stream: &UnixStream) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
+    let (operator, mut reader) = (Operator::new(Arc::clone(gateway), actor(uid)), BufReader::new(stream));
+    if reader.fill_buf()?.first() == Some(&PASSWORD) {
+        return converse_with_a_person(operator, runtime, reader, stream);
+    }
     let mut line = Vec::new();
-    BufReader::new(stream.take(REQUEST_BYTES as u64)).read_until(b'\n', &mut line)?;
-    respond(Operator::new(Arc::clone(gateway), actor(uid)), runtime, &line, stream)
+    reader.take(REQUEST_BYTES as u64).read_until(b'\n', &mut line)?;
+    respond(operator, runtime, &line, stream)
 }
 
-pub(super) fn respond(operator: Operator, runtime: &Handle, message: &[u8], out: impl Write) -> io::Result<()> {
+fn converse_with_a_person(
+    operator: Operator,
+    runtime: &Handle,
+    mut reader: impl BufRead,
+    mut stream: &UnixStream,
+) -> io::Result<()> {
+    let hello: Hello = channel::receive(&mut reader)?;
+    let parameters = operator.hash_parameters(hello.name.as_deref()).map_err(io::Error::other)?;
+    let challenge = Challenge { parameters, nonce: rand::random() };
+    channel::send(stream, &challenge)?;
+    let (frame, mut opened) = (channel::read_frame(&mut reader)?, None);
+    let identified = runtime.block_on(operator.identify_by(hello.name.clone(), |hash| {
+        let [request_key, answer_key] = channel::keys(hash, &hello, &challenge);
+        opened = channel::open_request(&request_key, &frame).map(|request| (request, answer_key));
+        opened.is_some()
+    }));
+    match (identified, opened) {
+        (Ok(operator), Some((request, key))) => {
+            stream.write_all(&[END, b'\n'])?;
+            respond(operator, runtime, &request, Frames::new(stream, key))
+        }
+        (identified, _) => {
+            let why = serde_json::to_vec(&identified.err().map(|error| error.to_string()).unwrap_or_default())?;
+            stream.write_all(&[&[UNPROVEN][..], &why, b"\n"].concat())
+        }
+    }
+}
+
+pub(super) fn respond(operator: Operator, runtime: &Handle, request: &[u8], out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(super::SOCKET_BUFFER_BYTES, out);
     let mut write_line = |mark: u8, json: &[u8]| {
         [&[mark], json, b"\n"].iter().try_for_each(|part| out.write_all(part))?;
         if mark == ROW { Ok(()) } else { out.flush() }
     };
-    let outcome = serde_json::from_slice(message)
-        .map(|message| answer_message(operator, runtime, message, &mut Rows::new(&mut write_line)));
+    let outcome = serde_json::from_slice(request)
+        .map(|request| answer_request(operator, runtime, request, &mut Rows::new(&mut write_line)));
     match outcome {
         Ok(Ok(())) => write_line(END, b""),
         Ok(Err(InquiryError::Operator(OperatorError::Identity(IdentityError::PasswordRequired)))) => {
@@ -86,16 +121,12 @@ pub(super) fn respond(operator: Operator, runtime: &Handle, message: &[u8], out:
     }
 }
 
-pub(super) fn answer_message(
+pub(super) fn answer_request(
     operator: Operator,
     runtime: &Handle,
-    Message { request, identity }: Message,
+    request: Request,
     rows: &mut Rows,
 ) -> Result<(), InquiryError> {
-    let operator = match identity {
-        Some(HomeSignIn { name, password }) => runtime.block_on(operator.identify(name, password))?,
-        None if request.only_stops() => operator.in_an_emergency(),
-        None => operator,
-    };
+    let operator = if request.only_stops() { operator.in_an_emergency() } else { operator };
     answer(&operator, runtime, request, rows)
 }

@@ -1,12 +1,12 @@
 //! The parts of a gateway, put together on one home.
 
-use std::{net::SocketAddr, path::Path, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use sshledger_engine::Engine;
 use sshledger_events::{GatewayStarted, GatewayStopped, Labels, LogError};
 use sshledger_identity::Identity;
 use sshledger_ledger::Entry;
-use sshledger_ledger::{Home, Ledger, OpenError, Tasks, hosts::Hosts};
+use sshledger_ledger::{Home, Ledger, OpenError, StoreKey, Tasks, hosts::Hosts};
 use sshledger_outlets::Outlets;
 
 use crate::{expiry::Retention, operator::Readings};
@@ -26,10 +26,10 @@ impl Gateway {
     /// Replays the log, or creates one. The caller holds the home's lock. Nothing is appended and nothing runs.
     pub fn open(
         home: Home,
-        key_file: Option<&Path>,
+        key: &StoreKey,
         hosts: impl FnOnce(Arc<Ledger>) -> Arc<dyn Hosts>,
     ) -> Result<Arc<Self>, OpenError> {
-        let (ledger, epochs) = Ledger::open(home, key_file)?;
+        let (ledger, epochs) = Ledger::open(home, key)?;
         let (ledger, tasks) = (Arc::new(ledger), Tasks::default());
         let hosts = hosts(Arc::clone(&ledger));
         let outlets = Arc::new(Outlets::new(Arc::clone(&ledger), &epochs, tasks.clone())?);

@@ -18,7 +18,7 @@ use sshledger_projections::Configuration;
 pub use self::{
     account::TotpOffer,
     error::IdentityError,
-    passwords::SHORTEST_PASSWORD,
+    passwords::{SHORTEST_PASSWORD, check_password_length},
     permission::Permission,
     sign_in::{Acceptance, Invitation, SignInAttempt, Visit},
 };

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use argon2::{Algorithm, Argon2, Params, Version};
 use secrecy::zeroize::Zeroizing;
-use serde::{Deserialize, Serialize};
 use sshledger_events::{SecretId, Time};
-use sshledger_ledger::{Secret, SecretError, blocking};
+use sshledger_ledger::{HashParameters, PasswordHash, Secret, SecretError, blocking};
 use tokio::sync::Semaphore;
 
 use crate::{Identity, IdentityError};
@@ -16,51 +14,38 @@ const LONGEST_PASSWORD: usize = 1024;
 /// Each takes 19 MiB and a core.
 static HASHES_AT_ONCE: Semaphore = Semaphore::const_new(2);
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Hashed {
-    memory_kib: u32,
-    passes: u32,
-    #[serde(with = "hex")]
-    salt: [u8; 16],
-    #[serde(with = "hex")]
-    argon2id: [u8; 32],
+async fn hash(parameters: HashParameters, password: Secret) -> Option<PasswordHash> {
+    let turn = HASHES_AT_ONCE.acquire().await.ok()?;
+    blocking(move || {
+        let _turn = turn;
+        parameters.hash(&password)
+    })
+    .await
 }
 
-impl Hashed {
-    /// Matches no password, and takes as long to find that out as any other.
-    fn blank() -> Self {
-        Self { memory_kib: 19 * 1024, passes: 2, salt: rand::random(), argon2id: rand::random() }
-    }
-
-    async fn hash(&self, password: Secret) -> Option<[u8; 32]> {
-        let (params, salt) = (Params::new(self.memory_kib, self.passes, 1, None).ok()?, self.salt);
-        let turn = HASHES_AT_ONCE.acquire().await.ok()?;
-        blocking(move || {
-            let (argon2, mut hash, _turn) = (Argon2::new(Algorithm::Argon2id, Version::V0x13, params), [0; 32], turn);
-            argon2.hash_password_into(password.expose().as_bytes(), &salt, &mut hash).ok().map(|()| hash)
-        })
-        .await
-    }
+pub fn check_password_length(password: &Secret) -> Result<(), IdentityError> {
+    let fits = (SHORTEST_PASSWORD..=LONGEST_PASSWORD).contains(&password.expose().chars().count());
+    if fits { Ok(()) } else { Err(IdentityError::PasswordLength) }
 }
 
 impl Identity {
     pub async fn store_password(self: &Arc<Self>, password: Secret) -> Result<SecretId, IdentityError> {
-        if !(SHORTEST_PASSWORD..=LONGEST_PASSWORD).contains(&password.expose().chars().count()) {
-            return Err(IdentityError::PasswordLength);
-        }
-        let blank = Hashed::blank();
-        let hashed = Hashed { argon2id: blank.hash(password).await.ok_or(IdentityError::PasswordLength)?, ..blank };
+        check_password_length(&password)?;
+        let hashed = hash(HashParameters::fresh(), password).await.ok_or(IdentityError::PasswordLength)?;
         let identity = Arc::clone(self);
         Ok(blocking(move || identity.ledger.secrets.put(&hashed)).await?)
     }
 
-    /// Takes as long where there is no stored password, so that the time does not tell who exists.
-    pub(crate) async fn is_password(&self, stored: Option<SecretId>, given: Secret) -> Result<bool, SecretError> {
-        let hashed = stored.map_or_else(|| Ok(Hashed::blank()), |id| self.ledger.secrets.read(id))?;
-        // Hashes of this type compare in constant time.
-        Ok(hashed.hash(given).await.is_some_and(|hash| blake3::Hash::from(hash) == hashed.argon2id))
+    /// Without one, a hash that matches no password and takes as long to try, so that the time does not tell who exists.
+    pub(crate) fn stored_hash(&self, stored: Option<SecretId>) -> Result<PasswordHash, SecretError> {
+        let blank = || PasswordHash { parameters: HashParameters::fresh(), argon2id: rand::random() };
+        stored.map_or_else(|| Ok(blank()), |id| self.ledger.secrets.read(id))
     }
+}
+
+pub(crate) async fn is_password(stored: PasswordHash, given: Secret) -> bool {
+    // Hashes of this type compare in constant time.
+    hash(stored.parameters, given).await.is_some_and(|given| blake3::Hash::from(given.argon2id) == stored.argon2id)
 }
 
 /// In base32, as authenticator apps take it.

@@ -69,7 +69,8 @@ impl Principal {
         let configuration = self.configuration();
         if matches!(self.proof, Proof::Home | Proof::Emergency) {
             let asks = self.proof == Proof::Home
-                && configuration.settings.is_on(Setting::RequireSignIn)
+                && (configuration.settings.is_on(Setting::RequireSignIn)
+                    || self.identity.ledger.secrets.is_protected())
                 && !permission.only_reads();
             return if asks { Err(IdentityError::PasswordRequired) } else { Ok(()) };
         }

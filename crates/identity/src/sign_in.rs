@@ -8,7 +8,7 @@ use sshledger_events::{
     SignInChanged, SignInFailed, SignedIn, Time,
 };
 use sshledger_ledger::Entry;
-use sshledger_ledger::{ConfigChange, Secret};
+use sshledger_ledger::{ConfigChange, HashParameters, PasswordHash, Secret};
 use sshledger_projections::Configuration;
 
 use crate::{
@@ -160,11 +160,21 @@ impl Identity {
         given: Secret,
         visit: Visit,
     ) -> Result<Person, IdentityError> {
+        self.check_proof(name, |stored| passwords::is_password(stored, given), visit).await
+    }
+
+    /// `proves` says whether the caller has shown that it knows the password with this hash.
+    pub(crate) async fn check_proof<F: Future<Output = bool>>(
+        &self,
+        name: &str,
+        proves: impl FnOnce(PasswordHash) -> F,
+        visit: Visit,
+    ) -> Result<Person, IdentityError> {
         let counters = visit.counters(Some(Counter::name(name)));
         self.begin_attempt(&counters)?;
         let person = self.ledger.configuration().people.named(name).map(|known| known.person.clone());
         let stored = person.as_ref().filter(|person| !person.disabled).and_then(|person| person.password);
-        match (self.is_password(stored, given).await?, person) {
+        match (proves(self.stored_hash(stored)?).await, person) {
             (true, Some(person)) => {
                 self.attempts.succeeded(&counters);
                 Ok(person)
@@ -246,10 +256,26 @@ fn invitation(configuration: &Configuration, link: Digest) -> Option<Invitation>
 impl Principal {
     /// Someone on the control socket says who they are. Having the home stands in for a TOTP code.
     pub async fn identify(self, name: Option<String>, password: Secret) -> Result<Self, IdentityError> {
+        self.identify_by(name, |stored| crate::passwords::is_password(stored, password)).await
+    }
+
+    /// What a client needs to work out the stored hash from the password.
+    pub fn hash_parameters(&self, name: Option<&str>) -> Result<HashParameters, IdentityError> {
+        let (configuration, own) = (self.configuration(), self.name());
+        let stored = configuration.people.active(name.unwrap_or(&own)).and_then(|known| known.person.password);
+        Ok(self.identity.stored_hash(stored)?.parameters)
+    }
+
+    /// For a client that shows that it knows the password, and does not send it.
+    pub async fn identify_by<F: Future<Output = bool>>(
+        self,
+        name: Option<String>,
+        proves: impl FnOnce(PasswordHash) -> F,
+    ) -> Result<Self, IdentityError> {
         if self.proof != Proof::Home {
             return Err(IdentityError::WrongCredentials);
         }
-        let person = self.identity.check_password(&name.unwrap_or_else(|| self.name()), password, self.visit()).await?;
+        let person = self.identity.check_proof(&name.unwrap_or_else(|| self.name()), proves, self.visit()).await?;
         Ok(Self { actor: self.actor.clone().as_person(&person), proof: Proof::Password, ..self })
     }
 

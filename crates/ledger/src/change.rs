@@ -42,6 +42,7 @@ impl ConfigChange<'_> {
         }
         self.ledger.sync().await?;
         let before = std::mem::replace(&mut self.configuration, self.ledger.configuration());
+        self.ledger.keep_protection(&before, &self.configuration);
         for unused in before.secrets().difference(&self.configuration.secrets()) {
             self.ledger.secrets.remove(*unused);
         }

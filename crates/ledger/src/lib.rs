@@ -10,12 +10,15 @@ mod ledger;
 mod live;
 mod open;
 mod opening;
+mod password_hash;
 mod permit;
+mod protection;
 mod recover;
 mod scratch;
 mod secrets;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+mod store_key;
 mod tasks;
 mod without_secrets;
 
@@ -29,8 +32,10 @@ pub use self::{
     live::Live,
     open::{OpenError, new_origin},
     opening::Opening,
+    password_hash::{HashParameters, PasswordHash},
     permit::{Authorization, Dispatch, LastCheck, Permit, PermitError},
     recover::{Recovery, RecoveryRequest, recover},
-    secrets::{Env, Secret, SecretError, SecretStore},
+    secrets::{Env, Secret, SecretError, SecretStore, decrypt, encrypt},
+    store_key::StoreKey,
     tasks::{Tasks, blocking},
 };

@@ -5,7 +5,7 @@ use std::{io, path::Path};
 use sshledger_events::{Anchors, Log, LogError, Reader, Time};
 use sshledger_replay::{Damage, Epoch, Rebuilt, rebuild};
 
-use crate::{Ledger, SecretError, home::Home, scratch::Scratch, secrets::SecretStore};
+use crate::{Ledger, SecretError, StoreKey, home::Home, scratch::Scratch, secrets::SecretStore};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -48,19 +48,21 @@ impl From<Damage> for OpenError {
 
 impl Ledger {
     /// Replays the log, or creates one, and also gives its epochs. The caller holds the home's lock.
-    pub fn open(home: Home, key_file: Option<&Path>) -> Result<(Self, Vec<Epoch>), OpenError> {
+    pub fn open(home: Home, key: &StoreKey) -> Result<(Self, Vec<Epoch>), OpenError> {
         let new = !Log::exists(home.path());
         if new && SecretStore::holds_any(home.path()) {
             return Err(OpenError::SecretsWithoutLog);
         }
-        let secrets = SecretStore::open(home.path(), key_file, new)?;
+        let secrets = SecretStore::open(home.path(), key, new)?;
         if new {
             Log::create(home.path(), secrets.signer(&new_origin()), Time::now())?;
         }
-        let Rebuilt { state, tail, epochs } = replay(home.path())?;
+        let Rebuilt { state, tail, epochs } = replay(home.path(), &secrets)?;
         let signer = epochs.last().map(|epoch| secrets.signer_of(epoch)).transpose()?;
         let signer = signer.flatten().ok_or(OpenError::ForeignSigningKey)?;
-        Ok((Self::new(Log::open(home.path(), tail, signer)?, state, secrets, home), epochs))
+        let log = Log::open(home.path(), tail, signer)?;
+        secrets.sealing().into_iter().for_each(|sealing| log.seal_with(sealing.key));
+        Ok((Self::new(log, state, secrets, home), epochs))
     }
 }
 
@@ -68,8 +70,8 @@ pub fn new_origin() -> String {
     format!("sshledger/{:016x}", rand::random::<u64>())
 }
 
-fn replay(home: &Path) -> Result<Rebuilt, OpenError> {
+pub(crate) fn replay(home: &Path, secrets: &SecretStore) -> Result<Rebuilt, OpenError> {
     let scratch = Scratch::new(home)?;
     let reader = Reader::of_stopped(home, scratch.path()).map_err(Damage::from)?;
-    Ok(rebuild(&reader, &Anchors::read(home).map_err(Damage::from)?)?)
+    Ok(rebuild(&reader, &Anchors { sealing: secrets.sealing(), ..Anchors::read(home).map_err(Damage::from)? })?)
 }

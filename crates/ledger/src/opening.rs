@@ -9,7 +9,7 @@ use sshledger_events::{
 use sshledger_projections::State;
 use sshledger_replay::erasure_of_holes;
 
-use crate::ledger::unexplained_time;
+use crate::{SecretStore, ledger::unexplained_time};
 
 pub struct Opening {
     pub restart: Restart,
@@ -20,8 +20,9 @@ pub struct Opening {
 
 impl Opening {
     /// `state` is that at the end of what is `kept`.
-    pub fn new(kept: &Tail, state: State) -> Self {
-        Self { restart: Restart::new(kept, Time::now()), state, erased: Vec::new() }
+    pub fn new(kept: &Tail, state: State, secrets: &SecretStore) -> Self {
+        let seal_key = secrets.sealing().map(|sealing| sealing.key);
+        Self { restart: Restart::new(kept, Time::now(), seal_key), state, erased: Vec::new() }
     }
 
     /// The first event. The time since the kept ones may be that of a wrong clock.

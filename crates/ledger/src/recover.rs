@@ -1,6 +1,6 @@
 //! Going on after damage: keep what checks out, end what was open, and say what was lost in a new epoch.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 use sshledger_events::{
@@ -8,7 +8,15 @@ use sshledger_events::{
 };
 use sshledger_replay::{Damage, Salvage, StoppedHome, Trust, salvage, verify};
 
-use crate::{home::Home, new_origin, open::OpenError, opening::Opening, scratch::Scratch, secrets::SecretStore};
+use crate::{
+    StoreKey,
+    home::Home,
+    new_origin,
+    open::{OpenError, replay},
+    opening::Opening,
+    scratch::Scratch,
+    secrets::SecretStore,
+};
 
 pub struct RecoveryRequest {
     pub by: Actor,
@@ -41,17 +49,23 @@ pub struct Recovery {
 }
 
 /// None if the log is intact, and then nothing is changed. The caller holds the home's lock.
-pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -> Result<Option<Recovery>, OpenError> {
+pub fn recover(home: &Home, key: &StoreKey, request: RecoveryRequest) -> Result<Option<Recovery>, OpenError> {
     let (home, RecoveryRequest { by, checkpoints, restored, accepts_loss }) = (home.path(), request);
-    let secrets = SecretStore::open(home, key_file, false)?;
+    let secrets = SecretStore::open(home, key, false)?;
     let trust = Trust { checkpoints, ..Trust::default() };
     let damage =
         StoppedHome::open(home).map_or_else(|error| Some(error.to_string()), |log| verify(&log, &trust).damage);
+    // Only the key shows which events are sealed.
+    let damage = match damage.is_none().then(|| replay(home, &secrets)) {
+        Some(Err(OpenError::Damaged(damage))) => Some(damage.to_string()),
+        _ => damage,
+    };
     if damage.is_none() && !restored {
         return Ok(None);
     }
     let scratch = Scratch::new(home)?;
-    let (reader, anchors) = (Reader::of_damaged(home, scratch.path())?, Anchors::of_damaged(home));
+    let reader = Reader::of_damaged(home, scratch.path())?;
+    let anchors = Anchors { sealing: secrets.sealing(), ..Anchors::of_damaged(home) };
     let found = salvage(&reader, &anchors, &trust.checkpoints).map_err(|damage| match damage {
         Damage::Note { .. } if !trust.checkpoints.is_empty() => OpenError::UnverifiableCheckpoint(damage),
         damage => OpenError::Unrecoverable(damage),
@@ -80,7 +94,7 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
     };
     let secrets_set_aside = if lost > 0 { secrets.set_aside(&state.configuration.secrets())? } else { None };
     let erased = spoiled.into_iter().map(|seq| (seq, seq)).collect();
-    let mut opening = Opening { erased, ..Opening::new(&tail, state) };
+    let mut opening = Opening { erased, ..Opening::new(&tail, state, &secrets) };
     opening.start_epoch(EpochStarted::new(&signer, Some(previous)));
     let interrupted = opening.interrupt_open_calls();
     let erased = opening.erase(&broken, &by, "lost to damage");
@@ -90,8 +104,9 @@ pub fn recover(home: &Home, key_file: Option<&Path>, request: RecoveryRequest) -
         opening.record(Labels::default(), &Body::Halted(Changed { by }));
     }
 
-    let key = signer.verifier().clone();
+    let (key, end) = (signer.verifier().clone(), opening.restart.end());
     let set_aside = opening.restart.commit(home, &reader, &opening.erased.into_iter().collect(), signer)?;
+    secrets.continue_sealing(&tail, true, end)?;
     Ok(Some(Recovery {
         damage,
         kept_events: tail.next,

@@ -19,13 +19,13 @@ use chacha20poly1305::{
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString, zeroize::Zeroizing};
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
-use sshledger_events::{Digest, Request, SecretId, Signer, replace_file};
+use sshledger_events::{Digest, Receipt, Request, SealKey, Sealing, SecretId, Seq, Signer, replace_file};
 use sshledger_replay::Epoch;
 
+use crate::store_key::{Material, SHORTEST_KEY, StoreKey};
+
 const NONCE_BYTES: usize = 24;
-const SHORTEST_KEY_FILE: usize = 32;
 const DIRECTORY: &str = "secrets";
-const KEY_FILE: &str = "secret.key";
 const SET_ASIDE: &str = "set-aside";
 const ROOT_KEYS: &str = "root";
 
@@ -61,11 +61,15 @@ pub enum SecretError {
     WrongKey(PathBuf),
     #[error("{} is missing. If the home was made with a key file from elsewhere, give it in --secret-key-file", .0.display())]
     NoKey(PathBuf),
-    #[error("the key file {} is too short: it needs {SHORTEST_KEY_FILE} random characters or more", .0.display())]
+    #[error("the key file {} is too short: it needs {SHORTEST_KEY} random characters or more", .0.display())]
     ShortKey(PathBuf),
+    #[error("that is not the password of an admin, and only an admin's opens this home while its gateway is stopped")]
+    WrongPassword,
+    #[error("{} is damaged. Put it back from a backup", .0.display())]
+    DamagedLock(PathBuf),
 }
 
-fn io_error(path: &Path) -> impl FnOnce(io::Error) -> SecretError {
+pub(crate) fn io_error(path: &Path) -> impl FnOnce(io::Error) -> SecretError {
     move |cause| SecretError::Io { path: path.to_owned(), cause: Arc::new(cause) }
 }
 
@@ -80,10 +84,22 @@ struct RootKeys {
     /// Keys the digests of requests, which would otherwise allow guesses at `env` values.
     #[serde(with = "hex")]
     hashing: [u8; 32],
+    /// Set in a protected home.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sealed: Option<SealedLog>,
+}
+
+/// [`Sealing`], without its key.
+#[derive(Serialize, Deserialize)]
+struct SealedLog {
+    first: Seq,
+    before: (u64, [u8; 32]),
+    end: Seq,
 }
 
 pub struct SecretStore {
     files: Files,
+    pub(crate) material: Material,
     root: Mutex<RootKeys>,
     hashing_key: [u8; 32],
     cache: Mutex<HashMap<SecretId, Secret>>,
@@ -91,19 +107,40 @@ pub struct SecretStore {
 
 impl SecretStore {
     /// Keys are made only for a `new` home that lacks them: a key must never be replaced in silence.
-    pub fn open(home: &Path, key_file: Option<&Path>, new: bool) -> Result<Self, SecretError> {
-        let (own_key_file, new) = (home.join(KEY_FILE), new && !Self::exists(home));
-        if new && key_file.is_none() && !own_key_file.exists() {
-            let key = Zeroizing::new(hex::encode(rand::random::<[u8; 32]>()));
-            replace_file(&own_key_file, key.as_bytes()).map_err(io_error(&own_key_file))?;
-        }
-        let files = Files::open(home.join(DIRECTORY), key_file.unwrap_or(&own_key_file))?;
+    pub fn open(home: &Path, key: &StoreKey, new: bool) -> Result<Self, SecretError> {
+        let new = new && !Self::exists(home);
+        let material = key.material(home, new)?;
+        let files = Files::open(home.join(DIRECTORY), &material)?;
         if new {
-            files
-                .write(ROOT_KEYS, &RootKeys { signing: rand::random(), next_signing: None, hashing: rand::random() })?;
+            let (signing, hashing) = rand::random();
+            files.write(ROOT_KEYS, &RootKeys { signing, next_signing: None, hashing, sealed: None })?;
         }
         let root: RootKeys = files.read(ROOT_KEYS)?;
-        Ok(Self { hashing_key: root.hashing, root: Mutex::new(root), files, cache: Mutex::default() })
+        Ok(Self { hashing_key: root.hashing, root: Mutex::new(root), files, material, cache: Mutex::default() })
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.root.lock().sealed.is_some()
+    }
+
+    /// None unless the home is protected.
+    pub fn sealing(&self) -> Option<Sealing> {
+        let &SealedLog { first, before: (size, root), end } = self.root.lock().sealed.as_ref()?;
+        Some(Sealing { key: self.seal_key(), first, before: Receipt { size, root }, end })
+    }
+
+    pub(crate) fn seal_key(&self) -> SealKey {
+        SealKey(self.keyed_hash(&"seal").0)
+    }
+
+    pub(crate) fn set_sealing(&self, sealing: Option<Sealing>) -> Result<(), SecretError> {
+        let mut root = self.root.lock();
+        root.sealed = sealing.map(|Sealing { first, before, end, .. }| SealedLog {
+            first,
+            before: (before.size, before.root),
+            end,
+        });
+        self.files.write(ROOT_KEYS, &*root)
     }
 
     pub fn exists(home: &Path) -> bool {
@@ -232,44 +269,40 @@ impl SecretStore {
 /// Each file is a nonce, then JSON sealed with the file's name as associated data, so that files cannot be swapped.
 struct Files {
     directory: PathBuf,
-    cipher: XChaCha20Poly1305,
+    key: Zeroizing<[u8; 32]>,
 }
 
 impl Files {
-    fn open(directory: PathBuf, key_file: &Path) -> Result<Self, SecretError> {
-        let material = Zeroizing::new(fs::read(key_file).map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => SecretError::NoKey(key_file.to_owned()),
-            _ => io_error(key_file)(cause),
-        })?);
-        let material = material.trim_ascii();
-        if material.len() < SHORTEST_KEY_FILE {
-            return Err(SecretError::ShortKey(key_file.to_owned()));
-        }
+    fn open(directory: PathBuf, material: &[u8]) -> Result<Self, SecretError> {
         DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(io_error(&directory))?;
-        let key = blake3::derive_key("sshledger secret store 1", material);
-        Ok(Self { directory, cipher: XChaCha20Poly1305::new(&key.into()) })
+        Ok(Self { directory, key: blake3::derive_key("sshledger secret store 1", material).into() })
     }
 
     fn write(&self, name: &str, value: &impl Serialize) -> Result<(), SecretError> {
         let path = self.directory.join(name);
-        let write = || {
-            let (plain, nonce) = (Zeroizing::new(serde_json::to_vec(value)?), rand::random::<[u8; NONCE_BYTES]>());
-            let sealed = self.cipher.encrypt(&nonce.into(), Payload { msg: &plain, aad: name.as_bytes() });
-            replace_file(&path, &[&nonce[..], &sealed.map_err(|_| io::ErrorKind::FileTooLarge)?].concat())
-        };
+        let write = || replace_file(&path, &encrypt(&self.key, name, &Zeroizing::new(serde_json::to_vec(value)?))?);
         write().map_err(io_error(&path))
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T, SecretError> {
         let path = self.directory.join(name);
         let file = fs::read(&path).map_err(io_error(&path))?;
-        let open = || {
-            let (nonce, sealed) = file.split_first_chunk::<NONCE_BYTES>()?;
-            let plain = self.cipher.decrypt(nonce.into(), Payload { msg: sealed, aad: name.as_bytes() }).ok()?;
-            serde_json::from_slice(&Zeroizing::new(plain)).ok()
-        };
+        let open = || serde_json::from_slice(&decrypt(&self.key, name, &file)?).ok();
         open().ok_or(SecretError::WrongKey(path))
     }
+}
+
+pub fn encrypt(key: &[u8; 32], name: &str, plain: &[u8]) -> io::Result<Vec<u8>> {
+    let nonce = rand::random::<[u8; NONCE_BYTES]>();
+    let sealed =
+        XChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), Payload { msg: plain, aad: name.as_bytes() });
+    Ok([&nonce[..], &sealed.map_err(|_| io::ErrorKind::FileTooLarge)?].concat())
+}
+
+/// None unless it was encrypted with this key and under this name.
+pub fn decrypt(key: &[u8; 32], name: &str, encrypted: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let (nonce, msg) = encrypted.split_first_chunk::<NONCE_BYTES>()?;
+    XChaCha20Poly1305::new(key.into()).decrypt(nonce.into(), Payload { msg, aad: name.as_bytes() }).ok().map(Into::into)
 }
 
 #[cfg(test)]
@@ -280,8 +313,8 @@ mod tests {
     fn a_rotation_that_was_cut_short_is_settled_for_the_key_that_the_log_names() {
         for handed_over in [false, true] {
             let home = tempfile::tempdir().unwrap();
-            let reopen = || SecretStore::open(home.path(), None, false).unwrap();
-            let store = SecretStore::open(home.path(), None, true).unwrap();
+            let reopen = || SecretStore::open(home.path(), &StoreKey::InHome, false).unwrap();
+            let store = SecretStore::open(home.path(), &StoreKey::InHome, true).unwrap();
             let [old, new] = [store.signer("log"), Signer::new("log", &[9; 32])].map(|signer| {
                 let key = signer.verifier().to_string();
                 Epoch { origin: "log".into(), key, first: 0, cause: None, lost: 0, vouched_for: true }
@@ -299,17 +332,17 @@ mod tests {
         let (key, other) = (home.path().join("key"), home.path().join("other"));
         fs::write(&key, "k".repeat(32)).unwrap();
         fs::write(&other, "o".repeat(32)).unwrap();
-        let store = SecretStore::open(home.path(), Some(&key), true).unwrap();
+        let store = SecretStore::open(home.path(), &StoreKey::File(key.clone()), true).unwrap();
         let [first, second] = ["one", "two"].map(|text| store.put(&text).unwrap());
 
         fs::write(&key, "k".repeat(32) + "\r\n").unwrap();
-        let store = SecretStore::open(home.path(), Some(&key), false).unwrap();
+        let store = SecretStore::open(home.path(), &StoreKey::File(key.clone()), false).unwrap();
         assert_eq!(store.get(first).unwrap().expose(), "one");
         let file = |id: SecretId| home.path().join("secrets").join(id.to_string());
         fs::copy(file(first), file(second)).unwrap();
         assert!(matches!(store.get(second), Err(SecretError::WrongKey(_))));
-        assert!(matches!(SecretStore::open(home.path(), Some(&other), false), Err(SecretError::WrongKey(_))));
-        assert!(matches!(SecretStore::open(home.path(), None, false), Err(SecretError::NoKey(_))));
+        assert!(matches!(SecretStore::open(home.path(), &StoreKey::File(other), false), Err(SecretError::WrongKey(_))));
+        assert!(matches!(SecretStore::open(home.path(), &StoreKey::InHome, false), Err(SecretError::NoKey(_))));
 
         store.sweep(&[first].into()).unwrap();
         assert!(file(first).exists() && !file(second).exists());

@@ -8,7 +8,7 @@ use sshledger_events::{
     Actor, Body, CallId, Changed, Checkpoint, EpochStarted, Labels, Log, LogError, PreviousEpoch, Time, discard_import,
     import,
 };
-use sshledger_ledger::{Home, Opening, SecretError, SecretStore, new_origin};
+use sshledger_ledger::{Home, Opening, SecretError, SecretStore, StoreKey, new_origin};
 use sshledger_replay::{
     Damage, Progress, Trust,
     archive::{ReadError, Reading, Survey},
@@ -72,7 +72,7 @@ pub enum RestoreError {
 /// The caller holds the home's lock. Its `secrets` are used, if it has been given some.
 pub fn restore(
     home: &Home,
-    key_file: Option<&Path>,
+    store_key: &StoreKey,
     log: &ShelvedLog,
     request: RestoreRequest,
     progress: Progress<'_>,
@@ -81,11 +81,11 @@ pub fn restore(
     if Log::exists(home) {
         return Err(RestoreError::Occupied(home.into()));
     }
-    let secrets = SecretStore::exists(home).then(|| SecretStore::open(home, key_file, false)).transpose()?;
+    let secrets = SecretStore::exists(home).then(|| SecretStore::open(home, store_key, false)).transpose()?;
     let reading = Reading { name: log.name.as_ref(), trust: &request.trust, ignore_erasures: false };
     let survey = Survey::take(log, reading, progress)?;
     let lost_events = request.judge(&survey, secrets.as_ref())?;
-    let restored = Restoration { home, key_file, request, secrets, lost_events }.run(survey, log, progress);
+    let restored = Restoration { home, store_key, request, secrets, lost_events }.run(survey, log, progress);
     if restored.is_err() {
         // If this fails too, the next restore removes it.
         let _ = discard_import(home);
@@ -124,7 +124,7 @@ impl RestoreRequest {
 
 struct Restoration<'a> {
     home: &'a Path,
-    key_file: Option<&'a Path>,
+    store_key: &'a StoreKey,
     request: RestoreRequest,
     secrets: Option<SecretStore>,
     lost_events: u64,
@@ -132,7 +132,7 @@ struct Restoration<'a> {
 
 impl Restoration<'_> {
     fn run(self, mut survey: Survey, log: &ShelvedLog, progress: Progress<'_>) -> Result<Restored, RestoreError> {
-        let Self { home, key_file, request: RestoreRequest { by, accept_loss, detach, .. }, secrets, lost_events } =
+        let Self { home, store_key, request: RestoreRequest { by, accept_loss, detach, .. }, secrets, lost_events } =
             self;
         // Erased bodies are left out as they come, so none of them is ever written.
         let mut events = survey.events(log, &|_| true, progress);
@@ -144,7 +144,7 @@ impl Restoration<'_> {
         };
 
         let by = survey.state.configuration.people.at_the_home(by);
-        let secrets = secrets.map_or_else(|| SecretStore::open(home, key_file, true), Ok)?;
+        let secrets = secrets.map_or_else(|| SecretStore::open(home, store_key, true), Ok)?;
         let last = survey.epochs().last().cloned();
         let key_kept = last.as_ref().map(|epoch| secrets.signer_of(epoch)).transpose()?.flatten().is_some();
         // A key that the log has left behind may have been replaced for a reason.
@@ -161,7 +161,7 @@ impl Restoration<'_> {
             handover: None,
         };
 
-        let mut opening = Opening::new(&tail, survey.state);
+        let mut opening = Opening::new(&tail, survey.state, &secrets);
         opening.start_epoch(EpochStarted::new(&signer, Some(previous)));
         let interrupted = opening.interrupt_open_calls();
         let lost_jobs = opening.abandon_jobs(&reader, &secrets);
@@ -175,6 +175,7 @@ impl Restoration<'_> {
         opening.record(Labels::default(), &Body::Halted(Changed { by }));
 
         let key = signer.verifier().clone();
+        secrets.continue_sealing(&tail, false, opening.restart.end())?;
         opening.restart.found(home, reader, signer)?;
         Ok(Restored {
             gateway: survey.name.map(|name| name.to_string()),

@@ -102,8 +102,8 @@ impl Checker {
         let finding = match outcome {
             Ok(detail) => Ok(detail.into()),
             Err(error) if counted_on => Err(error.to_string()),
-            Err(SshError::NoSudoPassword) => Ok("not set up: it asks for a password, and none is stored".into()),
-            Err(SshError::SudoRefused { said }) => Ok(format!("not available: {said}")),
+            Err(SshError::NoSudoPassword) => Ok(Step::WANTS_SUDO_PASSWORD.into()),
+            Err(SshError::SudoRefused { said }) => Ok(format!("{}: {said}", Step::NO_SUDO)),
             Err(error) => Err(error.to_string()),
         };
         self.add("sudo", finding);

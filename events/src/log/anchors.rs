@@ -24,6 +24,8 @@ pub struct Anchors {
     pub trail: Vec<String>,
     /// The tree that a running gateway has told of.
     pub running: Option<Checkpoint>,
+    /// From the secret store of a protected home, for whoever has opened it.
+    pub sealing: Option<crate::Sealing>,
 }
 
 impl Anchors {
@@ -32,6 +34,7 @@ impl Anchors {
             head: read_head(home)?,
             checkpoint: read_if_present(&home.join(CHECKPOINT))?,
             running: None,
+            sealing: None,
             trail: trail::read(home),
         })
     }
@@ -42,6 +45,7 @@ impl Anchors {
             head: read_head(home).ok().flatten(),
             checkpoint: read_if_present(&home.join(CHECKPOINT)).ok().flatten(),
             running: None,
+            sealing: None,
             trail: trail::read(home),
         }
     }

@@ -14,12 +14,13 @@ use super::{
     volume::Volume,
     writer::stamp,
 };
-use crate::{Body, FORMAT, Header, Labels, Sealed, Seq, Signer, StoredEvent, Time, Tree};
+use crate::{Body, FORMAT, Header, Labels, SealKey, Sealed, Seq, Signer, StoredEvent, Time, Tree};
 
 const SET_ASIDE: &str = "set-aside";
 
 /// The first events of the new epoch. They reach the disk together or not at all.
 pub struct Restart {
+    seal_key: Option<SealKey>,
     kept: Seq,
     time: Time,
     events: Vec<StoredEvent>,
@@ -27,13 +28,17 @@ pub struct Restart {
 
 impl Restart {
     /// `kept` is where the intact part ends.
-    pub fn new(kept: &Tail, now: Time) -> Self {
-        Self { kept: kept.next, time: kept.time.max(now), events: Vec::new() }
+    pub fn new(kept: &Tail, now: Time, seal_key: Option<SealKey>) -> Self {
+        Self { seal_key, kept: kept.next, time: kept.time.max(now), events: Vec::new() }
+    }
+
+    pub fn end(&self) -> Seq {
+        self.kept + self.events.len() as u64
     }
 
     /// The first must start the epoch.
     pub fn append(&mut self, labels: Labels, body: &Body) -> Header {
-        let (header, event) = stamp(self.kept + self.events.len() as u64, self.time, labels, Sealed::new(body));
+        let (header, event) = stamp(self.end(), self.time, labels, Sealed::new(body), self.seal_key.as_ref());
         self.events.push(event);
         header
     }

@@ -20,8 +20,8 @@ use super::{
     volume::Volume,
 };
 use crate::{
-    Actor, Body, EpochStarted, EventError, FORMAT, Header, Labels, PreviousEpoch, Receipt, Sealed, Seq, Signer,
-    StoredEvent, Time, Tree,
+    Actor, Body, EpochStarted, EventError, FORMAT, Header, Labels, PreviousEpoch, Receipt, SealKey, Sealed, Seq,
+    Signer, StoredEvent, Time, Tree,
 };
 
 const VOLUME_BYTES: u64 = 1 << 30;
@@ -74,6 +74,7 @@ struct Queue {
     time: Time,
     awaited: bool,
     closed: bool,
+    seal_key: Option<SealKey>,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +101,7 @@ impl Log {
         manifest.remove_unlisted(home)?;
 
         let epoch = EpochStarted::new(&signer, None);
-        let (_, event) = stamp(0, now, Labels::default(), Sealed::new(&Body::EpochStarted(epoch)));
+        let (_, event) = stamp(0, now, Labels::default(), Sealed::new(&Body::EpochStarted(epoch)), None);
         tree.push(&event.header);
         let entry = manifest.unused_entry(0);
         Volume::open_to_write(&entry.path(home))?.commit(&[event])?;
@@ -113,6 +114,11 @@ impl Log {
     /// Goes on from `tail`, which the caller has replayed and checked against the anchors.
     pub fn open(home: &Path, tail: Tail, signer: Signer) -> Result<Self, LogError> {
         Self::open_with_volumes_of(VOLUME_BYTES, home, tail, signer)
+    }
+
+    /// For every event from now on.
+    pub fn seal_with(&self, key: SealKey) {
+        self.shared.queue.lock().seal_key = Some(key);
     }
 
     pub(super) fn open_with_volumes_of(bytes: u64, home: &Path, tail: Tail, signer: Signer) -> Result<Self, LogError> {
@@ -246,7 +252,13 @@ impl Log {
     /// Signs what is synced by now, unless that is done, and gives the head and checkpoint.
     pub fn anchors(&self) -> Result<Anchors, LogError> {
         let (head, note) = self.shared.sign().map(|signed| (signed.checkpoint.clone(), signed.note.clone()))?;
-        Ok(Anchors { head: Some(head), checkpoint: Some(note), trail: trail::read(&self.shared.home), running: None })
+        Ok(Anchors {
+            head: Some(head),
+            checkpoint: Some(note),
+            sealing: None,
+            trail: trail::read(&self.shared.home),
+            running: None,
+        })
     }
 
     /// Appends the first event of an epoch that `next` signs, and in it the present key's word for that one. It
@@ -325,7 +337,7 @@ impl Shared {
     fn enqueue(&self, queue: &mut Queue, labels: Labels, body: Sealed, now: Time) -> Header {
         queue.time = queue.time.max(now);
         queue.bytes += body.salted.len();
-        let (header, event) = stamp(queue.next, queue.time, labels, body);
+        let (header, event) = stamp(queue.next, queue.time, labels, body, queue.seal_key.as_ref());
         queue.next += 1;
         queue.batch.events.push(event);
         if queue.batch.events.len() == 1 || queue.bytes >= BATCH_BYTES {
@@ -394,7 +406,14 @@ impl Shared {
     }
 }
 
-pub(super) fn stamp(seq: Seq, time: Time, labels: Labels, body: Sealed) -> (Header, StoredEvent) {
-    let header = Header { seq, time, kind: body.kind, labels, digest: body.digest };
+pub(super) fn stamp(
+    seq: Seq,
+    time: Time,
+    labels: Labels,
+    body: Sealed,
+    key: Option<&SealKey>,
+) -> (Header, StoredEvent) {
+    let mut header = Header { seq, time, kind: body.kind, labels, digest: body.digest };
+    header.labels.seal = key.map(|key| key.seal(&header));
     (header, StoredEvent::of_slices(seq, header.encode().into(), Some(body.salted)))
 }

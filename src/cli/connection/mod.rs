@@ -255,9 +255,10 @@ fn test(context: &Context, chosen: Chosen) -> anyhow::Result<()> {
         let result: TestResult = context.door.ask(requests::TestConnection(name))?;
         all_ok &= result.ok;
         context.out.show(&result, |result| {
-            let steps = result.steps.iter().map(|step| {
-                format!("\n  {:<6}{:<8}{}", step.step, if step.ok { "ok" } else { "FAILED" }, visible(&step.detail))
-            });
+            let steps = result
+                .steps
+                .iter()
+                .map(|step| format!("\n  {:<6}{:<8}{}", step.step, step.verdict(), visible(&step.detail)));
             result.connection.clone() + &steps.collect::<String>()
         })?;
         if result.steps.iter().any(|step| step.step == "key" && !step.ok) {

@@ -25,6 +25,8 @@ pub struct Gateway {
     pub address: String,
     /// For each of its commands.
     pub variables: Vec<(&'static str, String)>,
+    /// Its home gets a password, and no key file.
+    pub is_protected: bool,
 }
 
 impl Gateway {
@@ -40,7 +42,7 @@ impl Gateway {
         };
         let address =
             std::iter::repeat_with(next).find(|address| std::net::TcpListener::bind(address).is_ok()).unwrap();
-        Self { directory: TempDir::new().unwrap(), process: None, address, variables: Vec::new() }
+        Self { directory: TempDir::new().unwrap(), process: None, address, variables: Vec::new(), is_protected: false }
     }
 
     pub fn start() -> Self {
@@ -139,10 +141,16 @@ impl Gateway {
             .envs(self.variables.iter().cloned())
             .env("SSHLEDGER_HOME", self.home())
             .env_remove("SSHLEDGER_SECRET_KEY_FILE")
+            .envs(self.makes_a_key_file().then(|| ("SSHLEDGER_SECRET_KEY_FILE", self.home().join("secret.key"))))
             .env_remove("SSHLEDGER_USER")
             .args(arguments)
             .stdin(Stdio::null());
         command
+    }
+
+    /// The first command is given one in the home, where the later ones find it.
+    fn makes_a_key_file(&self) -> bool {
+        !self.is_protected && !self.home().join("secrets/root").exists()
     }
 
     pub fn run(&self, arguments: &[&str], input: &str) -> Output {

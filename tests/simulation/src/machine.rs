@@ -95,7 +95,7 @@ impl Machine {
     pub fn boot(&self) {
         note("the gateway starts");
         let open = || {
-            Gateway::open(Home::existing_or_new(self.home.path()).unwrap(), None, |_| {
+            Gateway::open(Home::existing_or_new(self.home.path()).unwrap(), &Default::default(), |_| {
                 Arc::new(super::host::SimulatedHosts)
             })
         };

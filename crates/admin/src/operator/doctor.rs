@@ -58,7 +58,13 @@ fn state(gateway: &Gateway) -> (Level, String) {
 
 fn permissions(gateway: &Gateway) -> (Level, String) {
     let (home, me) = (gateway.ledger.home.path(), rustix::process::geteuid().as_raw());
-    let private = [home.to_owned(), home.join("secrets"), home.join("secret.key"), home.join("control.sock")];
+    let private = [
+        home.to_owned(),
+        home.join("secrets"),
+        home.join("secret.key"),
+        home.join("secret.lock"),
+        home.join("control.sock"),
+    ];
     let owner = home.metadata().map_or(me, |home| home.uid());
     let complaints = private.iter().filter_map(|path| {
         let (found, path) = (path.metadata().ok()?, path.display());

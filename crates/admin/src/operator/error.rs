@@ -17,6 +17,12 @@ pub enum OperatorError {
     // The person must change what they gave.
     #[error(transparent)]
     Lookup(#[from] LookupError),
+    #[error("a protected home always asks for the password. `sshledger key unlock FILE` ends its protection")]
+    Protected,
+    #[error("this home is not protected by a password, so its key is in a file already")]
+    NotProtected,
+    #[error(transparent)]
+    Open(Box<sshledger_ledger::OpenError>),
     #[error("a pattern to mask cannot be used: {0}")]
     MaskPattern(#[from] sshledger_masking::MaskerError),
     #[error(transparent)]

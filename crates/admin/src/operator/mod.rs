@@ -18,6 +18,7 @@ mod matching;
 mod metrics;
 mod named_secrets;
 mod people;
+mod protection;
 mod repair;
 mod retention;
 mod rules;
@@ -166,7 +167,7 @@ impl Change<'_> {
             self.needs = None;
         }
         for (_, body) in &events {
-            people::check_no_lockout(configuration, body)?;
+            people::check_no_lockout(configuration, body, operator.gateway.ledger.secrets.is_protected())?;
             if let Body::RuleAdded(added) = body
                 && holds_stored_password(&operator.gateway.ledger, configuration, &operator.name(), &added.rule.pattern)
             {
@@ -209,13 +210,16 @@ fn outcome_of(state: &State, events: &[(Labels, Body)]) -> Result<Option<Configu
     }
 }
 
-fn find_connection<'a>(configuration: &'a Configuration, name: &str) -> Result<&'a KnownConnection, OperatorError> {
+pub(crate) fn find_connection<'a>(
+    configuration: &'a Configuration,
+    name: &str,
+) -> Result<&'a KnownConnection, OperatorError> {
     let by_id = || configuration.connections().filter(|known| starts_with(known.connection.id, name)).collect();
     the_one("connection", name, configuration.connection_named(name).map_or_else(by_id, Lookup::One))
 }
 
 /// Among those that are not revoked.
-fn find_agent<'a>(configuration: &'a Configuration, name: &str) -> Result<&'a KnownAgent, OperatorError> {
+pub(crate) fn find_agent<'a>(configuration: &'a Configuration, name: &str) -> Result<&'a KnownAgent, OperatorError> {
     let agents = || configuration.agents.values().filter(|known| known.revoked_at.is_none());
     let by_id = || agents().filter(|known| starts_with(known.agent.id, name)).collect();
     the_one(

@@ -225,8 +225,15 @@ fn give(configuration: &Configuration, given: &mut Given, change: &PersonChange)
     Ok(())
 }
 
-pub(super) fn check_no_lockout(configuration: &Configuration, body: &Body) -> Result<(), OperatorError> {
+pub(super) fn check_no_lockout(
+    configuration: &Configuration,
+    body: &Body,
+    is_protected: bool,
+) -> Result<(), OperatorError> {
     let Body::SettingChanged(SettingChanged { name: Setting::RequireSignIn, value, .. }) = body else { return Ok(()) };
+    if is_protected && *value != SettingValue::Switch(true) {
+        return Err(OperatorError::Protected);
+    }
     let locks =
         *value == SettingValue::Switch(true) && configuration.people.admins().all(|admin| admin.password.is_none());
     if locks { Err(IdentityError::NoAdminPassword.into()) } else { Ok(()) }

@@ -1,22 +1,52 @@
 //! What a request needs, and how a question is narrowed to what its asker may see.
 
 use sshledger_identity::Permission;
-use sshledger_projections::Lookup;
+use sshledger_projections::{Lookup, State};
 use sshledger_replay::Evidence;
 
 use super::{Operation, Request};
 use crate::{
     inquiry::{Inquiry, InquiryError},
-    operator::{Operator, the_one},
+    operator::{Operator, OperatorError, find_agent, find_connection, the_one},
 };
 
 impl Request {
-    /// It only ends work, so at the home's socket no password stands in its way.
+    /// It only ends or refuses work, so at the home no password stands in its way.
     pub fn only_stops(&self) -> bool {
-        use Operation::{CancelJob, CancelJobs, Halt, RevokeAgent, Stop};
+        use Operation::{CancelJob, CancelJobs};
 
         let Self::Operate(operation) = self else { return false };
-        matches!(**operation, Halt(_) | Stop(_) | RevokeAgent(_) | CancelJobs(_) | CancelJob { abandon: false, .. })
+        self.only_stops_without_a_host() || matches!(**operation, CancelJobs(_) | CancelJob { abandon: false, .. })
+    }
+
+    /// Such a request can wait for the next start, since nothing runs before that.
+    pub fn only_stops_without_a_host(&self) -> bool {
+        use Operation::{CloseWorkSession, Deny, Halt, RevokeAgent, RevokeScript, Stop};
+
+        let Self::Operate(operation) = self else { return false };
+        matches!(**operation, Halt(_) | Stop(_) | Deny { .. } | RevokeAgent(_) | RevokeScript(_) | CloseWorkSession(_))
+    }
+
+    /// In a home that asks for one.
+    pub fn needs_password(&self) -> bool {
+        !self.only_stops() && !self.permission().only_reads()
+    }
+
+    /// For one that waits for the next start: a mistyped name must not look like a halt or a revocation.
+    pub fn check_names(&self, state: &State) -> Result<(), OperatorError> {
+        let (Self::Operate(operation), configuration) = (self, &state.configuration) else { return Ok(()) };
+        let agent = |name: &String| find_agent(configuration, name).map(drop);
+        match &**operation {
+            Operation::RevokeAgent(name) => agent(name),
+            Operation::Halt(scope) => {
+                scope.agent.iter().try_for_each(agent)?;
+                scope.connection.iter().try_for_each(|name| find_connection(configuration, name).map(drop))
+            }
+            Operation::Stop(call) | Operation::Deny { call, .. } => {
+                Ok(the_one("call", call, state.call_by_prefix(call.trim())).map(drop)?)
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn permission(&self) -> Permission {

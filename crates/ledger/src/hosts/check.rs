@@ -19,3 +19,23 @@ pub struct Step {
     pub ok: bool,
     pub detail: String,
 }
+
+impl Step {
+    pub const WANTS_SUDO_PASSWORD: &str =
+        "it asks for a password, and none is stored (sshledger connection sudo-password)";
+    /// It starts the detail of a sudo that the account may not use.
+    pub const NO_SUDO: &str = "not available";
+
+    pub fn wants_sudo_password(&self) -> bool {
+        self.detail == Self::WANTS_SUDO_PASSWORD
+    }
+
+    /// `none` is for a sudo that does not work, where the connection does not count on it.
+    pub fn verdict(&self) -> &'static str {
+        match self.ok {
+            true if self.wants_sudo_password() || self.detail.starts_with(Self::NO_SUDO) => "none",
+            true => "ok",
+            false => "FAILED",
+        }
+    }
+}

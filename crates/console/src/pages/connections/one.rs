@@ -102,7 +102,7 @@ pub async fn test(who: SignedIn, fields: Fields) -> Outcome {
             h2 { @if result.ok { "Every step works" } @else { "A step failed" } }
             dl.facts {
                 @for step in &result.steps {
-                    (fact(&step.step, Some(html! { @if step.ok { (tag("ok", "ok")) } @else { (tag("danger", "failed")) } " " (text::line(&step.detail)) })))
+                    (fact(&step.step, Some(html! { @if step.ok { (tag(if step.verdict() == "ok" { "ok" } else { "plain" }, step.verdict())) } @else { (tag("danger", "failed")) } " " (text::line(&step.detail)) })))
                 }
             }
         }

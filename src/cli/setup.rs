@@ -1,0 +1,196 @@
+//! `setup`: the first steps in their order, each by the command that a person would otherwise type.
+
+use std::{io, path::PathBuf};
+
+use anyhow::{bail, ensure};
+use clap::Parser;
+use sshledger_admin::{
+    clients::CLIENTS,
+    operator::{AgentView, ConnectionChange, ConnectionView, RuleView, TestResult},
+    requests,
+};
+
+use super::{
+    Cli, Command, Context, Reported, connection, input,
+    output::{note, visible},
+    password,
+};
+
+const USUAL_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
+
+#[derive(clap::Args)]
+pub struct Setup;
+
+impl Setup {
+    pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
+        ensure!(
+            password::is_at_a_terminal(),
+            "setup asks questions, so it needs a terminal. A script uses `connection add`, `rule preset` and `agent add`"
+        );
+        let door = &context.door;
+        if !door.is_remote() {
+            door.prepare()?;
+        }
+        let starts = door.gateway_is_down();
+
+        note("\n1. Hosts");
+        add_hosts(context)?;
+        note("\n2. Host keys and sudo");
+        for view in connections(context)? {
+            carry_on(check_host(context, view))?;
+        }
+        note("\n3. What runs without approval");
+        offer_preset(context)?;
+        note("\n4. The agent");
+        add_agent(context)?;
+
+        note("\nApprove the agent's calls in the console, or with: sshledger pending --watch");
+        if starts && agrees("Start the gateway now? It runs until you press Ctrl-C.")? {
+            return run(context, &["serve"]);
+        } else if starts {
+            note("Start it with: sshledger serve");
+        }
+        Ok(())
+    }
+}
+
+fn add_hosts(context: &Context) -> anyhow::Result<()> {
+    let config = ssh_file("config").filter(|file| file.is_file());
+    if let Some(config) = config.map(|file| file.display().to_string())
+        && connections(context)?.is_empty()
+        && agrees(&format!("Import the hosts of {config}?"))?
+    {
+        carry_on(run(context, &["connection", "import", &config]))?;
+    }
+    loop {
+        let which = if connections(context)?.is_empty() { "A host" } else { "Another host" };
+        let address = input::answer(&format!("{which}, as USER@HOST[:PORT] (Enter to go on):"))?;
+        if address.is_empty() {
+            return Ok(());
+        }
+        carry_on(add_host(context, &address))?;
+    }
+}
+
+fn add_host(context: &Context, address: &str) -> anyhow::Result<()> {
+    let host = address.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
+    let label = host.split('.').next().filter(|label| label.starts_with(char::is_alphabetic)).unwrap_or("host-1");
+    let name = answer_or("Its name", label)?;
+    let usual = USUAL_KEYS.iter().filter_map(|name| ssh_file(name)).find(|file| file.is_file());
+    let usual = usual.map_or("password".into(), |file| file.display().to_string());
+    let login = match answer_or("The private key's file, or `password`, or `agent`", &usual)?.as_str() {
+        "password" => "--password-stdin".into(),
+        "agent" => "--agent-auth".into(),
+        file => match file.strip_prefix("~/").zip(dirs::home_dir()) {
+            Some((within, home)) => format!("--key={}", home.join(within).display()),
+            None => format!("--key={file}"),
+        },
+    };
+    let Command::Connection(connection::Command::Add { name, address, options, .. }) =
+        parse(&["connection", "add", &login, "--", &name, address])?
+    else {
+        bail!(Reported)
+    };
+    let change = address.set_in(ConnectionChange { name: Some(name), ..options.into_change()? });
+    let added: ConnectionView = context.door.ask(requests::AddConnection(change))?;
+    note(&format!("Added {}.", added.name));
+    super::output::warn(&added.warnings);
+    Ok(())
+}
+
+fn check_host(context: &Context, ConnectionView { name, host_key_trusted, .. }: ConnectionView) -> anyhow::Result<()> {
+    if !host_key_trusted {
+        run(context, &["connection", "trust", &name])?;
+    }
+    let test = || anyhow::Ok(context.door.ask::<TestResult>(requests::TestConnection(name.clone()))?);
+    let mut result = test()?;
+    let wants_password = result.steps.iter().any(|step| step.wants_sudo_password());
+    if wants_password && input::confirm(&format!("Store the sudo password of {name}, for commands that you approve?"))?
+    {
+        run(context, &["connection", "sudo-password", &name])?;
+        result = test()?;
+    }
+    note(&match result.steps.iter().find(|step| !step.ok).or(result.steps.last()) {
+        Some(step) if !step.ok => format!("{name}: the step `{}` failed: {}", step.step, visible(&step.detail)),
+        Some(step) if step.step == "sudo" => format!("{name} works. Sudo: {}.", visible(&step.detail)),
+        _ => format!("{name} works."),
+    });
+    Ok(())
+}
+
+fn offer_preset(context: &Context) -> anyhow::Result<()> {
+    let rules: Vec<RuleView> = context.door.list(requests::ListRules)?;
+    if rules.iter().any(|rule| rule.spec.pattern == sshledger_policy::preset_pattern(false)) {
+        note("The read-only preset is in use.");
+    } else if agrees("Let agents run read-only commands, such as ls, ps and journalctl, without asking you?")? {
+        run(context, &["rule", "preset", "read-only"])?;
+    }
+    Ok(())
+}
+
+fn add_agent(context: &Context) -> anyhow::Result<()> {
+    let agents: Vec<AgentView> = context.door.list(requests::ListAgents)?;
+    if !agents.is_empty() && !input::confirm("Add another agent?")? {
+        return Ok(());
+    }
+    loop {
+        let client = answer_or(&format!("Its client: {}, or other", CLIENTS.join(", ")), CLIENTS[0])?.to_lowercase();
+        let (name, option) = (answer_or("Its name", "coder")?, format!("--client={client}"));
+        let option = [option.as_str()].into_iter().filter(|_| client != "other");
+        let words: Vec<_> = ["agent", "add"].into_iter().chain(option).chain(["--", &name]).collect();
+        let added = run(context, &words);
+        if added.is_ok() {
+            return Ok(());
+        }
+        carry_on(added)?;
+        ensure!(input::confirm("Try again?")?, "no agent was added. `sshledger setup` goes on from here");
+    }
+}
+
+fn connections(context: &Context) -> anyhow::Result<Vec<ConnectionView>> {
+    Ok(context.door.list(requests::ListConnections)?)
+}
+
+fn parse(words: &[&str]) -> anyhow::Result<Command> {
+    let parsed = Cli::try_parse_from(["sshledger"].iter().chain(words));
+    parsed.map(|cli| cli.command).map_err(|error| {
+        anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+    })
+}
+
+fn run(context: &Context, words: &[&str]) -> anyhow::Result<()> {
+    match parse(words)? {
+        Command::Connection(command) => command.run(context),
+        Command::Serve(serve) => serve.run(context),
+        Command::Rule(command) => command.run(context),
+        Command::Agent(command) => command.run(context),
+        _ => bail!(Reported),
+    }
+}
+
+/// A step that fails is reported, and the next one is taken. Without the password, none would work.
+fn carry_on(step: anyhow::Result<()>) -> anyhow::Result<()> {
+    use crate::control::DoorError::{PasswordRequired, WrongPassword};
+
+    match step {
+        Err(error) if !matches!(error.downcast_ref(), Some(PasswordRequired | WrongPassword(_))) => {
+            note(&format!("Not done: {}.", visible(&format!("{error:#}"))));
+            Ok(())
+        }
+        step => step,
+    }
+}
+
+fn ssh_file(name: &str) -> Option<PathBuf> {
+    Some(dirs::home_dir()?.join(".ssh").join(name))
+}
+
+fn answer_or(question: &str, usual: &str) -> io::Result<String> {
+    let answer = input::answer(&format!("{question} [{}]:", visible(usual)))?;
+    Ok(if answer.is_empty() { usual.into() } else { answer })
+}
+
+/// Yes, unless the answer is something else.
+fn agrees(question: &str) -> io::Result<bool> {
+    Ok(matches!(input::answer(&format!("{question} [Y/n]"))?.to_ascii_lowercase().as_str(), "" | "y" | "yes"))
+}
