@@ -122,7 +122,7 @@ fn tools(agent: &AgentView) -> String {
     if agent.requires_work_session { format!("{groups}, in work sessions only") } else { groups }
 }
 
-fn instructions(agent: &AgentView) -> String {
+pub(super) fn instructions(agent: &AgentView) -> String {
     format!("The token of {}, shown only now:\n\n  {}\n\n{}", agent.name, token_of(agent), registration_of(agent))
 }
 

@@ -28,7 +28,7 @@ impl Halt {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let scope = || HaltView { agent: self.scope.agent.clone(), connection: self.scope.connection.clone() };
         match context.door.list(requests::Halt(scope())) {
-            // Reaching the jobs opens the home, which carries the halt out.
+            // Cancelling its jobs is to wait with it.
             Err(DoorError::Queued) if self.jobs => {}
             halts => report(context, &halts?)?,
         }

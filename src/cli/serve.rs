@@ -50,7 +50,7 @@ pub struct Serve {
     log: tracing::Level,
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     found.ok_or_else(|| format!("expected an address and port, such as {DEFAULT_ADDRESS}"))
 }

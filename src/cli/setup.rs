@@ -1,25 +1,30 @@
 //! `setup`: the first steps in their order, each by the command that a person would otherwise type.
 
-use std::{io, path::PathBuf};
+use std::{io, net::SocketAddr, path::PathBuf};
 
 use anyhow::{bail, ensure};
 use clap::Parser;
 use sshledger_admin::{
-    clients::CLIENTS,
-    operator::{AgentView, ConnectionChange, ConnectionView, RuleView, TestResult},
+    clients::{CLIENT_OUTPUT_LIMIT, CLIENTS},
+    operator::{AgentChange, AgentSpec, AgentView, ConnectionChange, ConnectionView, RuleView, TestResult},
     requests,
 };
+use sshledger_engine::DEFAULT_ADDRESS;
 
 use super::{
-    Cli, Command, Context, Reported, connection, input,
+    Cli, Command, Context, Reported, agent, connection, input,
     output::{note, visible},
-    password,
+    password, serve,
 };
 
 const USUAL_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
 
 #[derive(clap::Args)]
-pub struct Setup;
+pub struct Setup {
+    /// The address at which the gateway is to listen
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS, value_parser = serve::address)]
+    listen: SocketAddr,
+}
 
 impl Setup {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
@@ -42,11 +47,11 @@ impl Setup {
         note("\n3. What runs without approval");
         offer_preset(context)?;
         note("\n4. The agent");
-        add_agent(context)?;
+        add_agent(context, starts.then_some(self.listen))?;
 
         note("\nApprove the agent's calls in the console, or with: sshledger pending --watch");
         if starts && agrees("Start the gateway now? It runs until you press Ctrl-C.")? {
-            return run(context, &["serve"]);
+            return run(context, &["serve", "--listen", &self.listen.to_string()]);
         } else if starts {
             note("Start it with: sshledger serve");
         }
@@ -128,23 +133,34 @@ fn offer_preset(context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn add_agent(context: &Context) -> anyhow::Result<()> {
+/// A gateway that has yet to start will listen on `address`.
+fn add_agent(context: &Context, address: Option<SocketAddr>) -> anyhow::Result<()> {
     let agents: Vec<AgentView> = context.door.list(requests::ListAgents)?;
     if !agents.is_empty() && !input::confirm("Add another agent?")? {
         return Ok(());
     }
-    loop {
+    let mut added = loop {
         let client = answer_or(&format!("Its client: {}, or other", CLIENTS.join(", ")), CLIENTS[0])?.to_lowercase();
-        let (name, option) = (answer_or("Its name", "coder")?, format!("--client={client}"));
-        let option = [option.as_str()].into_iter().filter(|_| client != "other");
-        let words: Vec<_> = ["agent", "add"].into_iter().chain(option).chain(["--", &name]).collect();
-        let added = run(context, &words);
-        if added.is_ok() {
-            return Ok(());
+        if client != "other" && !CLIENTS.contains(&client.as_str()) {
+            continue;
         }
-        carry_on(added)?;
+        let client = Some(client).filter(|client| client != "other");
+        let spec = AgentSpec {
+            name: answer_or("Its name", "coder")?,
+            output_limit: client.as_ref().map(|_| CLIENT_OUTPUT_LIMIT),
+            client,
+            expires_at: None,
+            owner: None,
+            access: AgentChange::default(),
+        };
+        match context.door.ask::<AgentView>(requests::AddAgent(spec)) {
+            Ok(added) => break added,
+            Err(error) => carry_on(Err(error.into()))?,
+        }
         ensure!(input::confirm("Try again?")?, "no agent was added. `sshledger setup` goes on from here");
-    }
+    };
+    address.into_iter().for_each(|address| added.url = format!("http://{address}/mcp"));
+    Ok(context.out.show(&added, agent::instructions)?)
 }
 
 fn connections(context: &Context) -> anyhow::Result<Vec<ConnectionView>> {
@@ -163,7 +179,6 @@ fn run(context: &Context, words: &[&str]) -> anyhow::Result<()> {
         Command::Connection(command) => command.run(context),
         Command::Serve(serve) => serve.run(context),
         Command::Rule(command) => command.run(context),
-        Command::Agent(command) => command.run(context),
         _ => bail!(Reported),
     }
 }

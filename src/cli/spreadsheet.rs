@@ -8,7 +8,7 @@ use sshledger_replay::HistoryRow;
 use super::output::{self, visible};
 
 /// Named as in `--json`.
-const COLUMNS: [&str; 32] = [
+const COLUMNS: [&str; 33] = [
     "callId",
     "requestedAt",
     "tool",
@@ -41,6 +41,7 @@ const COLUMNS: [&str; 32] = [
     "resolvedPath",
     "firstApprover",
     "ticket",
+    "secrets",
 ];
 
 /// The titles wait for the first row, so that a command which fails writes nothing.
@@ -55,8 +56,9 @@ impl Spreadsheet {
         let last = row.gateway.as_ref().map(|_| "gateway");
         self.write_titles(last)?;
         let erased = row.erased.as_ref().map(ToString::to_string);
+        let secrets = row.secrets.join(" ");
         let mut row = serde_json::to_value(row)?;
-        row["erased"] = erased.into();
+        (row["erased"], row["secrets"]) = (erased.into(), secrets.into());
         write(COLUMNS.into_iter().chain(last).map(|column| match &row[column] {
             Value::Null => String::new(),
             Value::String(text) => inert(text),

@@ -62,7 +62,7 @@ pub enum DoorError {
     )]
     Unprotected,
     #[error(
-        "The gateway is stopped and its home is locked. This is carried out when the home is next opened, before anything runs. Jobs on hosts go on until then."
+        "The gateway is stopped and its home is locked. This is carried out when the home is next opened, before anything runs. Jobs on hosts go on until then; to reach them now, repeat this with --as and an admin's name."
     )]
     Queued,
     #[error("this needs the code from your authenticator app")]
@@ -246,7 +246,7 @@ impl Door {
         if let Request::Inquire(inquiry) = request {
             return Ok(inquiry.answer(&StoppedHome::open(home.path()).map_err(InquiryError::from)?, rows)?);
         }
-        if request.only_stops_without_a_host() && self.needs_unlocking() && self.identity.lock().is_none() {
+        if request.only_stops() && self.needs_unlocking() && self.identity.lock().is_none() {
             return stops::keep(&home, &request).and(Err(DoorError::Queued));
         }
         let runtime = super::opening::runtime()?;

@@ -40,7 +40,7 @@ pub(super) async fn carry_out(operator: Operator) -> io::Result<()> {
         return Ok(());
     }
     for line in BufReader::new(fs::File::open(&path)?.take(MOST_BYTES)).split(b'\n') {
-        let Some(request) = serde_json::from_slice(&line?).ok().filter(Request::only_stops_without_a_host) else {
+        let Some(request) = serde_json::from_slice(&line?).ok().filter(Request::only_stops) else {
             continue;
         };
         if let Err(error) = requests::list::<Value>(operator.clone(), request).await {

@@ -1,4 +1,4 @@
-// A newcomer, with nothing but the link that `serve` printed.
+// A newcomer, with nothing but the first sign-in link.
 
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
@@ -59,7 +59,7 @@ await page.waitForURL(/text=STEP/);
 await page.locator("tbody a").click();
 const output = () => page.locator("call-output pre").textContent();
 await until("all output is shown", async () => (await output()) === "step one\nstep two\n");
-await see(page.locator(".timeline"), "by admin in the console");
+await see(page.locator(".timeline"), "by admin via console");
 const frames = await page.evaluate(() => {
   const [screen, seen] = [document.querySelector("call-output pre"), []];
   return new Promise((done) => {

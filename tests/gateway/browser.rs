@@ -19,7 +19,7 @@ fn play(scenario: &str, gateway: &mut Gateway, host: &mut Host) -> Option<()> {
         .env("SSHLEDGER_HOME", gateway.home())
         .env_remove("SSHLEDGER_SECRET_KEY_FILE")
         .env("SSHLEDGER_URL", gateway.url())
-        .env("GREETING", gateway.trace())
+        .envs((scenario == "first-steps").then(|| ("GREETING", gateway.cli(&["user", "link"]))))
         .env("HOST_ADDRESS", host.address())
         .env("HOST_HOME", host.home())
         .env("HOST_FINGERPRINT", host.host_key().fingerprint())
@@ -49,7 +49,6 @@ fn on_a_trusted_host(scenario: &str) -> Option<Gateway> {
 fn from_the_first_link_to_history() {
     let Some(mut host) = Host::builder().start() else { return };
     let mut gateway = Gateway::start();
-    wait_until("it has printed the whole link", || gateway.trace().contains("Next, in another terminal"));
     let Some(()) = play("first-steps", &mut gateway, &mut host) else { return };
     let [approved] = gateway.events("approved").try_into().unwrap();
     assert_fields(&approved["body"]["by"], json!({"name": "admin", "via": "console"}));

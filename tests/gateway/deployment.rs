@@ -48,7 +48,7 @@ fn it_serves_tls_and_people_log_in_from_another_home() {
     assert_says(gateway.cli_fails(1, &["serve", "--tls-cert", &key, "--tls-key", &cert]), "holds no certificate");
     gateway.serve_with(gateway.command(&["serve", "--tls-cert", &cert, "--tls-key", &key]));
     let url = format!("https://{}", gateway.address);
-    wait_until("it prints a link", || gateway.trace().contains(&format!("{url}/link/")));
+    assert_says(gateway.cli(&["user", "link"]), &format!("{url}/link/"));
     gateway.add_person("ops", &[]);
 
     // A client that says nothing holds up no other.

@@ -42,6 +42,11 @@ fn rare_events() -> Vec<(Kind, Value)> {
         (Kind::StrangersRefused, json!({"count": 3, "since": time, "addresses": ["2001:db8::1"]})),
         (Kind::HostKeyRefused, json!({"key": "ssh-ed25519 AAAA", "fingerprint": "SHA256:a", "authority": false})),
         (Kind::SignInFailed, json!({"cause": "name", "via": "console", "address": "192.0.2.1"})),
+        (
+            Kind::SecretSet,
+            json!({"by": by, "secret": {"name": "db", "place": {"tag": "prod"}, "source": {"type": "stored", "value": long}}}),
+        ),
+        (Kind::SecretRemoved, json!({"by": by, "name": "db", "place": {"tag": "prod"}})),
         (Kind::Interrupted, json!({"status": "interrupted"})),
         (Kind::StopRequested, json!({"cause": "person", "by": by})),
         (Kind::TransferOffered, json!({"expiresAt": time, "maxBytes": 1})),

@@ -3,7 +3,7 @@
 //! The tables are checked against the source, so an action or a route that is missing from them fails the test.
 //! They name things that do not exist: whoever gets past the permission is told so, and little changes.
 
-mod actions;
+pub mod actions;
 mod routes;
 
 use crate::support::*;

@@ -40,13 +40,17 @@ fn past_the_kept_limit_a_gap_is_recorded_and_the_last_mebibyte_followed() {
     wait_until("the host has it all", || {
         fs::metadata(job.directory().join("log")).unwrap().len() == printed.len() as u64
     });
-    let skipped = printed.len() - 2 * MIB;
-    assert_fields(&job.status(), json!({"state": "running", "outputBytes": 2 * MIB, "skippedBytes": skipped}));
+    // A fetch reads on past the limit, by as much as a secret may take.
+    let status = job.status();
+    let kept = status["outputBytes"].as_u64().unwrap() as usize - MIB;
+    assert!((MIB..MIB + 64 * 1024).contains(&kept), "{status}");
+    let skipped = printed.len() - kept - MIB;
+    assert_fields(&status, json!({"state": "running", "skippedBytes": skipped}));
 
     job.open("go");
     job.ended();
-    assert!(job.log() == format!("{}{}later\n", &printed[..MIB], &printed[MIB + skipped..]));
-    assert_fields(&job.call("job_logs", json!({})), json!({"gaps": [{"offset": MIB, "bytes": skipped}]}));
+    assert!(job.log() == format!("{}{}later\n", &printed[..kept], &printed[kept + skipped..]));
+    assert_fields(&job.call("job_logs", json!({})), json!({"gaps": [{"offset": kept, "bytes": skipped}]}));
     assert_fields(&job.call("job_logs", json!({"tail": 2})), json!({"content": "900000\nlater\n", "gaps": null}));
 }
 
@@ -58,7 +62,7 @@ fn a_gap_that_ends_inside_a_secret_shows_none_of_it() {
     let job = Job::start_with(&scene, json!({"command": command, "env": {"API_TOKEN": SECRET}}));
     wait_until("the job has printed it all", || job.directory().join("exit").exists() || !job.directory().exists());
     assert!(job.ended()["skippedBytes"].is_u64());
-    assert_eq!(job.log().replace(['.', '\n'], ""), "");
+    assert_eq!(job.log().replace(['.', '\n'], ""), "[REDACTED]");
 }
 
 #[test]

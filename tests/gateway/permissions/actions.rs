@@ -83,7 +83,11 @@ fn operations() -> Vec<(Roles, Value)> {
         (AUDITORS, json!("ListHolds")),
         (ADMINS, json!({"AddHold": {"call": none, "reason": "a test"}})),
         (ADMINS, json!({"ReleaseHold": none})),
-        (ADMINS, json!({"Erase": {"call": none, "reason": "a test"}})),
+        (ADMINS, json!({"FindMatching": none})),
+        (ADMINS, json!({"Erase": {"calls": [none], "reason": "a test", "output_only": false}})),
+        (AUDITORS, json!("ListSecrets")),
+        (ADMINS, json!({"SetSecret": [{"name": "db", "connection": none}, {"Value": none}]})),
+        (ADMINS, json!({"RemoveSecret": {"name": none}})),
         (AUDITORS, json!({"PreviewExpiry": {"trusts_clock": false}})),
         (ADMINS, json!({"Expire": {"trusts_clock": true}})),
         (ADMINS, json!("Repair")),
@@ -128,8 +132,8 @@ fn rule() -> Value {
 }
 
 /// Signing out is last.
-fn messages() -> impl Iterator<Item = (Roles, Value)> {
-    let wrap = |kind: &'static str| move |(roles, request)| (roles, json!({"request": {kind: request}}));
+pub fn messages() -> impl Iterator<Item = (Roles, Value)> {
+    let wrap = |kind: &'static str| move |(roles, request)| (roles, json!({kind: request}));
     inquiries().into_iter().map(wrap("Inquire")).chain(operations().into_iter().map(wrap("Operate")))
 }
 
@@ -196,9 +200,10 @@ fn with_require_sign_in_the_socket_only_reads_and_stops_without_a_password() {
         let mut socket = UnixStream::connect(gateway.home().join("control.sock")).unwrap();
         writeln!(socket, "{message}").unwrap();
         let asks = io::read_to_string(socket).unwrap() == "?\n";
-        let is_personal = ["ShowAccount", "SignOut"].iter().any(|name| message["request"]["Operate"] == *name);
-        let stops = ["Halt", "Stop", "RevokeAgent", "CancelJob", "CancelJobs"];
-        let only_stops = stops.iter().any(|name| !message["request"]["Operate"][name].is_null());
+        let is_personal = ["ShowAccount", "SignOut"].iter().any(|name| message["Operate"] == *name);
+        let stops =
+            ["Halt", "Stop", "Deny", "RevokeAgent", "RevokeScript", "CloseWorkSession", "CancelJob", "CancelJobs"];
+        let only_stops = stops.iter().any(|name| !message["Operate"][name].is_null());
         assert_eq!(asks, !only_stops && (is_personal || !roles.contains(&"auditor")), "{message}");
     }
     assert_eq!(changes(&gateway), before);

@@ -55,6 +55,8 @@ const CONSOLE: &[(Roles, &str)] = &[
     (EVERYONE, "GET /settings"),
     (ADMINS, "POST /settings/set"),
     (ADMINS, "POST /settings/webhook"),
+    (ADMINS, "POST /settings/secrets/set"),
+    (ADMINS, "POST /settings/secrets/remove"),
     (AGENT_OWNERS, "POST /agents/add"),
     (AGENT_OWNERS, "POST /agents/rotate"),
     (AGENT_OWNERS, "POST /agents/revoke"),

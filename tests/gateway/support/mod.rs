@@ -5,6 +5,8 @@ mod forge;
 mod gateway;
 mod person;
 mod s3;
+pub mod services;
+mod terminal;
 mod tools;
 
 pub use agent::Agent;
@@ -14,6 +16,7 @@ pub use person::{Browser, PERSONS_PASSWORD, http_client};
 pub use s3::{S3, elements};
 pub use serde_json::{Value, json};
 pub use sshledger_test_hosts::{Host, PASSWORD, require, require_program, wait_until};
+pub use terminal::Terminal;
 pub use tools::{in_repository, python, python_verdict, succeeds, tool};
 
 /// A running gateway with a trusted connection `web` to a real sshd, and an agent `coder`.

@@ -13,18 +13,11 @@ use crate::{
 impl Request {
     /// It only ends or refuses work, so at the home no password stands in its way.
     pub fn only_stops(&self) -> bool {
-        use Operation::{CancelJob, CancelJobs};
+        use Operation::{CancelJob, CancelJobs, CloseWorkSession, Deny, Halt, RevokeAgent, RevokeScript, Stop};
 
         let Self::Operate(operation) = self else { return false };
-        self.only_stops_without_a_host() || matches!(**operation, CancelJobs(_) | CancelJob { abandon: false, .. })
-    }
-
-    /// Such a request can wait for the next start, since nothing runs before that.
-    pub fn only_stops_without_a_host(&self) -> bool {
-        use Operation::{CloseWorkSession, Deny, Halt, RevokeAgent, RevokeScript, Stop};
-
-        let Self::Operate(operation) = self else { return false };
-        matches!(**operation, Halt(_) | Stop(_) | Deny { .. } | RevokeAgent(_) | RevokeScript(_) | CloseWorkSession(_))
+        matches!(**operation, Halt(_) | Stop(_) | CancelJobs(_) | CancelJob { abandon: false, .. } | Deny { .. })
+            || matches!(**operation, RevokeAgent(_) | RevokeScript(_) | CloseWorkSession(_))
     }
 
     /// In a home that asks for one.
@@ -38,11 +31,11 @@ impl Request {
         let agent = |name: &String| find_agent(configuration, name).map(drop);
         match &**operation {
             Operation::RevokeAgent(name) => agent(name),
-            Operation::Halt(scope) => {
+            Operation::Halt(scope) | Operation::CancelJobs(scope) => {
                 scope.agent.iter().try_for_each(agent)?;
                 scope.connection.iter().try_for_each(|name| find_connection(configuration, name).map(drop))
             }
-            Operation::Stop(call) | Operation::Deny { call, .. } => {
+            Operation::Stop(call) | Operation::Deny { call, .. } | Operation::CancelJob { job: call, .. } => {
                 Ok(the_one("call", call, state.call_by_prefix(call.trim())).map(drop)?)
             }
             _ => Ok(()),
