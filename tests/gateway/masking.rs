@@ -1,6 +1,9 @@
 //! Secrets that a host prints reach neither the agent nor the log.
 
-use std::fs;
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, chown},
+};
 
 use crate::support::*;
 
@@ -79,6 +82,7 @@ fn a_file_is_written_back_with_the_secrets_behind_its_masks() {
     let Some(scene @ Scene { gateway, host, agent }) = &preset_scene() else { return };
     let (password, path) = (marker(), "app.yml");
     fs::write(host.home().join(path), format!("port: 80\npassword: {password}\n")).unwrap();
+    chown(host.home().join(path), Some(host.home().metadata().unwrap().uid()), None).unwrap();
     let read = agent.on_host("read_file", json!({"path": path}));
     let (content, mask) = (text(&read, "content"), mask_in(text(&read, "content")));
 

@@ -72,7 +72,20 @@ pub(super) fn find(text: &[u8], hint: Range<usize>, reading: Reading, found: &mu
     secret.map_or(end, |(value, _)| value.end)
 }
 
+/// A test's result, a line of `/etc/services`, or HTML's keyboard shortcut.
+fn is_something_else(text: &[u8], name: Range<usize>) -> bool {
+    let (before, after) = (&text[..name.start], &text[name.end..]);
+    match &text[name] {
+        b"PASS" => after.starts_with(b": ") && !before.ends_with(b"  "),
+        b"kpasswd" => true,
+        name => name.eq_ignore_ascii_case(b"accesskey") && matches!(after, [b'=', b'"', _, b'"', ..]),
+    }
+}
+
 fn secret_after(text: &[u8], name: Range<usize>, reading: Reading) -> Option<(Range<usize>, Sort)> {
+    if is_something_else(text, name.clone()) {
+        return None;
+    }
     use Syntax::{Argument, Blank, Element, Pair, Spaced, Tight};
 
     let rest = &text[name.end..text.len().min(name.end + 256)];

@@ -85,7 +85,7 @@ pub(super) static FORMS: [Form; 26] = [
     printed("token", &["://"], r"://(?P<secret>[A-Za-z0-9]{32,})@|[?&](?:sig|X-Amz-Signature|X-Goog-Signature)=(?P<other>[\w%+/=-]{32,})"),
     printed("token", &["/bot"], r"/bot\d{6,}:(?P<secret>[\w-]{30,})"),
     // `.pgpass` and `.netrc`.
-    printed("password", &[":543", ":6432:", ":*:"], r"(?m)^(?:[^\s:]+:(?:\d+:)?)?[\w.*/-]+:(?:[56]43\d|\*):[\w*-]+:[\w*@.-]+:(?P<secret>[^\s:][^\s]*)\r?$"),
+    printed("password", &[":543", ":6432:", ":*:"], r"(?m)^(?:[^\s:]+:(?:\d+:)?)?[\w.*/-]+:(?:[56]43\d|\*):[A-Za-z_*][\w*-]*:[\w*@.-]+:(?P<secret>[^\s:][^\s]*)\r?$"),
     printed("password", &["login "], r"\b(?:machine \S+|default)[ \t]+login \S+[ \t]+password (?P<secret>\S+)"),
 ];
 

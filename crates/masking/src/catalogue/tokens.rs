@@ -24,16 +24,25 @@ const fn token(kind: &'static str, prefixes: &'static [&'static str], pattern: &
 }
 
 #[rustfmt::skip]
-pub(super) static TOKENS: [Token; 27] = [
+const OTHER_SERVICES: &[&str] = &[
+    "ABSK", "AIK_", "AstraCS:", "BBDC-", "CCDB1_", "CCIPRJ_", "PMAT-", "api_org_", "apify_api_", "bedrock-api-key-",
+    "bkpat_", "cfat_", "cfut_", "csk-", "ddo_", "ddp_", "dvc_server_", "essu_", "eyJrIjoi", "fm2_", "fo1_", "lip_", "llx-",
+    "mlsn.", "napi_", "nyk_", "ops_eyJ", "packagist_", "pcsk_", "phx_", "pnu_", "polar_", "rdme_", "rnd_", "rootly_", "rpa_",
+    "samsara_api_", "sgp_", "shippo_", "sk_car_", "tgp_v1_", "unkey_", "vca_", "vci_", "vck_", "vcp_", "vcr_", "vtwn_",
+    "waka_", "wandb_v1_", "xnd_", "zpka_",
+];
+
+#[rustfmt::skip]
+pub(super) static TOKENS: [Token; 29] = [
     token("github-token", &["ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_"], r"^\w{24,}"),
-    token("gitlab-token", &["glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "GR1348941"], r"^[\w-]{25,}(?:\.\w\w\.\w{9})?"),
-    token("slack-token", &["xoxa-", "xoxb-", "xoxp-", "xoxr-", "xoxs-", "xoxe", "xapp-"], r"^[\w.-]{20,}\w"),
+    token("gitlab-token", &["glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "glft-", "glffct-", "glimt-", "glagent-", "gloas-", "glsoat-", "GR1348941"], r"^[\w-]{25,}(?:\.\w\w\.\w{9})?"),
+    token("slack-token", &["xoxa-", "xoxb-", "xoxc-", "xoxp-", "xoxr-", "xoxs-", "xoxe", "xapp-"], r"^[\w.-]{20,}\w"),
     token("aws-key-id", &["AKIA", "ASIA", "ABIA", "ACCA"], r"^[A-Z0-9]{20}\b"),
     token("google-key", &["AIza"], r"^AIza[\w-]{35}"),
     token("google-token", &["ya29.", "GOCSPX-", "1//0"], r"^.{4}[\w.-]{24,}\w"),
     token("stripe-key", &["sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_"], r"^\w{24,}"),
-    token("api-key", &["sk-"], r"^sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})"),
-    token("api-key", &["gsk_", "xai-", "pplx-", "r8_", "hf_", "nvapi-", "lsv2_pt_", "lsv2_sk_"], r"^[a-z0-9_]{2,7}[_-][A-Za-z0-9_]{30,}"),
+    token("api-key", &["sk-"], r"^sk-(?:(?:ant|api|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})"),
+    token("api-key", &["gsk_", "xai-", "pplx-", "r8_", "hf_", "nvapi-", "lsv2_pt_", "lsv2_sk_"], r"^[a-z0-9_]{2,7}[_-][A-Za-z0-9_][\w-]{29,}"),
     token("npm-token", &["npm_"], r"^npm_[A-Za-z0-9]{30,}"),
     token("package-token", &["pypi-Ag", "rubygems_", "dckr_pat_", "dckr_oat_", "AKCp", "CLOJARS_"], r"^[\w-]{34,}"),
     token("vault-token", &["hvs.", "hvb.", "hvr."], r"^hv.\.[\w-]{24,}"),
@@ -46,6 +55,9 @@ pub(super) static TOKENS: [Token; 27] = [
     token("access-token", &["dapi", "key-"], r"^.{4}[0-9a-f]{32}\b"),
     token("access-token", &["lin_api_", "sntrys_", "sntryu_", "PMAK-", "pul-", "sbp_", "figd_", "ntn_", "ATATT3", "NRAK-", "sq0atp-", "sq0csp-", "pscale_", "xkeysib-", "nfp_", "bkua_", "squ_", "sqp_", "sqa_", "CCIPAT_", "HRKU-"], r"^[\w+/=-]{29,}"),
     token("access-token", &["dp.pt.", "dp.st.", "dp.sa.", "dp.ct."], r"^[\w.]{44,}\w"),
+    token("swarm-token", &["SWMTKN-1-", "SWMKEY-1-"], r"^[\w+/-]{40,}"),
+    // Some of these prefixes also start identifiers, so a long run of letters and digits must follow.
+    token("access-token", OTHER_SERVICES, r"^[\w.:/-]{3,40}?[A-Za-z0-9]{16,}(?:\d[A-Za-z0-9]{3}|[A-Za-z0-9]{12}|[A-Z]{2})[\w+/=.-]*"),
     token("jwt", &["eyJ"], r"^eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}"),
     // `ssh-keygen` and `openssl` keys, encoded once more, as Kubernetes keeps them.
     token("private-key", &["LS0tLS1CRUdJTiB"], r"^LS0tLS1CRUdJTiB(?:SU0EgUFJJVkFURS|QUklWQVRFIEtFWS|FQyBQUklWQVRF|PUEVOU1NIIFBSSVZBVEU)[\w+/]{40,}=*"),
