@@ -4,7 +4,6 @@
 
 use serde_json::{Value, json};
 use sshledger_fuzz::cli::payload::{self, Operation, Payload};
-use sshledger_policy as policy;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(object) = payload::object(text) else { return };

@@ -31,7 +31,9 @@ pub(super) fn find(text: &[u8], hint: Range<usize>, done: usize, reading: Readin
 fn key_end(text: &[u8], body: usize, reading: Reading) -> Option<usize> {
     let rest = &text[body..text.len().min(body + LOOK_AROUND)];
     let (lines, is_key) = key_lines(rest);
-    let end = memmem::find(&rest[..rest.len().min(lines + 256)], END).and_then(|at| {
+    // An end marker that comes after another's start is not this key's.
+    let near = &rest[..rest.len().min(lines + 256)];
+    let end = memmem::find(near, END).filter(|at| memmem::find(&near[..*at], BEGIN).is_none()).and_then(|at| {
         let label = at + END.len();
         Some(label + memmem::find(&rest[label..rest.len().min(label + LONGEST_MARKER)], b"-----")? + 5)
     });
