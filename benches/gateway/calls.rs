@@ -151,8 +151,8 @@ pub fn output() {
         "64 MiB of output, median. The peers keep 1 MiB of it at most.",
         format!("{} ({ratio:.2} ×), all recorded and synced", times[0].median()),
         listed(&all[1..], times[1..].iter().map(Times::median)),
-        "2 × ControlMaster",
-        ratio <= 2.0,
+        "1.5 × ControlMaster",
+        ratio <= 1.5,
     );
     row("Memory at peak, in those", format!("{} MiB", all[0].status_mib("VmHWM:")), memory(&all[2..], "VmHWM:"));
 

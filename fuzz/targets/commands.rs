@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 });
 
 fn plain(text: &str) -> Command<'_> {
-    Command { text, cwd: None, env: &[], sudo: false, input: None, script: None }
+    Command::plain(text)
 }
 
 fn command(text: &str) -> Subject<'_> {

@@ -84,8 +84,10 @@ impl Pending {
             for call in unseen.into_iter().take(if by_key { 1 } else { usize::MAX }) {
                 shown.insert(call.call_id);
                 context.out.show(call, |call| card(call) + "\n")?;
-                if by_key && !decide_by_key(context, call)? {
-                    return Ok(());
+                match by_key.then(|| decide_by_key(context, call)).transpose()? {
+                    Some(Next::Leave) => return Ok(()),
+                    Some(Next::SameCall) => drop(shown.remove(&call.call_id)),
+                    Some(Next::OtherCall) | None => {}
                 }
             }
             if !self.watch {
@@ -171,8 +173,14 @@ fn listing(text: &str) -> String {
     text.strip_suffix('\n').filter(|text| !text.is_empty()).unwrap_or(text).replace('\t', "⇥   ")
 }
 
-/// False if the person wants to leave.
-fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<bool> {
+enum Next {
+    OtherCall,
+    /// The decision was not taken, as after a wrong password.
+    SameCall,
+    Leave,
+}
+
+fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<Next> {
     // A key that was pressed before the card appeared was not meant for it.
     rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
     let widens = call.demands.offers_more(true);
@@ -204,16 +212,16 @@ fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<bool> 
             Key::Char('d') => {
                 Deny { id, message: Some(input::answer("Message for the agent, or Enter:")?) }.run(context)
             }
-            Key::Char('s') => return Ok(true),
-            Key::Char('q') | Key::CtrlC => return Ok(false),
+            Key::Char('s') => return Ok(Next::OtherCall),
+            Key::Char('q') | Key::CtrlC => return Ok(Next::Leave),
             _ => continue,
         };
     };
-    if let Err(error) = reviewed {
+    if let Err(error) = &reviewed {
         note(&visible(&error.to_string()));
     }
     note("");
-    Ok(true)
+    Ok(if reviewed.is_ok() { Next::OtherCall } else { Next::SameCall })
 }
 
 impl Approve {

@@ -41,7 +41,10 @@ impl Key {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         if let Self::Unlock { file } = self {
             door.end_protection(&file)?;
-            let message = format!("The home now opens with --secret-key-file {}, and no password.", file.display());
+            let message = format!(
+                "The home now opens with --secret-key-file {}. Changes ask for a password until `requireSignIn` is turned off.",
+                file.display()
+            );
             return Ok(out.done(&json!({"keyFile": file}), &message)?);
         }
         out.show(&door.ask(requests::RotateKey)?, |new: &NewKey| visible(&new.key))?;

@@ -25,6 +25,15 @@ pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
     Ok(text.into())
 }
 
+/// Like [`secret`], but typed twice, since a slip could lock the home.
+pub fn new_password(prompt: &str) -> anyhow::Result<Secret> {
+    let chosen = secret(prompt)?;
+    if io::stdin().is_terminal() && Term::stderr().is_term() {
+        ensure!(secret("Repeat the password")?.expose() == chosen.expose(), "the two differ, so nothing was changed");
+    }
+    Ok(chosen)
+}
+
 pub fn typed(prompt: &str) -> io::Result<String> {
     write!(io::stderr(), "{prompt}: ")?;
     Term::stderr().read_secure_line()
@@ -79,7 +88,19 @@ impl Yes {
 
 /// No, unless the answer is yes.
 pub fn confirm(question: &str) -> io::Result<bool> {
-    Ok(matches!(answer(&format!("{question} [y/N]"))?.to_ascii_lowercase().as_str(), "y" | "yes"))
+    yes_or_no(question, false)
+}
+
+/// Enter gives the `usual` answer. At a terminal, it asks again after anything that is neither yes nor no.
+pub fn yes_or_no(question: &str, usual: bool) -> io::Result<bool> {
+    loop {
+        match answer(&format!("{question} {}", if usual { "[Y/n]" } else { "[y/N]" }))?.to_ascii_lowercase().as_str() {
+            "" => return Ok(usual),
+            "y" | "yes" => return Ok(true),
+            other if matches!(other, "n" | "no") || !io::stdin().is_terminal() => return Ok(false),
+            _ => {}
+        }
+    }
 }
 
 fn line() -> io::Result<String> {

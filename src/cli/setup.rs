@@ -50,7 +50,7 @@ impl Setup {
         add_agent(context, starts.then_some(self.listen))?;
 
         note("\nApprove the agent's calls in the console, or with: sshledger pending --watch");
-        if starts && agrees("Start the gateway now? It runs until you press Ctrl-C.")? {
+        if starts && input::yes_or_no("Start the gateway now? It runs until you press Ctrl-C.", true)? {
             return run(context, &["serve", "--listen", &self.listen.to_string()]);
         } else if starts {
             note("Start it with: sshledger serve");
@@ -63,7 +63,7 @@ fn add_hosts(context: &Context) -> anyhow::Result<()> {
     let config = ssh_file("config").filter(|file| file.is_file());
     if let Some(config) = config.map(|file| file.display().to_string())
         && connections(context)?.is_empty()
-        && agrees(&format!("Import the hosts of {config}?"))?
+        && input::yes_or_no(&format!("Import the hosts of {config}?"), true)?
     {
         carry_on(run(context, &["connection", "import", &config]))?;
     }
@@ -78,6 +78,8 @@ fn add_hosts(context: &Context) -> anyhow::Result<()> {
 }
 
 fn add_host(context: &Context, address: &str) -> anyhow::Result<()> {
+    // So that a slip in the address shows before any other question.
+    parse(&["connection", "add", "--agent-auth", "--", "host", address])?;
     let host = address.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
     let label = host.split('.').next().filter(|label| label.starts_with(char::is_alphabetic)).unwrap_or("host-1");
     let name = answer_or("Its name", label)?;
@@ -116,7 +118,11 @@ fn check_host(context: &Context, ConnectionView { name, host_key_trusted, .. }: 
         result = test()?;
     }
     note(&match result.steps.iter().find(|step| !step.ok).or(result.steps.last()) {
-        Some(step) if !step.ok => format!("{name}: the step `{}` failed: {}", step.step, visible(&step.detail)),
+        Some(step) if !step.ok => format!(
+            "{name}: the step `{}` failed: {}\nMend it with `sshledger connection edit {name}`, and run setup again.",
+            step.step,
+            visible(&step.detail)
+        ),
         Some(step) if step.step == "sudo" => format!("{name} works. Sudo: {}.", visible(&step.detail)),
         _ => format!("{name} works."),
     });
@@ -127,7 +133,10 @@ fn offer_preset(context: &Context) -> anyhow::Result<()> {
     let rules: Vec<RuleView> = context.door.list(requests::ListRules)?;
     if rules.iter().any(|rule| rule.spec.pattern == sshledger_policy::preset_pattern(false)) {
         note("The read-only preset is in use.");
-    } else if agrees("Let agents run read-only commands, such as ls, ps and journalctl, without asking you?")? {
+    } else if input::yes_or_no(
+        "Let agents run read-only commands, such as ls, ps and journalctl, without asking you?",
+        true,
+    )? {
         run(context, &["rule", "preset", "read-only"])?;
     }
     Ok(())
@@ -203,9 +212,4 @@ fn ssh_file(name: &str) -> Option<PathBuf> {
 fn answer_or(question: &str, usual: &str) -> io::Result<String> {
     let answer = input::answer(&format!("{question} [{}]:", visible(usual)))?;
     Ok(if answer.is_empty() { usual.into() } else { answer })
-}
-
-/// Yes, unless the answer is something else.
-fn agrees(question: &str) -> io::Result<bool> {
-    Ok(matches!(input::answer(&format!("{question} [Y/n]"))?.to_ascii_lowercase().as_str(), "" | "y" | "yes"))
 }

@@ -88,7 +88,7 @@ impl Options {
             all_connections: self.all_connections,
             add_connections: self.connection,
             add_tags: self.tag,
-            password: self.password_stdin.then(|| input::secret("Their new password")).transpose()?,
+            password: self.password_stdin.then(|| input::new_password("Their new password")).transpose()?,
             ..PersonChange::default()
         })
     }

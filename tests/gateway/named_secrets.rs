@@ -87,6 +87,7 @@ fn the_value_is_masked_at_any_length_in_its_encodings_and_in_later_calls() {
     assert_fields(&encoded, json!({"masked": 2}));
     gateway.cli(&["rule", "preset", "read-only"]);
     assert_fields(&agent.exec("cat f"), json!({"masked": 1}));
+    assert_fields(&agent.exec("cat -n f"), json!({"masked": 2}));
 
     let job = agent.on_host("start_job", json!({"command": "sleep 1; echo \"$A\"", "secrets": {"A": "db"}}));
     gateway.cli(&["approve", id(&job)]);

@@ -306,6 +306,7 @@ fn an_existing_home_is_protected_by_its_next_start_at_a_terminal_and_follows_a_n
     assert_eq!(agent.http.get(link).send().unwrap().status(), 404);
 
     let admin = gateway.row(&["user", "list"])["name"].as_str().unwrap().to_owned();
+    assert_says(gateway.cli_fails_with_input(1, &["user", "reset", &admin], OWN_PASSWORD), "opens this home");
     gateway
         .cli_with_input(&["user", "edit", &admin, "--password-stdin"], &format!("a later password\n{OWN_PASSWORD}\n"));
     gateway.kill();
@@ -320,6 +321,8 @@ fn setup_goes_from_nothing_to_an_approved_call_and_asks_for_the_password_once() 
     setup.env("HOME", gateway.path(""));
     let Some(mut terminal) = Terminal::open(&setup) else { return };
     choose_password(&mut terminal);
+    terminal.answer("A host, as", "app@web:ssh");
+    terminal.see("Not done");
     terminal.answer("A host, as", &host.address());
     terminal.answer("Its name", "web");
     terminal.answer("The private key's file", host.key().file.to_str().unwrap());
@@ -329,6 +332,7 @@ fn setup_goes_from_nothing_to_an_approved_call_and_asks_for_the_password_once() 
     terminal.answer("Store the sudo password", "y");
     terminal.answer_hidden("sudo password: ", PASSWORD);
     terminal.see("takes the stored password");
+    terminal.answer("read-only commands", "yse");
     terminal.answer("read-only commands", "");
     terminal.answer("Its client", "other");
     terminal.answer("Its name", "");
@@ -346,6 +350,9 @@ fn setup_goes_from_nothing_to_an_approved_call_and_asks_for_the_password_once() 
         watch.see("[q]uit");
         watch.press("a");
         if round == 0 {
+            watch.answer_hidden("Password of", "a slip of the finger");
+            watch.see("[q]uit");
+            watch.press("a");
             watch.answer_hidden("Password of", OWN_PASSWORD);
         }
         assert_fields(&call.join().unwrap().unwrap(), json!({"exitCode": 0}));

@@ -45,6 +45,6 @@ pub fn registration_of(agent: &AgentView) -> String {
             String::new(),
         ),
     };
-    let advice = "An agent with a shell as this OS user can run ssh itself, or approve its own calls.\nDeny it `ssh` and `sshledger`.";
+    let advice = "An agent with a shell as this OS user can run ssh itself, or stop the gateway.\nDeny it `ssh` and `sshledger`.";
     format!("{register}\n\n{advice} {fence}").trim_end().to_owned()
 }

@@ -50,6 +50,12 @@ fn is_secret((name, value): &(&String, &Secret)) -> bool {
     value.expose().len() >= SHORTEST_WITHIN_A_WORD && policy::looks_secret(name)
 }
 
+/// A program may print a value of several lines indented, numbered or in part.
+fn long_lines(Known { value, name, .. }: &Known) -> impl Iterator<Item = Known> {
+    let lines = value.expose_secret().lines().map(str::trim).filter(|line| line.len() >= SHORTEST_WITHIN_A_WORD);
+    lines.map(|line| Known { value: line.into(), name: name.clone(), is_given: false })
+}
+
 impl Masking {
     pub fn new(ledger: Arc<Ledger>) -> Self {
         Self { ledger, last_read: Mutex::default() }
@@ -112,6 +118,8 @@ impl Masking {
                 value,
             }));
         }
+        let lines: Vec<_> = known.iter().filter(|known| known.name.is_some()).flat_map(long_lines).collect();
+        known.extend(lines);
         for hop in std::iter::successors(Some(target), |hop| hop.jump.as_deref()) {
             let login = match &hop.credentials {
                 LoginSecret::Password(password) => Some(password),

@@ -59,7 +59,7 @@ pub enum SecretError {
     Io { path: PathBuf, cause: Arc<io::Error> },
     #[error("{} does not open with this key. Give the key file that the home was made with, in --secret-key-file", .0.display())]
     WrongKey(PathBuf),
-    #[error("{} is missing. If the home was made with a key file from elsewhere, give it in --secret-key-file", .0.display())]
+    #[error("{} is missing, and so is secret.lock. Put back the one that the home had, or give its key file in --secret-key-file", .0.display())]
     NoKey(PathBuf),
     #[error("the key file {} is too short: it needs {SHORTEST_KEY} random characters or more", .0.display())]
     ShortKey(PathBuf),

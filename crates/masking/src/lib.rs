@@ -13,7 +13,7 @@ mod tests;
 pub use self::{
     catalogue::{Reading, first_credential, redact_credentials},
     known::{Known, SHORTEST_WITHIN_A_WORD},
-    mask::{Originals, REDACTED, masks_in},
+    mask::{Originals, REDACTED, damaged_masks_in, masks_in},
     masker::{Masker, MaskerError, Rules, compile_pattern},
     stream::MaskedStream,
 };

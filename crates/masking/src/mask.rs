@@ -30,6 +30,11 @@ pub fn masks_in(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// How often `text` has the start of a mask without the rest.
+pub fn damaged_masks_in(text: &[u8]) -> usize {
+    memmem::find_iter(text, OPENING.trim_end_matches(':')).count() - masks_in(text).count()
+}
+
 /// What some masks stand for. It never has a value that the gateway has stored, unless it was made to restore a file.
 #[derive(Default)]
 pub struct Originals {

@@ -5,7 +5,8 @@ use std::{ops::Range, sync::Arc};
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::{
-    Known, LOOK_AROUND, MaskedStream, Originals, REDACTED, Reading, catalogue, known::KnownValues, mask::mask, masks_in,
+    Known, LOOK_AROUND, MaskedStream, Originals, REDACTED, Reading, catalogue, damaged_masks_in, known::KnownValues,
+    mask::mask, masks_in,
 };
 
 const PATTERN_PROGRAM_BYTES: usize = 1 << 20;
@@ -117,10 +118,13 @@ impl Masker {
     }
 
     /// `content` with the secrets of `file` in the place of their masks. None if a mask stands for nothing in `file`,
-    /// or is now where its secret would no longer be recognised.
+    /// is damaged, or is now where its secret would no longer be recognised.
     pub fn restore(&self, content: &[u8], file: &[u8], most_growth: usize) -> Option<Vec<u8>> {
-        let mut originals = Originals::default();
-        for finding in self.find(file) {
+        let (mut originals, secrets) = (Originals::default(), self.find(file));
+        if !secrets.is_empty() && damaged_masks_in(content) > damaged_masks_in(file) {
+            return None;
+        }
+        for finding in secrets {
             originals.keep(&self.mask_of(file, &finding), &file[finding.range]);
         }
         let (mut restored, mut from, mut places) = (Vec::with_capacity(content.len()), 0, Vec::new());

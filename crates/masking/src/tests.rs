@@ -38,7 +38,34 @@ const SECRETS: &[&str] = &[
     "rootpw\t«letmein»",
     "    auth_pass «1111»",
     "machine ftp.example.com login app password «hunter»",
+    "machine ftp.example.com\n  login app\n  password «hunter»",
     "db.example.com:5432:shop:app:«hunter2»",
+    "     1\tdb.example.com:5432:shop:app:«hunter2»",
+    "+  - name: DB_PASSWORD\n+    value: «hunter2»",
+    "  password: |-\n    «correcthorse»\n  port: 1",
+    "  - --password\n  - «hunter2»",
+    "[\"app\", \"--token\",\n  \"«abc123def»\"]",
+    "[\"redis-cli\",\"-a\",\"«hunter2»\"]",
+    "[\"mysqladmin\", \"ping\", \"-p«hunter2»\"]",
+    "  .dockerconfigjson: «eyJhdXRocyI6~==»",
+    "  DATABASE_URL: «cG9zdGdyZXM6Ly9~»",
+    "[mail.example.com]:587 app@example.com:«hunter2»",
+    "smtp_sasl_password_maps = static:app:«hunter2»",
+    "RABBITMQ_ERLANG_COOKIE=«ABCDEFGH» beam -setcookie «ABCDEFGH»",
+    "HASH_SALT=«pepper-mill»",
+    "  proxy_set_header X-Api-Key «abc123def»;\n  secure_link_secret «letmein»;",
+    "user app on >«hunter2» +@all\nsentinel auth-pass main «hunter»",
+    "  stats auth admin:«hunter»\n  user app insecure-password «hunter»",
+    "rocommunity «letmein» 10.0.0.0/8",
+    "192.0.2.1 %any : PSK \"«a b c»\"",
+    "\"app\" \"«hunter2»\"",
+    "{\"api_keys\": [\"«abc123def\", \"def456abc»\"]}",
+    "<property name=\"connection.password\">«hunter2»</property>",
+    "DATABASE_URL=postgres://app:«ab/cd»@db/shop",
+    "[Server] A temporary password is generated for root@localhost: «k#9(x+1!m2»",
+    "GET /maps?key=«~»&q=1",
+    "new mysqli('db', 'app', '«hunter2»', 'shop'); get(url, auth=(\"app\", \"«hunter2»\"))",
+    "sqlplus -s app/«hunter2»@shop",
     "//registry.example.com/:_authToken=«0b1e7c2a-55aa-4f1e-9d3c-7a6b5c4d3e2f»",
     "\"auth\": \"«YXBwOmh1bnRlcjJodW50ZXIy»\"",
     "INFO connecting to postgres://app:«p@ss»@db/shop",
@@ -94,6 +121,12 @@ const ORDINARY: &[&str] = &[
     "max_tokens: 4096\ntoken_ttl: 3600\npassword_min_length = 12\n\"has_password\": true",
     "\"password\": \"Enter your password\"",
     "the --password option is deprecated",
+    "'password' => 'required|min:8',",
+    "\tsigningkey = 3AA5C34371567BD2",
+    "  - --password\n  - --verbose\n  - password\n  - name",
+    "[\"--password\", \"--verbose\"]",
+    "<label for=\"password\">Kennwort</label>",
+    "postgres://db:5432/shop?user=a@b",
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI~ app@host",
     "-----BEGIN CERTIFICATE-----\n^\n-----END CERTIFICATE-----",
     "a key starts with -----BEGIN RSA PRIVATE KEY----- and so on",
@@ -156,6 +189,17 @@ fn ordinary_text_stays_whole() {
 fn the_end_of_a_key_is_masked_without_its_start() {
     let tail = filled("^\nAQID\n-----END OPENSSH PRIVATE KEY-----\n");
     assert_eq!(outline(&by_form().whole(tail.as_bytes())), "«»\n");
+}
+
+#[test]
+fn a_value_that_is_cut_off_is_masked_and_a_version_is_not() {
+    for (text, expected) in [
+        ("{\"password\":\"hunt", "{\"password\":\"«»"),
+        ("<password>hunt", "<password>«»"),
+        ("\"jsonwebtoken\": \"^9.0.2\"", "\"jsonwebtoken\": \"^9.0.2\""),
+    ] {
+        assert_eq!(outline(&streamed(&by_form(), text.as_bytes().chunks(2))), expected);
+    }
 }
 
 #[test]
@@ -239,6 +283,10 @@ fn a_mask_is_restored_only_from_its_file_and_only_where_it_stays_masked() {
     assert_eq!(restore(shown.replace("port=1", "port=2"), file).unwrap(), b"port=2\nPASSWORD=hunter2\n");
     assert_eq!(restore(shown.replace("PASSWORD", "NOTE"), file), None);
     assert_eq!(restore(shown.clone(), "PASSWORD=other1\n"), None);
+    for damaged in ["PASSWORD=[MASKED]\n", "PASSWORD=[MASKED:password:0123abc]\n"] {
+        assert_eq!(restore(damaged.into(), file), None);
+        assert_eq!(restore(damaged.into(), "port=1\n").unwrap(), damaged.as_bytes());
+    }
     assert_eq!(restore(shown.clone(), &shown).unwrap(), shown.as_bytes());
 }
 

@@ -55,8 +55,8 @@ pub enum Gap {
     Sudo,
     #[error("the matching rule does not allow the variable {0}")]
     Env(String),
-    #[error("the matching rule does not allow the secret {0}")]
-    Secret(String),
+    #[error("the matching rule does not allow the secret {0} in {1}")]
+    Secret(String, String),
     #[error("the matching rule does not allow standard input")]
     Input,
     #[error("the matching rule holds only in {0}")]
@@ -261,7 +261,7 @@ impl Candidate<'_> {
                 crate::looks_secret(variable) && !crate::env_changes_what_runs(self.command.text, variable);
             let used = format!("{variable}={name}");
             if !scope.secrets.iter().any(|allowed| *allowed == used || (allowed == name && holds_a_secret)) {
-                return Err(Gap::Secret(used));
+                return Err(Gap::Secret(name.clone(), variable.clone()));
             }
         }
         if self.command.input.is_some() && !scope.input { Err(Gap::Input) } else { Ok(()) }

@@ -21,6 +21,10 @@ pub enum OperatorError {
     Protected,
     #[error("this home is not protected by a password, so its key is in a file already")]
     NotProtected,
+    #[error(
+        "only the password of {0} opens this home. Change it with `user edit --password-stdin`, or first give another admin one"
+    )]
+    OnlyPassword(String),
     #[error(transparent)]
     Open(Box<sshledger_ledger::OpenError>),
     #[error("a pattern to mask cannot be used: {0}")]

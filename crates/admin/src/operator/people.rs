@@ -191,6 +191,15 @@ impl Operator {
         person: Person,
     ) -> Result<PersonView, OperatorError> {
         let name = person.name.clone();
+        let with_password: Vec<_> =
+            change.configuration.people.admins().filter(|admin| admin.password.is_some()).collect();
+        let keeps_one = person.role == Role::Admin && !person.disabled && person.password.is_some();
+        if self.gateway.ledger.secrets.is_protected()
+            && !keeps_one
+            && matches!(with_password[..], [only] if only.id == person.id)
+        {
+            return Err(OperatorError::OnlyPassword(name));
+        }
         change.commit(None, None, Body::PersonSet(PersonSet { by: self.by(), person })).await?;
         Ok(PersonView::new(&change.configuration, find_person(&change.configuration, &name)?))
     }

@@ -215,8 +215,11 @@ pub(super) fn left_by_earlier(configuration: &Configuration, earlier: Vec<Named>
 fn warning(configuration: &Configuration, rule: &RuleSpec) -> Option<String> {
     let is_used = |tag: &&String| configuration.connections().any(|known| known.connection.tags.contains(tag));
     let unused_tag = rule.tags.iter().find(|tag| !is_used(tag)).map(|tag| format!("no connection has the tag `{tag}`"));
+    let mut secrets = rule.secrets.iter().filter_map(|used| used.rsplit('=').next());
+    let unknown_secret = secrets.find(|name| configuration.named_secrets.iter().all(|secret| secret.name != *name));
+    let unknown_secret = unknown_secret.map(|name| format!("no secret has the name `{name}`"));
     let of_input = || policy::input_warning(&rule.pattern).filter(|_| rule.input && rule.effect == Effect::Allow);
-    policy::check_pattern(rule.effect, &rule.pattern).ok().flatten().or_else(of_input).or(unused_tag)
+    policy::check_pattern(rule.effect, &rule.pattern).ok().flatten().or_else(of_input).or(unused_tag).or(unknown_secret)
 }
 
 impl Operator {

@@ -20,11 +20,12 @@ const LONGEST_LEAD: usize = 512;
 /// From the end of a name to the start of its value. The group that matches tells the syntax.
 static SEPARATOR: LazyLock<Option<Regex>> = LazyLock::new(|| {
     compile(concat!(
-        r#"^(?:(?P<pair>(?i)\\?["']?(?:</\w+>)?,?\s{1,80}(?:\\?"?value\\?"?[ \t]*[:=][ \t]*|<value>)|\\?","[Vv]alue\\?":)"#,
+        r#"^(?:(?P<pair>(?i)\\?["']?(?:</\w+>)?,?\s[\s\d+-]{0,80}(?:\\?"?value\\?"?[ \t]*[:=][ \t]*|<value>)|\\?","[Vv]alue\\?":)"#,
+        r#"|(?P<below>:[ \t]*[|>][+-]?\r?\n[ \t]+|["']?\r?\n[ \t]*-[ \t]+)"#,
         r"|(?P<tight>=)(?:[^=>~ \t]|$)",
         r#"|(?P<spaced>(?:\\?["'])?\]?(?:\x1b\[[0-9;]*[mK])*[ \t]*(?:(?:: ?&?\w+ )?=>?|:=|\?=|:)[ \t]*)"#,
-        r#"|(?P<argument>["'],[ \t]*)["']"#,
-        r"|(?P<element>>(?:<!\[CDATA\[)?)",
+        r#"|(?P<argument>["'],\s*)["']"#,
+        r#"|(?P<element>"?>(?:<!\[CDATA\[)?)"#,
         r"|(?P<blank>[ \t]+))",
     ))
 });
@@ -32,7 +33,7 @@ static SEPARATOR: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// What can stand before a name that starts its line: the file and line that `grep` names, a comment sign, a dash.
 static LEAD: LazyLock<Option<Regex>> = LazyLock::new(|| {
     compile(
-        r#"^(?:[^\s:]*[./][^\s:]*[:-])?(?:[ \t]*\d+[:\t-])?[ \t]*(?:[#;<>+-]+[ \t]*)?(?:(?:export|ENV|SetEnv|set|env|fastcgi_param)[ \t]+)?["'$]?$"#,
+        r#"^(?:[^\s:]*[./][^\s:]*[:-])?(?:[ \t]*\d+[:\t-])?[ \t]*(?:[#;<>+-]+[ \t]*)?(?:(?:export|ENV|SetEnv|set|env|fastcgi_param|proxy_set_header)[ \t]+)?["'$]?$"#,
     )
 });
 
@@ -40,11 +41,13 @@ static LEAD: LazyLock<Option<Regex>> = LazyLock::new(|| {
 enum Syntax {
     /// `name: X` and then `value: …`.
     Pair,
+    /// In YAML, `X: |` or `- --x`, and then the next line.
+    Below,
     /// `X=…`
     Tight,
     /// `X = …`, `X: …` and `X => …`.
     Spaced,
-    /// `define('X', '…')`
+    /// `define('X', '…')` and `"--x", "…"`.
     Argument,
     /// `<X>…</X>`
     Element,
@@ -72,12 +75,12 @@ pub(super) fn find(text: &[u8], hint: Range<usize>, reading: Reading, found: &mu
     secret.map_or(end, |(value, _)| value.end)
 }
 
-/// A test's result, a line of `/etc/services`, or HTML's keyboard shortcut.
+/// A test's result, a line of `/etc/services`, the id of Git's signing key, or HTML's keyboard shortcut.
 fn is_something_else(text: &[u8], name: Range<usize>) -> bool {
     let (before, after) = (&text[..name.start], &text[name.end..]);
     match &text[name] {
         b"PASS" => after.starts_with(b": ") && !before.ends_with(b"  "),
-        b"kpasswd" => true,
+        b"kpasswd" | b"signingkey" | b"user.signingkey" => true,
         name => name.eq_ignore_ascii_case(b"accesskey") && matches!(after, [b'=', b'"', _, b'"', ..]),
     }
 }
@@ -86,14 +89,22 @@ fn secret_after(text: &[u8], name: Range<usize>, reading: Reading) -> Option<(Ra
     if is_something_else(text, name.clone()) {
         return None;
     }
-    use Syntax::{Argument, Blank, Element, Pair, Spaced, Tight};
+    use Syntax::{Argument, Below, Blank, Element, Pair, Spaced, Tight};
 
     let rest = &text[name.end..text.len().min(name.end + 256)];
     rest.first().filter(|byte| b"=:>\"'\\]<? \t\r\n\x1b".contains(byte))?;
     let (secrecy, kind) = names::judge(str::from_utf8(&text[name.clone()]).ok()?)?;
     let groups = SEPARATOR.as_ref()?.captures(rest)?;
-    let mut syntaxes = [Pair, Tight, Spaced, Argument, Element, Blank].into_iter().zip(groups.iter().skip(1));
+    let mut syntaxes = [Pair, Below, Tight, Spaced, Argument, Element, Blank].into_iter().zip(groups.iter().skip(1));
     let (syntax, separator) = syntaxes.find_map(|(syntax, group)| Some((syntax, group?)))?;
+    let (before, is_option) = (&text[..name.start], text[name.clone()].starts_with(b"--"));
+    match (syntax, separator.as_bytes()) {
+        (Below, [first, ..]) if *first != b':' && !is_option => return None,
+        (Element, [b'"', ..]) if !before.ends_with(b"property name=\"") && !before.ends_with(b" key=\"") => {
+            return None;
+        }
+        _ => {}
+    }
     let syntax = if separator.as_bytes().ends_with(b"<value>") { Element } else { syntax };
     let (start, assignment) = (name.end + separator.end(), Assignment { text, name, secrecy, syntax });
     let value = match reading {
@@ -131,6 +142,13 @@ impl Assignment<'_> {
         LEAD.as_ref().is_none_or(|pattern| pattern.is_match(lead))
     }
 
+    /// As in `.netrc`.
+    fn follows_login(&self) -> bool {
+        let before = &self.text[self.name.start.saturating_sub(LONGEST_LEAD)..self.name.start];
+        let line = before.rsplit(|byte| *byte == b'\n').nth(1).unwrap_or_default();
+        line.trim_ascii().rsplit(u8::is_ascii_whitespace).nth(1).is_some_and(|word| word == b"login")
+    }
+
     /// As the environment has its names.
     fn is_in_capitals(&self) -> bool {
         !self.text[self.name.clone()].iter().any(u8::is_ascii_lowercase)
@@ -141,10 +159,14 @@ impl Assignment<'_> {
         let line = &rest[..memchr::memchr3(b'\n', b'\r', 0, rest).unwrap_or(rest.len())];
         // `/etc/passwd: …` names a file, and `Token::new` a type.
         let is_no_name = self.before_name() == Some(b'/') && self.syntax != Syntax::Tight;
+        let is_cut_off = start + line.len() == self.text.len() && !line.contains(&b' ');
         let value = match line {
             _ if is_no_name || (self.syntax == Syntax::Spaced && line.starts_with(b":")) => return None,
-            _ if self.syntax == Syntax::Element => self.in_element(line)?,
-            [b'"' | b'\'', ..] | [b'\\', b'"', ..] => self.in_quotes(line)?,
+            [b'-', ..] | [b'"' | b'\'', b'-', ..] if matches!(self.syntax, Syntax::Below | Syntax::Argument) => {
+                return None;
+            }
+            _ if self.syntax == Syntax::Element => self.in_element(line, is_cut_off)?,
+            [b'"' | b'\'', ..] | [b'\\', b'"', ..] => self.in_quotes(line, is_cut_off)?,
             _ => self.bare(line)?,
         };
         let secret = &line[value.clone()];
@@ -155,19 +177,20 @@ impl Assignment<'_> {
         is_secret.then_some(start + value.start..start + value.end)
     }
 
-    fn in_element(&self, line: &[u8]) -> Option<Range<usize>> {
-        let end = [&b"]]>"[..], b"</"].into_iter().find_map(|end| memchr::memmem::find(line, end))?;
+    fn in_element(&self, line: &[u8], is_cut_off: bool) -> Option<Range<usize>> {
+        let end = [&b"]]>"[..], b"</"].into_iter().find_map(|end| memchr::memmem::find(line, end));
+        let end = end.or(is_cut_off.then_some(line.len()))?;
         let is_opening = matches!(self.before_name(), Some(b'<' | b':' | b'"' | b'>'));
         (is_opening && !line[..end].contains(&b'<') && !line[..end].contains(&b' ')).then_some(0..end)
     }
 
-    fn in_quotes(&self, line: &[u8]) -> Option<Range<usize>> {
+    fn in_quotes(&self, line: &[u8], is_cut_off: bool) -> Option<Range<usize>> {
         let quote = &line[..if line.starts_with(b"\\") { 2 } else { 1 }];
         let mut end = quote.len();
-        while !line.get(end..)?.starts_with(quote) {
-            end += if line.get(end) == Some(&b'\\') { 2 } else { 1 };
+        while end < line.len() && !line[end..].starts_with(quote) {
+            end = line.len().min(end + if line[end] == b'\\' { 2 } else { 1 });
         }
-        let (value, after) = (&line[quote.len()..end], &line[end + quote.len()..]);
+        let (value, after) = (&line[quote.len()..end], line.get(end + quote.len()..).or(is_cut_off.then_some(&[]))?);
         // In `"Password: " + name + "…"`, the quote closes a string.
         let is_between_strings = value.first().is_some_and(|byte| b" ,);".contains(byte))
             || after.first().is_some_and(u8::is_ascii_alphanumeric);
@@ -178,6 +201,7 @@ impl Assignment<'_> {
         // A label, a message, or the name of another setting.
         let is_about_one = names_itself && (has_spaces || (is_wordlike && !value.iter().all(u8::is_ascii_lowercase)));
         let is_secret = match self.syntax {
+            Syntax::Argument if self.text[self.name.clone()].starts_with(b"--") => true,
             Syntax::Argument => {
                 self.is_in_capitals()
                     && matches!(self.text[..self.name.start].trim_ascii_end(), [.., b'(', _] | [.., b'(', b' ', _])
@@ -206,7 +230,8 @@ impl Assignment<'_> {
         };
         let mut end = line.iter().position(|byte| ends.contains(byte)).unwrap_or(line.len());
         let is_whole_line = starts_line && ends_line(&line[end..]);
-        let has_own_line = is_whole_line && (is_tight || self.is_in_capitals() || self.syntax == Syntax::Spaced);
+        let has_own_line = is_whole_line
+            && (is_tight || self.is_in_capitals() || matches!(self.syntax, Syntax::Spaced | Syntax::Below));
         // The punctuation of the code or the sentence around it.
         let closers: &[u8] = if has_own_line { b",;" } else { b",;)]}.\\" };
         let punctuation = line[..end].iter().rev().take_while(|byte| closers.contains(byte)).count();
@@ -224,7 +249,8 @@ impl Assignment<'_> {
             _ if is_env => !is_number || self.secrecy == Secrecy::Certain || value.len() >= 6,
             _ if is_code || (is_wordlike && is_a_variable) => false,
             Syntax::Blank => {
-                let is_setting = self.secrecy == Secrecy::Certain && names::is_only_a_setting(name);
+                let is_setting =
+                    self.secrecy == Secrecy::Certain && (names::is_only_a_setting(name) || self.follows_login());
                 is_whole_line
                     && !values::is_prose(value)
                     && (is_setting || (!is_wordlike && !is_number && value.len() >= 6))
@@ -252,7 +278,8 @@ fn ends_line(rest: &[u8]) -> bool {
 /// Whether the line before `line_start` gives a secret's name, whose value the next line may give.
 pub(super) fn awaits_value(text: &[u8], line_start: usize) -> bool {
     let before = values::trim(&text[line_start.saturating_sub(LONGEST_NAME)..line_start], b"\r\n\"',");
-    let before = before.strip_suffix(b"</name>").unwrap_or(before);
+    let endings = ["</name>", ": |", ": |-", ": |+", ": >", ": >-", ": >+"];
+    let before = endings.iter().find_map(|ending| before.strip_suffix(ending.as_bytes())).unwrap_or(before);
     let name = before.rsplit(|byte| !is_in_name(byte)).next().unwrap_or_default();
     str::from_utf8(name).ok().and_then(names::judge).is_some()
 }

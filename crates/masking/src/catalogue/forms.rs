@@ -17,6 +17,13 @@ macro_rules! rest_of_command {
     };
 }
 
+/// A whole line, after what `grep`, `cat -n` or `diff` put before it.
+macro_rules! whole_line {
+    ($line:literal) => {
+        concat!(r"^(?:[^\s:]+:(?:\d+:)?|[ \t]*\d+\t|[<>+-])?[ \t]*", $line, r"[ \t\r]*$")
+    };
+}
+
 /// One way of writing a secret.
 pub(super) struct Form {
     sort: Sort,
@@ -47,7 +54,7 @@ const PIPED: Sort = Sort { kind: "password", words: "a password piped to a progr
 const SQL: Sort = Sort { kind: "password", words: "a password in SQL" };
 
 #[rustfmt::skip]
-pub(super) static FORMS: [Form; 26] = [
+pub(super) static FORMS: [Form; 42] = [
     form(URL, &["://"], None, r#"://[^\s\x00/:'"]*:(?P<secret>[^\s\x00/'"]+)@"#),
     form(HEADER, &["authorization"], None,
         r#"(?i)authorization\\?["']?(?::|[ \t]*=>?|[ \t])[ \t]*\[?\\?["']?(?:bearer|basic|token|negotiate|apikey|bot)[ \t]+(?P<secret>[\w.~+/=:|!@#-]+)"#),
@@ -84,9 +91,28 @@ pub(super) static FORMS: [Form; 26] = [
     // A token as the user's name, as Git hosts and Sentry take it, and the signature of a signed address.
     printed("token", &["://"], r"://(?P<secret>[A-Za-z0-9]{32,})@|[?&](?:sig|X-Amz-Signature|X-Goog-Signature)=(?P<other>[\w%+/=-]{32,})"),
     printed("token", &["/bot"], r"/bot\d{6,}:(?P<secret>[\w-]{30,})"),
-    // `.pgpass` and `.netrc`.
-    printed("password", &[":543", ":6432:", ":*:"], r"(?m)^(?:[^\s:]+:(?:\d+:)?)?[\w.*/-]+:(?:[56]43\d|\*):[A-Za-z_*][\w*-]*:[\w*@.-]+:(?P<secret>[^\s:][^\s]*)\r?$"),
+    printed("key", &["?key=", "&key="], r"[?&]key=(?P<secret>[\w-]{20,})"),
+    printed("key", &["keys\"", "tokens\""], r#"(?i)(?:api_?keys|(?:api|auth|access)_?tokens)"[ \t]*:[ \t]*\[[ \t]*"(?P<secret>[^\]\s][^\]]*)"[ \t]*\]"#),
+    // A slash should be escaped there, and often is not.
+    printed("password", &["://"], r#"(?:postgres|sql|mongodb|\+srv|rediss?|amqps?|smtps?)://[\w.-]*:(?P<secret>\d*[^\s\x00\d/'"@][^\s\x00'"@]*/[^\s\x00'"@]*)@"#),
+    // Commands as JSON, and calls in code.
+    printed("password", &["-cli\""], r#"(?:redis|valkey)-cli",[^\]]*"-a",[ \t]*"(?P<secret>[^"]+)"#),
+    printed("password", &["\"-p"], r#"(?:mysql|mariadb)[a-z-]*",[^\]]*"-p(?P<secret>[^"]+)"#),
+    printed("password", &["mysqli", "auth=(", "basicauth("],
+        r#"(?:mysqli(?:_connect)?\([^,()]+,|\bauth=\(|BasicAuth\()[^,()]+,[ \t]*["'](?P<secret>[^"']+)["']"#),
+    printed("password", &["sqlplus"], r"sqlplus(?:[ \t]+-\w+)*[ \t]+\w+/(?P<secret>[^\s@]+)"),
+    printed("password", &["temporary password is"], r"temporary password is generated for \S+: (?P<secret>\S+)"),
+    printed("cookie", &["-setcookie"], r"-setcookie[ \t\x00]+(?P<secret>[^\s\x00]+)"),
+    // `.pgpass`, `.netrc`, and the files of PgBouncer, Postfix, Redis, HAProxy, snmpd, nginx and strongSwan.
+    printed("password", &[":543", ":6432:", ":*:"], whole_line!(r"[\w.*/-]+:(?:[56]43\d|\*):[A-Za-z_*][\w*-]*:[\w*@.-]+:(?P<secret>[^\s:]\S*)")),
     printed("password", &["login "], r"\b(?:machine \S+|default)[ \t]+login \S+[ \t]+password (?P<secret>\S+)"),
+    printed("password", &["\" \""], whole_line!(r#""[a-z_][\w.@-]*" "(?P<secret>[^\s"]{6,})""#)),
+    printed("password", &["]:587", "]:465", "]:25", "smtp"], whole_line!(r"(?:\[[\w.-]+\]|[\w.-]*smtp[\w-]*\.[\w.-]+)(?::\d+)?[ \t]+[\w.@+-]+:(?P<secret>[^\s/]\S*)")),
+    printed("password", &["static:"], r"password_maps[ \t]*=[ \t]*static:[^\s:]+:(?P<secret>\S+)"),
+    printed("password", &[" on ", "auth-pass"], r"\b(?i:(?:set)?user) \S+ on (?:\S+ )*?>(?P<secret>\S+)|\bsentinel auth-pass \S+ (?P<other>\S+)"),
+    printed("password", &["stats auth", "insecure-password"], r"\bstats auth[ \t]+[^\s:]+:(?P<secret>\S+)|\buser \S+[ \t]+insecure-password[ \t]+(?P<other>\S+)"),
+    printed("password", &["rocommunity", "rwcommunity", "secure_link_secret"], whole_line!(r"(?:r[ow]community6?|secure_link_secret)[ \t]+(?P<secret>[^\s;]+)(?:[ \t;].*)?")),
+    printed("password", &[": psk ", ": eap ", ": xauth "], r#": (?:PSK|EAP|XAUTH) "(?P<secret>[^"]+)""#),
 ];
 
 pub(super) fn compile(pattern: &str) -> Option<Regex> {

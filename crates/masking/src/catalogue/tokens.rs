@@ -33,7 +33,7 @@ const OTHER_SERVICES: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) static TOKENS: [Token; 29] = [
+pub(super) static TOKENS: [Token; 30] = [
     token("github-token", &["ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_"], r"^\w{24,}"),
     token("gitlab-token", &["glpat-", "gldt-", "glrt-", "glptt-", "glcbt-", "glft-", "glffct-", "glimt-", "glagent-", "gloas-", "glsoat-", "GR1348941"], r"^[\w-]{25,}(?:\.\w\w\.\w{9})?"),
     token("slack-token", &["xoxa-", "xoxb-", "xoxc-", "xoxp-", "xoxr-", "xoxs-", "xoxe", "xapp-"], r"^[\w.-]{20,}\w"),
@@ -61,6 +61,8 @@ pub(super) static TOKENS: [Token; 29] = [
     token("jwt", &["eyJ"], r"^eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}"),
     // `ssh-keygen` and `openssl` keys, encoded once more, as Kubernetes keeps them.
     token("private-key", &["LS0tLS1CRUdJTiB"], r"^LS0tLS1CRUdJTiB(?:SU0EgUFJJVkFURS|QUklWQVRFIEtFWS|FQyBQUklWQVRF|PUEVOU1NIIFBSSVZBVEU)[\w+/]{40,}=*"),
+    // In base64 too: Docker's logins, and the address of a database.
+    token("secret", &["eyJhdXRocy", "cG9zdGdyZX", "bXlzcWw6Ly", "bW9uZ29kY", "cmVkaXM6Ly", "YW1xcDov"], r"^[A-Za-z0-9+/]{28,}=*"),
     token(HASH, &["$1$", "$5$", "$6$", "$y$", "$7$", "$gy$", "$apr1$", "$argon2", "$scrypt$", "$pbkdf2", "$sha1$"], r"^\$[\w-]+\$(?:[\w./+=,-]+\$){1,4}[\w./+]{20,}=*"),
     token(HASH, &["$2a$", "$2b$", "$2x$", "$2y$", "$P$", "$H$", "$S$"], r"^\$(?:2.\$\d\d\$[A-Za-z0-9./]{53}|[PHS]\$[A-Za-z0-9./]{31,})"),
     token(HASH, &["SCRAM-SHA-256$", "pbkdf2_sha", "grub.pbkdf2."], r"^[\w.-]+[$.]\d+[:$.][\w+/=$:.]{40,}"),

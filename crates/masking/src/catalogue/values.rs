@@ -66,8 +66,13 @@ pub(super) fn stands_in(value: &[u8]) -> bool {
     let lower = value.to_ascii_lowercase();
     let starts = [REDACTED, OPENING, "***", "...", "ENC[", "ENC(", "$ANSIBLE_VAULT", "!vault", "!secret", "os.environ"];
     let is_example = ["your_", "your-", "your "].iter().any(|start| lower.starts_with(start.as_bytes()));
+    let is_a_version =
+        matches!(value, [b'^' | b'~', rest @ ..] if rest.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.'));
+    let is_a_rule = ["required|", "nullable|", "sometimes|"].iter().any(|start| value.starts_with(start.as_bytes()));
     is_reference
         || is_example
+        || is_a_version
+        || is_a_rule
         || is_switch(value)
         || is_among(KEYWORDS, value)
         || is_blanked_out(value)

@@ -14,7 +14,7 @@ pub enum Miss {
     Argument(String),
     #[error("the read-only preset does not list this use of the program")]
     Use,
-    #[error("it would read through a directory that holds keys or password files")]
+    #[error("it could read through a home directory, or another that may hold keys or password files")]
     Descent,
     #[error("it would open a device or a kernel file whose reading has effects")]
     Device,

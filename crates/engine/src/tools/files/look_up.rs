@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use sshledger_events::{Digest, FileFacts, FileRequest, Verdict};
 use sshledger_ledger::{Ledger, blocking, hosts::Present};
-use sshledger_masking::{Masker, masks_in};
+use sshledger_masking::{Masker, damaged_masks_in, masks_in};
 use sshledger_policy as policy;
 
 use super::diff;
@@ -59,7 +59,7 @@ pub(super) fn fingerprint(ledger: &Ledger, present: &Present) -> Digest {
 }
 
 pub(super) fn has_masks(content: &[u8]) -> bool {
-    masks_in(content).next().is_some()
+    masks_in(content).next().is_some() || damaged_masks_in(content) > 0
 }
 
 /// `content` with the file's secrets in the place of their masks.
@@ -70,6 +70,7 @@ pub(super) async fn with_secrets(content: Bytes, present: Present, masker: Maske
             let restored = blocking(move || masker.restore(&content, &old, MOST_GROWTH)).await;
             restored.map(Bytes::from).ok_or(CallError::UnknownMask)
         }
+        _ if masks_in(&content).next().is_none() => Ok(content),
         _ => Err(CallError::UnknownMask),
     }
 }
