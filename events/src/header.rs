@@ -210,10 +210,10 @@ mod tests {
         #[test]
         fn a_field_from_a_later_release_is_passed_over(header in headers(), extra: u64) {
             let mut items: Vec<ciborium::Value> = ciborium::from_reader(&header.encode()[..]).unwrap();
-            if header.labels.exit_code.is_none() && header.labels.seal.is_none() {
-                items.insert(FIELDS - 1, ciborium::Value::Null);
+            while items.len() < FIELDS + 2 {
+                items.insert(items.len() - 1, ciborium::Value::Null);
             }
-            items.insert(FIELDS, extra.into());
+            items.insert(items.len() - 1, extra.into());
             let mut bytes = Vec::new();
             ciborium::into_writer(&items, &mut bytes).unwrap();
             prop_assert_eq!(Header::decode(&bytes).unwrap(), header);

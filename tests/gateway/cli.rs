@@ -24,7 +24,7 @@ fn a_home_with_a_very_long_path_still_has_a_socket() {
     let mut gateway = Gateway::stopped();
     let home = gateway.path(&"long".repeat(40));
     let home = home.to_str().unwrap();
-    gateway.serve_with(gateway.command(&["--home", home, "serve"]));
+    gateway.serve_with(gateway.command(&["--home", home, "serve", "--secret-key-file", &format!("{home}/secret.key")]));
     assert_eq!(gateway.row(&["--home", home, "agent", "add", "coder"])["url"], format!("{}/mcp", gateway.url()));
 }
 

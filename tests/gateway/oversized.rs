@@ -16,7 +16,7 @@ fn capped(gateway: &Gateway, arguments: &[&str]) -> Option<Command> {
     let mut command = Command::new(require_program("prlimit")?);
     command.args([&format!("--data={}", 320 * MIB), "--cpu=20", "--core=0"]).arg(binary()).args(arguments);
     // The stacks of threads count, and their number would follow that of the cores.
-    command.env("SSHLEDGER_HOME", gateway.home()).env("TOKIO_WORKER_THREADS", "2");
+    command.env("SSHLEDGER_HOME", gateway.home()).envs(gateway.key_file_variable()).env("TOKIO_WORKER_THREADS", "2");
     Some(command)
 }
 

@@ -90,7 +90,8 @@ fn own_directory(path: &Path, user: u32) {
 fn the_archive_does_the_main_job_and_brings_its_manual_and_unit() {
     let Some(host) = Host::builder().start() else { return };
     let mut installed = Installed::new();
-    installed.gateway.serve_with(installed.command(&["serve"]));
+    let key_file = installed.gateway.home().join("secret.key");
+    installed.gateway.serve_with(installed.command(&["serve", "--secret-key-file", key_file.to_str().unwrap()]));
     installed.row(&["connection", "add", "web", &host.address(), "--key", host.key().file.to_str().unwrap()]);
     installed.row(&["connection", "trust", "web", "--fingerprint", &host.host_key().fingerprint()]);
     installed.row(&["settings", "set", "approvalWaitSec", "0"]);

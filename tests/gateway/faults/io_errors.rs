@@ -85,6 +85,7 @@ fn with_fault(gateway: &Gateway, arguments: &[&str], call: &str, fault: &str, nt
     let (mut strace, calls, stderr) = (Command::new("strace"), gateway.path("calls"), gateway.path("stderr"));
     strace.args(["-f", "-e", &format!("trace={call}"), "-e", &format!("inject={call}:{fault}:when={nth}"), "-o"]);
     strace.arg(&calls).arg(binary()).args(arguments).env("SSHLEDGER_HOME", gateway.home()).process_group(0);
+    strace.envs(gateway.key_file_variable());
     strace.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(&stderr).unwrap());
     let (mut tracer, said) = (strace.spawn().unwrap(), || fs::read_to_string(&stderr).unwrap());
 

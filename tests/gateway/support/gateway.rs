@@ -141,16 +141,17 @@ impl Gateway {
             .envs(self.variables.iter().cloned())
             .env("SSHLEDGER_HOME", self.home())
             .env_remove("SSHLEDGER_SECRET_KEY_FILE")
-            .envs(self.makes_a_key_file().then(|| ("SSHLEDGER_SECRET_KEY_FILE", self.home().join("secret.key"))))
+            .envs(self.key_file_variable())
             .env_remove("SSHLEDGER_USER")
             .args(arguments)
             .stdin(Stdio::null());
         command
     }
 
-    /// The first command is given one in the home, where the later ones find it.
-    fn makes_a_key_file(&self) -> bool {
-        !self.is_protected && !self.home().join("secrets/root").exists()
+    /// The first command is given a key file in the home, where the later ones find it.
+    pub fn key_file_variable(&self) -> Option<(&'static str, PathBuf)> {
+        let is_new = !self.is_protected && !self.home().join("secrets/root").exists();
+        is_new.then(|| ("SSHLEDGER_SECRET_KEY_FILE", self.home().join("secret.key")))
     }
 
     pub fn run(&self, arguments: &[&str], input: &str) -> Output {
