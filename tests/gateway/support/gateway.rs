@@ -29,6 +29,16 @@ pub struct Gateway {
     pub is_protected: bool,
 }
 
+/// It binds and does not listen. Another test's child inherits the socket until it execs, and a listener would keep the
+/// port from the gateway for that long.
+fn is_free(address: &str) -> bool {
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
+
+    let socket = socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None).unwrap();
+    sockopt::set_socket_reuseaddr(&socket, true).unwrap();
+    bind(&socket, &address.parse::<std::net::SocketAddr>().unwrap()).is_ok()
+}
+
 impl Gateway {
     /// Not running, and with no home yet.
     pub fn stopped() -> Self {
@@ -40,8 +50,7 @@ impl Gateway {
                 10_000 + (std::process::id() * 211 + PORTS.fetch_add(1, Ordering::Relaxed)) % 20_000
             )
         };
-        let address =
-            std::iter::repeat_with(next).find(|address| std::net::TcpListener::bind(address).is_ok()).unwrap();
+        let address = std::iter::repeat_with(next).find(|address| is_free(address)).unwrap();
         Self { directory: TempDir::new().unwrap(), process: None, address, variables: Vec::new(), is_protected: false }
     }
 
