@@ -80,7 +80,12 @@ fn is_something_else(text: &[u8], name: Range<usize>) -> bool {
     let (before, after) = (&text[..name.start], &text[name.end..]);
     match &text[name] {
         b"PASS" => after.starts_with(b": ") && !before.ends_with(b"  "),
-        b"kpasswd" | b"signingkey" | b"user.signingkey" => true,
+        b"kpasswd" => true,
+        b"signingkey" | b"user.signingkey" => {
+            let line = after[..after.len().min(LONGEST_NAME)].split(|byte| *byte == b'\n').next().unwrap_or_default();
+            let id = values::trim(line, b"= \t\r");
+            matches!(id.len(), 8 | 16 | 40) && id.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'))
+        }
         name => name.eq_ignore_ascii_case(b"accesskey") && matches!(after, [b'=', b'"', _, b'"', ..]),
     }
 }
@@ -97,16 +102,11 @@ fn secret_after(text: &[u8], name: Range<usize>, reading: Reading) -> Option<(Ra
     let groups = SEPARATOR.as_ref()?.captures(rest)?;
     let mut syntaxes = [Pair, Below, Tight, Spaced, Argument, Element, Blank].into_iter().zip(groups.iter().skip(1));
     let (syntax, separator) = syntaxes.find_map(|(syntax, group)| Some((syntax, group?)))?;
-    let (before, is_option) = (&text[..name.start], text[name.clone()].starts_with(b"--"));
-    match (syntax, separator.as_bytes()) {
-        (Below, [first, ..]) if *first != b':' && !is_option => return None,
-        (Element, [b'"', ..]) if !before.ends_with(b"property name=\"") && !before.ends_with(b" key=\"") => {
-            return None;
-        }
-        _ => {}
-    }
     let syntax = if separator.as_bytes().ends_with(b"<value>") { Element } else { syntax };
     let (start, assignment) = (name.end + separator.end(), Assignment { text, name, secrecy, syntax });
+    if !assignment.can_have(separator.as_bytes()) {
+        return None;
+    }
     let value = match reading {
         Reading::Command if syntax == Tight => assignment.shell_word(start),
         Reading::Command => assignment.value(start).filter(|value| {
@@ -124,6 +124,22 @@ fn secret_after(text: &[u8], name: Range<usize>, reading: Reading) -> Option<(Ra
 impl Assignment<'_> {
     fn before_name(&self) -> Option<u8> {
         self.text[..self.name.start].last().copied()
+    }
+
+    fn is_an_option(&self) -> bool {
+        self.text[self.name.clone()].starts_with(b"--")
+    }
+
+    /// The next item of a list belongs only to an option, and an element's text only to a property's name.
+    fn can_have(&self, separator: &[u8]) -> bool {
+        let before = &self.text[..self.name.start];
+        match (self.syntax, separator) {
+            (Syntax::Below, _) => separator.starts_with(b":") || self.is_an_option(),
+            (Syntax::Element, [b'"', b'>', ..]) => {
+                before.ends_with(b"property name=\"") || before.ends_with(b" key=\"")
+            }
+            _ => true,
+        }
     }
 
     fn shell_word(&self, start: usize) -> Option<Range<usize>> {
@@ -159,12 +175,11 @@ impl Assignment<'_> {
         let line = &rest[..memchr::memchr3(b'\n', b'\r', 0, rest).unwrap_or(rest.len())];
         // `/etc/passwd: …` names a file, and `Token::new` a type.
         let is_no_name = self.before_name() == Some(b'/') && self.syntax != Syntax::Tight;
+        let is_next_item = self.is_an_option() && matches!(self.syntax, Syntax::Below | Syntax::Argument);
         let is_cut_off = start + line.len() == self.text.len() && !line.contains(&b' ');
         let value = match line {
             _ if is_no_name || (self.syntax == Syntax::Spaced && line.starts_with(b":")) => return None,
-            [b'-', ..] | [b'"' | b'\'', b'-', ..] if matches!(self.syntax, Syntax::Below | Syntax::Argument) => {
-                return None;
-            }
+            [b'-', ..] | [b'"' | b'\'', b'-', ..] if is_next_item => return None,
             _ if self.syntax == Syntax::Element => self.in_element(line, is_cut_off)?,
             [b'"' | b'\'', ..] | [b'\\', b'"', ..] => self.in_quotes(line, is_cut_off)?,
             _ => self.bare(line)?,
@@ -201,7 +216,7 @@ impl Assignment<'_> {
         // A label, a message, or the name of another setting.
         let is_about_one = names_itself && (has_spaces || (is_wordlike && !value.iter().all(u8::is_ascii_lowercase)));
         let is_secret = match self.syntax {
-            Syntax::Argument if self.text[self.name.clone()].starts_with(b"--") => true,
+            Syntax::Argument if self.is_an_option() => true,
             Syntax::Argument => {
                 self.is_in_capitals()
                     && matches!(self.text[..self.name.start].trim_ascii_end(), [.., b'(', _] | [.., b'(', b' ', _])

@@ -109,7 +109,7 @@ pub(super) static FORMS: [Form; 42] = [
     printed("password", &["\" \""], whole_line!(r#""[a-z_][\w.@-]*" "(?P<secret>[^\s"]{6,})""#)),
     printed("password", &["]:587", "]:465", "]:25", "smtp"], whole_line!(r"(?:\[[\w.-]+\]|[\w.-]*smtp[\w-]*\.[\w.-]+)(?::\d+)?[ \t]+[\w.@+-]+:(?P<secret>[^\s/]\S*)")),
     printed("password", &["static:"], r"password_maps[ \t]*=[ \t]*static:[^\s:]+:(?P<secret>\S+)"),
-    printed("password", &[" on ", "auth-pass"], r"\b(?i:(?:set)?user) \S+ on (?:\S+ )*?>(?P<secret>\S+)|\bsentinel auth-pass \S+ (?P<other>\S+)"),
+    printed("password", &[" on ", "auth-pass"], r"\b(?i:(?:set)?user) \S+ on (?:\S+ ){0,32}?>(?P<secret>\S+)|\bsentinel auth-pass \S+ (?P<other>\S+)"),
     printed("password", &["stats auth", "insecure-password"], r"\bstats auth[ \t]+[^\s:]+:(?P<secret>\S+)|\buser \S+[ \t]+insecure-password[ \t]+(?P<other>\S+)"),
     printed("password", &["rocommunity", "rwcommunity", "secure_link_secret"], whole_line!(r"(?:r[ow]community6?|secure_link_secret)[ \t]+(?P<secret>[^\s;]+)(?:[ \t;].*)?")),
     printed("password", &[": psk ", ": eap ", ": xauth "], r#": (?:PSK|EAP|XAUTH) "(?P<secret>[^"]+)""#),

@@ -15,6 +15,7 @@ pub(super) const HINTS: &[&str] = &[
     "credential",
     "psk",
     "salt",
+    "community",
     "_cookie",
 ];
 
@@ -132,6 +133,7 @@ pub(super) fn judge(name: &str) -> Option<(Secrecy, &'static str)> {
         _ if is_harmless => None,
         "pass" | "pw" | "pwd" if !earlier.is_empty() => Some((Secrecy::Certain, "password")),
         "pass" | "pwd" if name != "PWD" => Some((Secrecy::Likely, "password")),
+        "rocommunity" | "rwcommunity" => Some((Secrecy::Likely, "password")),
         "cookie" if matches!(before, "erlang" | "release") => Some((Secrecy::Likely, "cookie")),
         "salt" if !earlier.is_empty() => Some((Secrecy::Likely, "secret")),
         _ if ends_with(&["secret"]) => Some((Secrecy::Likely, "secret")),
