@@ -17,16 +17,12 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     nothing_hides_what_comes_before_it(text);
     quoting_reads_back(text);
     if let Some(stripped) = policy::strip_sudo(text) {
-        assert!(policy::uses_sudo(&plain(text)) && stripped.len() < text.len());
+        assert!(policy::uses_sudo(&Command::plain(text)) && stripped.len() < text.len());
     }
 });
 
-fn plain(text: &str) -> Command<'_> {
-    Command::plain(text)
-}
-
 fn command(text: &str) -> Subject<'_> {
-    Subject::Command(plain(text))
+    Subject::Command(Command::plain(text))
 }
 
 fn under<T>(mode: Mode, rules: &[(Effect, &str)], judge: impl FnOnce(&Context) -> T) -> T {

@@ -18,7 +18,7 @@ const LINE_BYTES: u64 = 4096;
 
 /// From a hidden prompt at a terminal, and else the next line of standard input.
 pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
-    let text = if io::stdin().is_terminal() && Term::stderr().is_term() { typed(prompt)? } else { line()? };
+    let text = if can_prompt() { typed(prompt)? } else { line()? };
     if text.is_empty() {
         bail!("{prompt}: nothing was given. Type it at the prompt, or pipe it to standard input");
     }
@@ -28,10 +28,14 @@ pub fn secret(prompt: &str) -> anyhow::Result<Secret> {
 /// Like [`secret`], but typed twice, since a slip could lock the home.
 pub fn new_password(prompt: &str) -> anyhow::Result<Secret> {
     let chosen = secret(prompt)?;
-    if io::stdin().is_terminal() && Term::stderr().is_term() {
+    if can_prompt() {
         ensure!(secret("Repeat the password")?.expose() == chosen.expose(), "the two differ, so nothing was changed");
     }
     Ok(chosen)
+}
+
+pub fn can_prompt() -> bool {
+    io::stdin().is_terminal() && Term::stderr().is_term()
 }
 
 pub fn typed(prompt: &str) -> io::Result<String> {

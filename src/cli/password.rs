@@ -16,7 +16,7 @@ const TRIES: usize = 3;
 /// A job in a shell's background would be stopped by a prompt.
 pub fn is_at_a_terminal() -> bool {
     let is_in_front = || rustix::termios::tcgetpgrp(io::stdin()).ok().is_none_or(|group| group == getpgrp());
-    io::stdin().is_terminal() && Term::stderr().is_term() && is_in_front()
+    input::can_prompt() && is_in_front()
 }
 
 /// If standard input is used up by something else, it is asked for at the terminal.

@@ -5,6 +5,7 @@ use std::{io, net::SocketAddr, path::PathBuf};
 use anyhow::{bail, ensure};
 use clap::Parser;
 use sshledger_admin::{
+    address::Address,
     clients::{CLIENT_OUTPUT_LIMIT, CLIENTS},
     operator::{AgentChange, AgentSpec, AgentView, ConnectionChange, ConnectionView, RuleView, TestResult},
     requests,
@@ -79,7 +80,7 @@ fn add_hosts(context: &Context) -> anyhow::Result<()> {
 
 fn add_host(context: &Context, address: &str) -> anyhow::Result<()> {
     // So that a slip in the address shows before any other question.
-    parse(&["connection", "add", "--agent-auth", "--", "host", address])?;
+    address.parse::<Address>().map_err(anyhow::Error::msg)?;
     let host = address.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
     let label = host.split('.').next().filter(|label| label.starts_with(char::is_alphabetic)).unwrap_or("host-1");
     let name = answer_or("Its name", label)?;
