@@ -77,9 +77,11 @@ fn predicted(text: &str, home: &str) -> Vec<Vec<String>> {
 /// None if zsh refuses the line, as it does for a lone `}` or `[`.
 fn observed(shell: &[PathBuf], text: &str, home: &Path) -> Option<Vec<Vec<String>>> {
     let calls = tempfile::tempdir().unwrap();
-    let mut process = std::process::Command::new(&shell[0]);
+    // ksh93 waits only for the last command of a pipeline. Each inherits descriptor 9, so `output` waits for them all.
+    let mut process = std::process::Command::new("/bin/sh");
     process
-        .args(&shell[1..])
+        .args(["-c", "exec \"$@\" 9>&2", "sh"])
+        .args(shell)
         .args(["-c", text])
         .env_clear()
         .env("PATH", home)
