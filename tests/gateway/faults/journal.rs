@@ -90,3 +90,20 @@ fn a_journal_that_is_deleted_under_a_running_gateway_is_missed_at_the_next_start
     assert_ne!(scene.gateway.row(&["verify"])["lostEvents"], 0);
     scene.gateway.cli_fails(1, &["verify", "--receipt", told["receipt"].as_str().unwrap()]);
 }
+
+#[test]
+fn a_record_whose_two_lengths_differ_is_refused_without_a_panic() {
+    let gateway = Gateway::stopped();
+    gateway.cli(&["rule", "add", "deny", "first *"]);
+    gateway.cli(&["rule", "add", "deny", "second *"]);
+    // A record has the length of its value twice, as it is and as it is stored.
+    let mut journal = fs::read(gateway.journal()).unwrap();
+    let are_lengths = |bytes: &[u8]| matches!(bytes, [1..=255, _, 0, 0, ..]) && bytes[..4] == bytes[4..];
+    let lengths = journal.windows(8).rposition(are_lengths).unwrap();
+    journal[lengths + 4..lengths + 8].fill(0);
+    fs::write(gateway.journal(), journal).unwrap();
+
+    assert!(!starts(&gateway));
+    gateway.cli(&["recover"]);
+    assert!(starts(&gateway));
+}
