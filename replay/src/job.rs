@@ -86,6 +86,12 @@ impl JobTimeline {
         self.events.iter().find_map(|(_, body)| if let Body::JobCreated(created) = body { created.env } else { None })
     }
 
+    pub fn ends_at(&self) -> Option<Time> {
+        self.events
+            .iter()
+            .find_map(|(_, body)| if let Body::JobCreated(created) = body { created.ends_at } else { None })
+    }
+
     pub fn gaps(&self) -> impl Iterator<Item = &JobGap> {
         self.events.iter().filter_map(|(_, body)| if let Body::JobGap(gap) = body { Some(gap) } else { None })
     }

@@ -46,6 +46,17 @@ impl Outcome {
         })
     }
 
+    /// For a command that was left on its host. None until the host has told more than the call's own outcome does.
+    pub fn of_left_command(status: Status, job: &JobRow) -> Option<Self> {
+        let lead = if status == Status::Failed { "link lost".into() } else { status.to_string() };
+        Some(match (job.state, job.exit_code) {
+            (JobState::Running, _) => Self::new(format!("{lead}, still running"), None),
+            (JobState::Exited, Some(code)) => Self::new(format!("{lead}, then exit {code}"), Some(code == 0)),
+            (JobState::Cancelled, _) => Self::new(format!("{lead}, then stopped"), Some(false)),
+            _ => return None,
+        })
+    }
+
     /// `hosts` says of each whether it succeeded. None if the group's own outcome says more.
     pub fn of_group(status: Status, hosts: &[Option<bool>]) -> Option<Self> {
         let count = |wanted| hosts.iter().filter(|succeeded| **succeeded == wanted).count();

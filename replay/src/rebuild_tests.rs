@@ -78,7 +78,7 @@ impl Live {
             Step::StartJob => {
                 let labels =
                     Labels { call: Some(id), previous: None, parent: open?.call, ..open.filter(|_| job.is_none())? };
-                self.record(labels, Body::JobCreated(JobCreated { env: None }));
+                self.record(labels, Body::JobCreated(JobCreated { env: None, ends_at: None }));
             }
             Step::JobOutput => self.record(Labels { length: Some(4), ..open_job? }, chunk),
             Step::CloseJob => self.record(Labels { last: true, ..open_job? }, Body::Dispatched(Dispatched {})),

@@ -203,7 +203,8 @@ impl HistoryRow {
 
     /// A call that started a job has the job's outcome.
     pub(crate) fn with_job(self, job: &JobRow) -> Self {
-        let Some(Outcome { text: outcome, succeeded }) = Outcome::of_job(self.status, job) else { return self };
+        let of = if self.tool == Tool::StartJob { Outcome::of_job } else { Outcome::of_left_command };
+        let Some(Outcome { text: outcome, succeeded }) = of(self.status, job) else { return self };
         Self { outcome, succeeded, exit_code: job.exit_code, dropped_bytes: Some(job.skipped_bytes), ..self }
     }
 

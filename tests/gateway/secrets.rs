@@ -67,11 +67,6 @@ fn sudo_runs_as_root_with_both_streams_merged() {
     let result = scene.agent.on_host("exec", json!({"command": "id -u; echo err >&2; cat", "sudo": true}));
     assert_fields(&result, json!({"stderr": "", "stderrMerged": true, "exitCode": 0}));
     assert!(result["stdout"].as_str().unwrap().ends_with("0\nerr\n"), "{result}");
-    assert_fields(&scene.agent.exec("sudo id -u && sudo id -un"), json!({"stdout": "0\nroot\n", "stderrMerged": true}));
-
-    let buried = scene.agent.exec("true && sudo id -u");
-    assert_fields(&buried, json!({"exitCode": 1, "isError": false}));
-    assert!(buried["hint"].as_str().unwrap().contains("\"sudo\": true"), "{buried}");
 }
 
 #[test]

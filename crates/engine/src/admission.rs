@@ -18,7 +18,7 @@ use crate::{
     payload::Payload,
     pipeline::{Caller, Submission},
     tools,
-    tools::{Kind, LookUp},
+    tools::{Found, Kind, LookUp},
     waiting::WaitFor,
 };
 
@@ -87,10 +87,14 @@ impl Assessment {
         Arc::ptr_eq(&self.configuration, &guard.state().configuration)
     }
 
+    fn checks_sudo_first(&self, action: &Action) -> bool {
+        action.group().is_none() && self.asks_a_person_about_sudo(action)
+    }
+
     /// True if the decision must wait until the host has been asked something.
     pub fn postpone_if_a_look_up_is_needed(&mut self, action: &Action) -> bool {
-        let is_needed =
-            self.error.is_none() && matches!(tools::of(action), Kind::Host(tool) if tool.needs_look_up(self));
+        let is_needed = self.error.is_none()
+            && matches!(tools::of(action), Kind::Host(tool) if tool.needs_look_up(self) || self.checks_sudo_first(action));
         if is_needed {
             (self.decided, self.wait_for) = (None, None);
         }
@@ -236,7 +240,7 @@ impl Engine {
         };
         let before = assess(self.ledger.configuration(), submission, None);
         let found = match (tools::of(&submission.action), call.connection) {
-            (Kind::Host(tool), Some(connection)) if before.error.is_none() && tool.needs_look_up(&before) => {
+            (Kind::Host(tool), Some(connection)) if before.error.is_none() => {
                 let asking = LookUp {
                     engine: self,
                     configuration: &before.configuration,
@@ -244,12 +248,18 @@ impl Engine {
                     connection,
                     submission,
                 };
+                let finding = async {
+                    if before.checks_sudo_first(&submission.action) {
+                        self.check_sudo(&submission.action, before.target(self)).await?;
+                    }
+                    if tool.needs_look_up(&before) { tool.look_up(asking).await } else { Ok(Found::default()) }
+                };
                 tokio::select! {
                     biased;
                     () = self.tasks.closing.cancelled() => Err(CallError::Closing),
                     () = caller.cancelled.cancelled() => Err(CallError::Withdrawn),
                     () = live.stop.cancelled() => return Ok(None),
-                    found = tool.look_up(asking) => found,
+                    found = finding => found,
                 }
             }
             _ => return Ok(Some(before)),

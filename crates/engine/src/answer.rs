@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use sshledger_events::{
-    AgentId, CallId, Decided, Finished, LogError, Reader, Receipt, Schedule, Setting, Status, Time, Tool, explain,
+    AgentId, CallId, Decided, Finished, JobState, LogError, Reader, Receipt, Schedule, Setting, Status, Time, Tool,
+    explain,
 };
 use sshledger_projections::{Configuration, Outline, State};
 use sshledger_replay::Timeline;
@@ -18,7 +19,10 @@ use crate::{
         connections::AgentConnection,
         files::{TRANSFER_PATH, Ticket, result::FileResult},
         group::result::GroupResult,
-        jobs::result::{JobResult, JobSource},
+        jobs::{
+            left::Afterwards,
+            result::{JobResult, JobSource},
+        },
         work_sessions::result::{PendingApproval, WorkSessionResult},
     },
     unmasking::OutputText,
@@ -43,6 +47,8 @@ pub struct Answer {
     pub(crate) hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pending_approval: Option<PendingApproval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) afterwards: Option<Afterwards>,
     /// How many masks its output has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) masked: Option<usize>,
@@ -184,7 +190,10 @@ impl Engine {
             Ok(answer)
         };
         let mut answer = self.ledger.read(outline, tell).await?;
-        if cancelled_as_asked && answer.status == Status::Cancelled {
+        let was_stopped_later = answer.afterwards.as_ref().is_some_and(|later| later.state == JobState::Cancelled);
+        if cancelled_as_asked && was_stopped_later {
+            (answer.is_error, answer.error) = (false, None);
+        } else if cancelled_as_asked && answer.status == Status::Cancelled {
             (answer.is_error, answer.hint, answer.code) = (false, answer.error.take(), None);
         } else if cancelled_as_asked && started_a_job {
             answer.hint = Some("cancel_call does not end a job. Use cancel_job with its jobId.".into());
@@ -236,7 +245,17 @@ impl Answer {
     fn without_content(self) -> Self {
         let error = Self::new(self.call_id, Some(&CallError::AccessEnded.into()), self.status);
         let (error, code) = if self.is_error { (self.error, self.code) } else { (error.error, error.code) };
-        Self { error, code, is_error: true, hint: None, pending_approval: None, masked: None, detail: None, ..self }
+        Self {
+            error,
+            code,
+            is_error: true,
+            hint: None,
+            pending_approval: None,
+            afterwards: None,
+            masked: None,
+            detail: None,
+            ..self
+        }
     }
 
     pub(crate) fn new(call_id: Option<CallId>, finished: Option<&Finished>, open_status: Status) -> Self {
@@ -250,6 +269,7 @@ impl Answer {
             error: error.map(|error| error.message),
             hint: finished.and_then(|finished| finished.hint.clone()),
             pending_approval: None,
+            afterwards: None,
             masked: None,
             detail: None,
             receipt: None,

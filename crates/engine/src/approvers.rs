@@ -1,7 +1,7 @@
 //! Whose approvals of a call count, under what its connection demands now.
 
 use sshledger_events::{Action, ApprovalLapsed, Approved, Body, Connection, Digest, Ground, Role, Safeguards};
-use sshledger_policy as policy;
+
 use sshledger_projections::{Call, Configuration, KnownPerson};
 use sshledger_replay::Timeline;
 
@@ -22,7 +22,6 @@ impl<'a> Requirements<'a> {
         let any = |demands: fn(&Safeguards) -> bool| reached.iter().any(|connection| demands(&connection.safeguards));
         let uses_sudo = || {
             timeline.request.uses_sudo()
-                || timeline.request.action.command().and_then(policy::as_root).is_some()
                 || timeline.decided().is_some_and(|decided| decided.decision.grounds.contains(&Ground::Presence))
         };
         Self {

@@ -14,11 +14,11 @@ use crate::{
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Engine {
-    /// Marks what was running as interrupted, and lets waiting calls wait on. A crash in here changes nothing: a
-    /// call that is marked has ended, and one that is not is found again.
+    /// Marks what was running as interrupted, follows the commands among it, and lets waiting calls wait on. A crash in
+    /// here changes nothing: a call that is marked has ended, and one that is not is found again.
     pub async fn start(self: &Arc<Self>) -> Result<(), OpenError> {
         let mut secrets_in_use = self.ledger.configuration().secrets();
-        secrets_in_use.extend(self.jobs.secrets().await?);
+
         let (open, mut waiting) = (self.ledger.state().queue.open(), Vec::new());
         for id in open {
             let Some(call) = self.ledger.lock().open_call(id) else { continue };
@@ -26,19 +26,24 @@ impl Engine {
                 group::resume(self, id).await?;
                 continue;
             }
-            let timeline = if call.status == Status::Running { None } else { self.ledger.timeline(id).await? };
-            match timeline.as_ref().and_then(|timeline| Some((&timeline.request, timeline.queued()?.env))) {
+            let timeline = self.ledger.timeline(id).await?;
+            let waits = timeline.as_ref().filter(|_| call.status != Status::Running);
+            match waits.and_then(|timeline| Some((&timeline.request, timeline.queued()?.env))) {
                 Some((request, payload)) => {
                     secrets_in_use.extend(payload);
                     waiting.push((id, request.clone(), payload));
                 }
                 None => {
+                    if let Some(timeline) = &timeline {
+                        self.jobs.take_over(&mut self.ledger.lock(), id, timeline, timeline.stop_requested())?;
+                    }
                     self.ledger.lock().finish(id, files::cut_short(call.tool).into())?;
                     files::clean_up_after_crash(self, call);
                 }
             }
         }
         self.ledger.sync().await?;
+        secrets_in_use.extend(self.jobs.secrets().await?);
         self.ledger.secrets.sweep(&secrets_in_use)?;
         self.jobs.follow_open_jobs();
         // After the sweep, since an approved call may start at once and store a secret.
@@ -55,7 +60,8 @@ impl Engine {
         }
     }
 
-    /// Ends running commands, since nothing would record them, and waits for every task. Waiting calls stay in the queue.
+    /// Ends running calls, and waits for every task. A command is left running where its host can keep its output, and
+    /// stopped elsewhere. Waiting calls stay in the queue.
     pub async fn stop(&self) {
         self.tasks.closing.cancel();
         self.stop_running(|_| true, &StopRequested::Shutdown);

@@ -157,11 +157,18 @@ impl Engine {
         self: &Arc<Self>,
         guard: &mut LedgerGuard,
         id: CallId,
-        Assessment { decided, wait_for, error, .. }: Assessment,
+        assessment: Assessment,
         request: &Request,
         payload: Payload,
         kept: KeptPayload,
     ) -> Result<Admitted, CallError> {
+        if request.action.group().is_some()
+            && assessment.error.is_none()
+            && assessment.asks_a_person_about_sudo(&request.action)
+        {
+            self.check_sudo_meanwhile(id, request.action.clone(), assessment.target(self));
+        }
+        let Assessment { decided, wait_for, error, .. } = assessment;
         // A decision that was never acted on would mislead.
         let decided = decided.filter(|_| error.as_ref().is_none_or(CallError::is_a_decision));
         let verdict = decided.as_ref().map(|decided| decided.decision.decision);

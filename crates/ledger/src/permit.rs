@@ -3,13 +3,15 @@
 
 use std::sync::Arc;
 
-use sshledger_events::{AccountHome, Body, CallId, Dispatched, LogError, Status, Tool, TransferClaimed, Verdict};
+use sshledger_events::{
+    AccountHome, Body, CallId, Dispatched, LogError, Request, RunAs, Status, Tool, TransferClaimed, Verdict,
+};
 use sshledger_projections::{Call, Configuration};
 use sshledger_replay::Timeline;
 
 use crate::{
     Ledger, LedgerGuard,
-    hosts::{CancelJob, Target, TargetError},
+    hosts::{CancelJob, Sudo, Target, TargetError},
 };
 
 type Judge = dyn Fn(Option<&AccountHome>) -> bool + Send + Sync;
@@ -131,7 +133,16 @@ impl Permit<CancelJob> {
         ledger.sync().await?;
         let configuration = ledger.configuration();
         let target = ledger.target(&configuration, due.connection, configuration.owner(due.agent))?;
-        Ok(Some(Self { target, action: CancelJob(job), check: LastCheck { call: job, judge: Box::new(|_| true) } }))
+        let request = ledger.timeline(due.call).await?.map(|timeline| timeline.request);
+        let sudo = request.filter(Request::uses_sudo).map(|request| {
+            let RunAs { username, groupname } = request.action.run_as().cloned().unwrap_or_default();
+            Sudo { user: username, group: groupname, direct: None }
+        });
+        Ok(Some(Self {
+            target,
+            action: CancelJob { job, sudo },
+            check: LastCheck { call: job, judge: Box::new(|_| true) },
+        }))
     }
 }
 

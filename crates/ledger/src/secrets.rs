@@ -219,7 +219,11 @@ impl SecretStore {
 
     pub fn put(&self, secret: &impl Serialize) -> Result<SecretId, SecretError> {
         let id = SecretId::fresh(|_| false);
-        self.files.write(&id.to_string(), secret).map(|()| id)
+        self.put_as(id, secret).map(|()| id)
+    }
+
+    pub fn put_as(&self, id: SecretId, secret: &impl Serialize) -> Result<(), SecretError> {
+        self.files.write(&id.to_string(), secret)
     }
 
     pub fn get(&self, id: SecretId) -> Result<Secret, SecretError> {

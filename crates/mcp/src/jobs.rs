@@ -12,7 +12,7 @@ pub(super) const START_JOB: ToolSpec = ToolSpec {
     description: "Starts a long command in the background, without sudo, and returns its jobId. It survives \
         disconnects. Do not add & or nohup.",
     effect: Effect::Destructive,
-    parameters: &[ON_A_CONNECTION, COMMAND],
+    parameters: &[ON_A_CONNECTION, COMMAND, &[optional("sudo", super::catalog::Kind::Flag, "Run as root")]],
     action: |given| Ok(Action::StartJob(given.command()?)),
 };
 

@@ -3,7 +3,7 @@
 
 use sshledger_events::{
     Action, AgentId, ConnectionId, Decided, Decision, Digest, FileFacts, Ground, Mode, RequestContext, ReviewedScript,
-    StandingApproval, SudoAccess, Time, Verdict, WorkSessionRequest,
+    StandingApproval, Time, Verdict, WorkSessionRequest,
 };
 use sshledger_projections::Configuration;
 
@@ -11,7 +11,7 @@ use crate::{
     Context, Objection, Purpose, Subject, Terms,
     account::account,
     purpose::decide_with_purpose,
-    subject::{as_root, script_sha256, subject},
+    subject::{script_sha256, subject},
     terms::decide_work_session,
 };
 
@@ -116,15 +116,8 @@ fn check(
     if let Some(objection) = decided.and_then(|decided| Objection::of(&decided.decision)) {
         return Err(objection);
     }
-    let uses_sudo = action.command().and_then(as_root).is_some();
-    if uses_sudo && matches!(action, Action::StartJob(_)) {
-        return Err(Objection::JobWithSudo);
-    }
     if route.iter().any(|hop| hop.trusted.is_empty()) {
         return Err(Objection::UnknownHostKey);
-    }
-    if uses_sudo && configuration.as_used_by(owner, &known.connection).sudo == SudoAccess::None {
-        return Err(Objection::NoSudoPassword);
     }
     Ok(())
 }

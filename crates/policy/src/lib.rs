@@ -40,8 +40,8 @@ pub use proposal::{Proposal, proposals};
 pub use purpose::Purpose;
 pub use shell::word::quote_literal as quote;
 use sshledger_events::{AccountHome, AgentId, Connection, Rule, ScriptId, Time, Tool};
-pub use subject::{as_root, script_sha256, subject};
-pub use sudo::{plain_words, strip_sudo};
+pub use subject::{script_sha256, subject};
+pub use sudo::{WrittenSudo, plain_words, strip_sudo, written_sudo};
 pub use terms::{SudoPatternError, Terms, decide, sudo_pattern, sudo_pattern_warnings, uses_sudo};
 
 pub use self::{judge::is_about_an_open_call, subject::has_sudo_written_out};

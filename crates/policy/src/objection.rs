@@ -36,12 +36,8 @@ pub enum Objection {
     NoSudoPattern(String),
     #[error("{0} Set it only if the user wants this done; a person may still have to approve it.")]
     UndeclaredDestructive(String),
-    #[error("A job never runs with sudo. Start it without, or use exec with \"sudo\": true.")]
-    JobWithSudo,
     #[error("Unknown host key, confirm it in the UI. Ask the user to trust this host's key, then call again.")]
     UnknownHostKey,
-    #[error("This connection has no stored sudo password. Ask the user to store one, or do without sudo.")]
-    NoSudoPassword,
     #[error("Other agents may use this work session too, so only a person can close it.")]
     SharedWorkSession,
 }
@@ -90,9 +86,7 @@ impl Objection {
             Self::NoSudoPattern(_) => (Status::Denied, "no_sudo_pattern"),
             Self::UndeclaredDestructive(_) => (Status::Denied, "destructive_not_allowed"),
             Self::UnknownSecret(_) | Self::AmbiguousSecret(_) => (Status::Failed, "unknown_secret"),
-            Self::JobWithSudo => (Status::Failed, "job_with_sudo"),
             Self::UnknownHostKey => (Status::Failed, "unknown_host_key"),
-            Self::NoSudoPassword => (Status::Failed, "no_sudo_password"),
             Self::SharedWorkSession => (Status::Failed, "invalid_parameters"),
         }
     }

@@ -5,7 +5,7 @@ use sshledger_events::{
 };
 use sshledger_projections::Configuration;
 
-use crate::{Context, Subject, Terms, strip_sudo};
+use crate::{Context, Subject, Terms};
 
 /// What rules are matched against. None for an action that only reads the gateway's own records, and for a file that has not
 /// been looked up.
@@ -39,11 +39,6 @@ fn plain_command(command: &ShellCommand) -> crate::Command<'_> {
         input: None,
         script: None,
     }
-}
-
-/// The text to run as root, if the command asks for that by the flag or by starting each part with `sudo`.
-pub fn as_root(command: &ShellCommand) -> Option<String> {
-    if command.sudo { Some(command.text.clone()) } else { strip_sudo(&command.text) }
 }
 
 pub fn script_sha256(script: &ReviewedScript) -> String {

@@ -25,7 +25,11 @@ pub(super) struct Call {
     timeout: Option<Duration>,
     progress: mpsc::Sender<Progress>,
     sent: Option<Instant>,
-    announced: bool,
+    /// The login of the link over which the command has started, or may have.
+    pub login: Option<Seq>,
+    /// Of a job's shell, once it has started.
+    pub pid: Option<u32>,
+    pub stderr_merged: bool,
     /// Holds one read from the channel at most.
     undelivered: VecDeque<Progress>,
     interruption: Option<Interruption>,
@@ -55,7 +59,19 @@ impl Call {
     ) -> Self {
         let undelivered = VecDeque::new();
         let name = check.as_ref().map_or("sshledger".into(), |check| format!("sshledger-call-{}", check.call()));
-        Self { name, stop, check, timeout, progress, sent: None, announced: false, undelivered, interruption: None }
+        Self {
+            name,
+            stop,
+            check,
+            timeout,
+            progress,
+            sent: None,
+            login: None,
+            pid: None,
+            stderr_merged: false,
+            undelivered,
+            interruption: None,
+        }
     }
 
     /// To be asked when the channel is ready, with no wait between the answer and sending the command.
@@ -70,7 +86,7 @@ impl Call {
 
     /// The command has started, or may have.
     pub fn announce(&mut self, login: Seq) {
-        if !std::mem::replace(&mut self.announced, true) {
+        if self.login.replace(login).is_none() {
             self.undelivered.push_back(Progress::Started { login });
         }
     }
@@ -105,16 +121,15 @@ impl Call {
         self.interruption.is_some()
     }
 
+    pub fn has_timed_out(&self) -> bool {
+        self.interruption.is_some_and(|interruption| interruption.timed_out)
+    }
+
     pub fn interrupted(&self, confirmed: bool) -> End {
         match self.interruption {
             Some(Interruption { timed_out: true, .. }) => End::TimedOut { confirmed },
             _ => End::Stopped { confirmed },
         }
-    }
-
-    /// The end of a command whose link died.
-    pub fn lost(&self) -> End {
-        if self.is_interrupted() { self.interrupted(false) } else { End::LinkLost }
     }
 
     /// Delivers what is left, and gives the time since the command was sent.

@@ -148,6 +148,11 @@ impl Process {
         let _ = self.outbox.try_send(message);
     }
 
+    /// For more than a handful of messages, whose sender must wait for room.
+    pub fn outbox(&self) -> mpsc::Sender<Outgoing> {
+        self.outbox.clone()
+    }
+
     /// Cancel-safe.
     pub async fn next(&mut self) -> Incoming {
         loop {

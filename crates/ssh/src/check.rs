@@ -111,11 +111,13 @@ impl Checker {
 }
 
 async fn try_shell(pool: &Arc<Pool>, target: &Target) -> Finding {
-    let ran = collect(pool, target, &probe("uname -sr || :"), MOST_OUTPUT).await.map_err(|error| error.to_string())?;
+    let ran = collect(pool, target, &probe(r#"echo "$_sl_program on $(uname -sr)""#), MOST_OUTPUT)
+        .await
+        .map_err(|error| error.to_string())?;
     if !ran.succeeded() {
         return Err(format!("a trivial command failed: {}", excerpt(&ran.stderr)));
     }
-    Ok(format!("{} on {}", target.connection.shell.as_deref().unwrap_or("sh"), excerpt(&ran.stdout)))
+    Ok(excerpt(&ran.stdout))
 }
 
 async fn try_sftp(pool: &Arc<Pool>, target: &Target) -> Finding {

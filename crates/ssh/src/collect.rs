@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use sshledger_events::Stream;
-use sshledger_ledger::hosts::{Command, End, Progress, SshError, Target};
+use sshledger_ledger::hosts::{Command, End, Progress, SshError, Target, excerpt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +26,16 @@ pub(super) struct Collected {
 impl Collected {
     pub fn succeeded(&self) -> bool {
         matches!(self.end, End::Exited { code: Some(0), .. }) && !self.cut
+    }
+
+    /// For a script about a job.
+    pub fn unanswered(&self) -> SshError {
+        let cause = match self.end {
+            End::LinkLost => "the connection dropped".into(),
+            End::TimedOut { .. } => "it took too long".into(),
+            End::Exited { .. } | End::Stopped { .. } => excerpt(&self.stderr),
+        };
+        SshError::JobUnanswered { cause }
     }
 }
 
@@ -58,13 +68,18 @@ pub(super) async fn collect(
 
 /// A plain `sh`, whichever shell the connection names. The script is its argument, so it must hold no secret.
 pub(super) fn in_sh(target: &Target, script: Script, timeout: Duration) -> Result<Command, SshError> {
-    if target.connection.plain_exec {
-        let because = "on this connection, which sends plain exec requests";
-        return Err(SshError::Unsupported { what: "A background job", because });
-    }
+    check_shell(target)?;
     Ok(Command {
         text: format!("exec sh -c {}", quote(&script.finish())),
         timeout: Some(timeout),
         ..Command::default()
     })
+}
+
+pub(super) fn check_shell(target: &Target) -> Result<(), SshError> {
+    if target.connection.plain_exec {
+        let because = "on this connection, which sends plain exec requests";
+        return Err(SshError::Unsupported { what: "A background job", because });
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use sshledger_events::{AccountHome, CallId, ConnectionId, HostKey};
 use sshledger_ledger::{
-    LastCheck, Permit,
+    Permit,
     hosts::{
         CancelJob, Check, Command, Exit, FileAccess, FileError, Hosts, JobReport, JobStart, LinkRecorder, PathLookup,
         Progress, RemoteFile, SshError, StartJob, Target,
@@ -20,9 +20,20 @@ use sshledger_ledger::{
 use tokio::{sync::mpsc, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use super::{call::Call, dial::Dialer, digests::Digests, pool::Pool, run};
+use super::{
+    call::Call,
+    collect::{collect, in_sh},
+    dial::Dialer,
+    digests::Digests,
+    pool::Pool,
+    run,
+    run::Shells,
+    script::{Script, without_comments},
+    sudo,
+};
 use crate::check::Checker;
 
+const PROFILE_TIMEOUT: Duration = Duration::from_secs(5);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 type Pools = Mutex<HashMap<ConnectionId, Route>>;
@@ -46,19 +57,6 @@ impl SshHosts {
 
     pub(super) fn with_agent(recorder: Arc<dyn LinkRecorder>, agent_socket: Option<PathBuf>) -> Self {
         Self { dialer: Arc::new(Dialer::new(recorder, agent_socket)), pools: Arc::default(), sweeper: Once::new() }
-    }
-
-    pub(super) async fn run_command(
-        &self,
-        target: &Target,
-        command: Command,
-        check: LastCheck,
-        progress: mpsc::Sender<Progress>,
-        stop: CancellationToken,
-    ) -> Result<Exit, SshError> {
-        let call = Call::new(Some(check), command.timeout, progress, stop);
-        // Boxed to keep the callers' futures small.
-        Box::pin(run::run(&self.pool(target), target, &command, call)).await
     }
 
     pub(super) fn pool(&self, target: &Target) -> Arc<Pool> {
@@ -88,7 +86,9 @@ impl Hosts for SshHosts {
         stop: CancellationToken,
     ) -> Result<Exit, SshError> {
         let (target, command, check) = permit.spend();
-        self.run_command(&target, command, check, progress, stop).await
+        let call = Call::new(Some(check), command.timeout, progress, stop);
+        // Boxed to keep the callers' futures small.
+        Box::pin(run::run(&self.pool(&target), &target, &command, call)).await
     }
 
     async fn start_job(&self, permit: Permit<StartJob>, stop: CancellationToken) -> Result<Option<JobStart>, SshError> {
@@ -96,7 +96,7 @@ impl Hosts for SshHosts {
     }
 
     async fn cancel_job(&self, permit: Permit<CancelJob>) -> Result<bool, SshError> {
-        let (target, CancelJob(job), _) = permit.spend();
+        let (target, job, _) = permit.spend();
         self.signal_job(&target, job).await
     }
 
@@ -113,6 +113,29 @@ impl Hosts for SshHosts {
             return Ok(None);
         }
         Ok(self.pool(target).shell(target).await?.0.home)
+    }
+
+    async fn check_sudo(&self, target: &Target, command: &Command) -> Result<(), SshError> {
+        if target.connection.plain_exec {
+            return Ok(());
+        }
+        let pool = self.pool(target);
+        let mut source = Shells::new(&pool, target, None);
+        loop {
+            match Box::pin(sudo::written::check(&mut source, command)).await {
+                Err(error) if source.may_try_again(&error) => {}
+                checked => return checked,
+            }
+        }
+    }
+
+    async fn find_by_profile(&self, target: &Target, program: &str) -> Option<String> {
+        let script =
+            Script::default().set("_sl_wanted", program).code(&without_comments(include_str!("sh/profile.sh")));
+        let script = in_sh(target, script, PROFILE_TIMEOUT).ok()?;
+        let seen = Box::pin(collect(&self.pool(target), target, &script, 4096)).await.ok()?;
+        let found = String::from_utf8_lossy(&seen.stdout).trim().to_owned();
+        (seen.succeeded() && found.starts_with('/') && !found.contains(char::is_control)).then_some(found)
     }
 
     async fn look_at_job(&self, target: &Target, job: CallId, offset: u64, length: u64) -> Result<JobReport, SshError> {

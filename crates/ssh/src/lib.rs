@@ -21,6 +21,7 @@ mod run;
 mod script;
 mod sftp;
 mod shell;
+mod stop;
 mod sudo;
 #[cfg(test)]
 mod tests;

@@ -4,39 +4,58 @@ use bytes::{Buf, Bytes};
 use sshledger_ledger::hosts::End;
 
 const RS: u8 = 0x1e;
-const LONGEST_WORDS: usize = 32;
+const LONGEST_WORDS: usize = 48;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Mark {
-    /// The shell has read the greeting.
+    /// The shell has read the greeting. The first one also names the channel's process and, if that can keep the
+    /// command's output, the watcher.
     Ready {
         pid: u32,
+        helpers: Vec<u32>,
     },
+    /// The watcher has passed on the bytes that it was told to.
+    Copied,
+    /// The watcher has gone, as it was told to.
+    Bye,
+    NoDirectory,
+    /// Of a question that was put to the shell.
+    Status(i32),
     SendInput,
     InputStored,
     BadCwd,
+    BadEnv,
     /// The command comes next. Once for each stream.
     Started,
     /// The shell has exited, and its output is all here. Once for each stream.
     End,
-    /// sudo, or a supervised command, has exited.
+    /// The shell has exited.
     Exit(End),
     Stopped {
         confirmed: bool,
     },
     PasswordPrompt,
-    SudoGranted,
+    /// sudo or `script` has started a new shell.
+    Granted,
 }
 
 impl Mark {
     fn parse(words: &[u8]) -> Option<Self> {
         let words = str::from_utf8(words).ok()?;
         Some(match words.split_once(' ').unwrap_or((words, "")) {
-            ("ready", pid) => Self::Ready { pid: pid.parse().ok()? },
+            ("ready", ids) => {
+                let ids: Vec<u32> = ids.split_whitespace().map(|id| id.parse().ok()).collect::<Option<_>>()?;
+                ids.split_first().map(|(pid, helpers)| Self::Ready { pid: *pid, helpers: helpers.to_vec() })?
+            }
+            ("copied", "") => Self::Copied,
+            ("bye", "") => Self::Bye,
+            ("nodirectory", "") => Self::NoDirectory,
+            ("status", code) => Self::Status(code.parse().ok()?),
             ("input", "") => Self::SendInput,
             ("stored", "") => Self::InputStored,
             ("cwd", "") => Self::BadCwd,
-            ("started", "") => Self::Started,
+            ("badenv", "") => Self::BadEnv,
+("started", "") => Self::Started,
             ("end", "") => Self::End,
             ("exit", code) => Self::Exit(End::Exited { code: Some(code.parse().ok()?), signal: None }),
             ("signal", name) if name.chars().all(|letter| letter.is_ascii_graphic()) => {
@@ -45,7 +64,7 @@ impl Mark {
             ("stopped", "") => Self::Stopped { confirmed: true },
             ("survivors", "") => Self::Stopped { confirmed: false },
             ("password%", "") => Self::PasswordPrompt,
-            ("granted", "") => Self::SudoGranted,
+            ("granted", "") => Self::Granted,
             _ => return None,
         })
     }
@@ -133,7 +152,7 @@ mod tests {
                 }
             }
             seen.extend(scanner.flush().unwrap_or_default());
-            prop_assert_eq!(String::from_utf8(seen).unwrap(), format!("{before}Ready {{ pid: 3 }}{after}"));
+            prop_assert_eq!(String::from_utf8(seen).unwrap(), format!("{before}Ready {{ pid: 3, helpers: [] }}{after}"));
         }
     }
 }

@@ -137,7 +137,7 @@ impl Pool {
 
     async fn start_spare(&self, slot: Slot, connection: &Connection) -> Option<Shell> {
         let link = slot.link.clone();
-        let start = async |slot: Slot| Some(Shell::start_ahead(slot.open().await.ok()?, connection).await);
+        let start = async |slot: Slot| Some(Shell::start(slot.open().await.ok()?, connection, false).await);
         match start(slot).await? {
             // The call that has just ended is what makes Dropbear do that: see `start`.
             Err(SshError::NoSession) => start(link.take_slot(&self.changed)?).await?.ok(),

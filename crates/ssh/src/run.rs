@@ -2,22 +2,9 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use sshledger_ledger::hosts::{Command, End, Exit, SshError, Target};
+use sshledger_ledger::hosts::{Command, End, Exit, Keeping, SshError, Target};
 
-use super::{
-    call::Call,
-    follow,
-    follow::{Launch, Manner},
-    marks::Mark,
-    plain,
-    pool::Pool,
-    script,
-    script::Script,
-    shell,
-    shell::Shell,
-    sudo,
-};
+use super::{call::Call, follow, follow::Launch, plain, pool::Pool, script, script::Script, shell::Shell, sudo};
 
 pub(super) async fn run(
     pool: &Arc<Pool>,
@@ -29,7 +16,7 @@ pub(super) async fn run(
     let end = if target.connection.plain_exec {
         plain::run(pool, target, command, &mut call).await?
     } else {
-        let end = run_in_shell(pool, target, command, &mut call).await;
+        let end = run_in_shell(Shells::new(pool, target, None), command, &mut call).await;
         match end {
             Ok(End::LinkLost) => pool.discard_ready(),
             Ok(_) => pool.warm(&target.connection),
@@ -37,30 +24,21 @@ pub(super) async fn run(
         }
         end?
     };
-    Ok(Exit { end, stderr_merged: command.sudo.is_some(), duration: call.finish().await })
+    Ok(Exit { end, stderr_merged: call.stderr_merged, duration: call.finish().await })
 }
 
-async fn run_in_shell(pool: &Arc<Pool>, target: &Target, command: &Command, call: &mut Call) -> Result<End, SshError> {
-    let mut source = Shells { pool, target, fresh_only: false, gave_ready: false };
+/// A job's call ends when the job has started.
+pub(super) async fn run_in_shell(mut source: Shells<'_>, command: &Command, call: &mut Call) -> Result<End, SshError> {
     loop {
         let stop = call.stop.clone();
         let prepared = stop.run_until_cancelled(prepare(&mut source, command, &call.name)).await;
-        let outcome = match prepared.filter(|_| !stop.is_cancelled()) {
+        let outcome = match prepared {
             None => return Ok(End::Stopped { confirmed: true }),
-            Some(Ok(launch)) if !call.may_start(launch.shell.home.as_ref()) => {
-                return Ok(End::Stopped { confirmed: true });
-            }
-            Some(Ok(launch)) => follow::follow(launch, command, call).await,
+            Some(Ok(launch)) => follow::follow(launch, &source, command, call).await,
             Some(Err(error)) => Err(error),
         };
-        // An error is proof that the command did not run. These ones may only mean that the shell died while it waited.
         match outcome {
-            Err(SshError::NotStarted { .. } | SshError::InputNotStored { .. } | SshError::Dropped)
-                if source.gave_ready =>
-            {
-                pool.discard_ready();
-                source.fresh_only = true;
-            }
+            Err(error) if source.may_try_again(&error) => {}
             outcome => return outcome,
         }
     }
@@ -70,61 +48,46 @@ async fn run_in_shell(pool: &Arc<Pool>, target: &Target, command: &Command, call
 pub(super) struct Shells<'a> {
     pub pool: &'a Arc<Pool>,
     pub target: &'a Target,
+    pub job: Option<&'a Keeping>,
     fresh_only: bool,
     gave_ready: bool,
 }
 
-impl Shells<'_> {
+impl<'a> Shells<'a> {
+    pub fn new(pool: &'a Arc<Pool>, target: &'a Target, job: Option<&'a Keeping>) -> Self {
+        Self { pool, target, job, fresh_only: job.is_some(), gave_ready: false }
+    }
+
     pub async fn take(&mut self, terminal: bool) -> Result<Shell, SshError> {
         self.gave_ready = false;
         if terminal || self.fresh_only {
-            return self.pool.fresh_shell(self.target, terminal).await;
+            let start = |channel| Shell::start_for(channel, &self.target.connection, terminal, self.job);
+            return self.pool.start(self.target, start).await;
         }
         let (shell, was_ready) = self.pool.shell(self.target).await?;
         self.gave_ready = was_ready;
         Ok(shell)
     }
+
+    /// An error is proof that the command did not run. These ones may only mean that the shell died while it waited.
+    pub fn may_try_again(&mut self, error: &SshError) -> bool {
+        let again = self.gave_ready
+            && matches!(error, SshError::NotStarted { .. } | SshError::InputNotStored { .. } | SshError::Dropped);
+        if again {
+            self.pool.discard_ready();
+            self.fresh_only = true;
+        }
+        again
+    }
 }
 
 /// Everything short of sending the command, so it can be abandoned at any point.
-async fn prepare(source: &mut Shells<'_>, command: &Command, name: &str) -> Result<Launch, SshError> {
-    if let Some(sudo) = &command.sudo {
-        return sudo::prepare(source, command, sudo, name).await;
-    }
-    let mut shell = source.take(false).await?;
-    if !shell.link().openssh {
-        return supervised(shell, source.target, command, Script::default().cwd(command.cwd.as_deref(), "$HOME")).await;
-    }
-    let mut script = Script::default().cwd(command.cwd.as_deref(), "$HOME").command(command).code("_sl_begin");
-    if let Some(input) = &command.input {
-        store_input(&mut shell, input).await?;
-        script = script.code("exec <&5 5<&-");
-    }
-    Ok(Launch { shell, script: script.code("eval \"$_sl_command\"; exit"), manner: Manner::Own, notice: Bytes::new() })
-}
-
-/// `script` must set the directory.
-pub(super) async fn supervised(
-    mut shell: Shell,
-    target: &Target,
-    command: &Command,
-    mut script: Script,
-) -> Result<Launch, SshError> {
-    match &command.input {
-        Some(input) => store_input(&mut shell, input).await?,
-        None => script = script.set("_sl_size", ""),
-    }
-    let script = script.set("_sl_shell", shell::program(&target.connection)?).command(command).code(&script::SUPERVISE);
-    Ok(Launch { shell, script, manner: Manner::Supervised, notice: Bytes::new() })
-}
-
-async fn store_input(shell: &mut Shell, input: &Bytes) -> Result<(), SshError> {
-    shell.send(Script::default().set("_sl_size", &input.len().to_string()).code(&script::INPUT));
-    if shell.next_mark().await? == Some(Mark::SendInput) {
-        shell.send_bytes(input.clone());
-        if shell.await_mark().await? == Some(Mark::InputStored) {
-            return Ok(());
+pub(super) async fn prepare(source: &mut Shells<'_>, command: &Command, name: &str) -> Result<Launch, SshError> {
+    match (&command.sudo, &command.written_sudo) {
+        (Some(sudo), _) => sudo::whole::prepare(source, command, sudo, name).await,
+        (None, Some(written)) => sudo::written::prepare(source, command, written, name).await,
+        (None, None) => {
+            Launch::evaluating(Script::default(), source.take(false).await?, command, source.job.is_some()).await
         }
     }
-    Err(SshError::InputNotStored { said: shell.last_words() })
 }

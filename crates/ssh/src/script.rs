@@ -13,19 +13,20 @@ macro_rules! shell_files {
 
 shell_files! {
     LAUNCH = "sh/launch.sh";
-    GREETING = "sh/greeting.sh";
-    STANDBY = "sh/standby.sh";
-    INPUT = "sh/input.sh";
-    SUDO = "sh/sudo.sh";
+    WATCH = "sh/watch.sh";
     SUPERVISE = "sh/supervise.sh";
-    SUDO_LIST = "sh/sudo-list.sh";
-    SUDO_DIRECT = "sh/sudo-direct.sh";
+    GREETING = "sh/greeting.sh";
+    INPUT = "sh/input.sh";
+    TERMINAL = "sh/terminal.sh";
+    SUDO = "sh/sudo.sh";
+    SUDO_ASK = "sh/sudo-ask.sh";
+    SUDO_TICKET = "sh/sudo-ticket.sh";
     PROCESSES = "sh/processes.sh";
     STOP = "sh/stop.sh";
+    KEEP = "job/keep.sh";
+    LOG = "job/log.sh";
+    LIFE = "job/life.sh";
 }
-
-/// The watcher reads a line byte by byte. Past this, the two forks that it saves are the quicker way.
-const LONGEST_LINE: usize = 1024;
 
 /// One brace group: a shell runs none of it until all of it has arrived.
 #[derive(Default)]
@@ -46,32 +47,42 @@ impl Script {
         self
     }
 
-    /// Sets `_sl_cwd`. `home` is the variable that holds the login account's home.
-    pub fn cwd(self, cwd: Option<&str>, home: &str) -> Self {
+    /// Sets `_sl_cwd`. Under sudo too, `~` is the login account's home.
+    pub fn cwd(self, cwd: Option<&str>) -> Self {
         match cwd {
             None => self.set("_sl_cwd", ""),
             Some(absolute) if absolute.starts_with('/') => self.set("_sl_cwd", absolute),
-            Some("~") => self.code(&format!("_sl_cwd={home}/")),
-            Some(path) => self.code(&format!("_sl_cwd={home}/{}", quote(path.strip_prefix("~/").unwrap_or(path)))),
+            Some("~") => self.code("_sl_cwd=$_sl_login_home/"),
+            Some(path) => {
+                self.code(&format!("_sl_cwd=$_sl_login_home/{}", quote(path.strip_prefix("~/").unwrap_or(path))))
+            }
         }
     }
 
-    /// Sets `_sl_command` and `_sl_env`. The command must have passed [`check`].
-    pub fn command(self, command: &Command) -> Self {
+    /// Sets `_sl_env`. The command must have passed [`check`].
+    pub fn env(self, command: &Command) -> Self {
         let exports = command.env.iter().map(|(name, value)| format!("export {name}={}", quote(value.expose_secret())));
-        self.set("_sl_env", &exports.collect::<Vec<_>>().join(" && ")).set("_sl_command", &command.text)
+        self.set("_sl_env", &exports.collect::<Vec<_>>().join(" && "))
     }
 
     pub fn finish(self) -> String {
         format!("{{\n{}\n}}\n", self.0.join("\n"))
     }
+}
 
-    /// The same on one short line, if it has only characters that every shell's `read` leaves as they are.
-    pub fn as_line(&self) -> Option<String> {
-        let is_short = self.0.iter().map(String::len).sum::<usize>() <= LONGEST_LINE;
-        let is_plain = |code: &String| code.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
-        (is_short && self.0.iter().all(is_plain)).then(|| format!("{{ {}; }}\n", self.0.join("; ")))
+/// As one line for `printf %b`, of characters that every shell's `read` leaves as they are.
+pub(super) fn escape(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for (index, byte) in text.bytes().enumerate() {
+        match byte {
+            b'\\' => line.push_str(r"\\"),
+            b'\n' => line.push_str(r"\n"),
+            b' ' if index > 0 && index + 1 < text.len() => line.push(' '),
+            b'!'..=b'~' => line.push(byte.into()),
+            _ => line.push_str(&format!(r"\0{byte:03o}")),
+        }
     }
+    line
 }
 
 pub(super) fn quote(text: &str) -> String {

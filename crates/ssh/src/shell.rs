@@ -1,11 +1,12 @@
-//! A shell on the host that reads scripts from us and answers with marks. Each runs one command.
+//! A shell on the host that reads scripts from us and answers with marks. Each runs one command. What we send goes
+//! through its watcher: see `watch.sh`.
 
-use std::mem;
+use std::{mem, time::Duration};
 
 use bytes::Bytes;
 use futures::FutureExt;
 use sshledger_events::{AccountHome, Connection, Stream};
-use sshledger_ledger::hosts::{End, SshError, excerpt};
+use sshledger_ledger::hosts::{End, Keeping, SshError, excerpt};
 use tokio::time::{Instant, timeout};
 
 use super::{
@@ -13,22 +14,25 @@ use super::{
     link::Link,
     marks::{Mark, Piece, Scanner},
     script,
-    script::Script,
+    script::{Script, escape, quote},
+    stop::Processes,
 };
 
-/// How much is kept of what a stream says outside a command.
-const MOST_SAID: usize = 4096;
+/// How much is kept of what is said outside a command. It has room for a long answer of `sudo -l`.
+const MOST_SAID: usize = 64 * 1024;
+/// The watcher reads a line byte by byte. Past this, starting `head` is the quicker way.
+const LONGEST_LINE: usize = 8192;
+const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Shell {
     process: Process,
     pub nonce: String,
-    /// In the environment of the command's processes.
-    tag: String,
-    /// The first shell's process id, which names its session if it leads one.
-    session: u32,
-    terminal: bool,
-    /// Its watcher is there already, and reads the next line: see `standby.sh`.
-    standing_by: bool,
+    /// The process that reads our scripts now.
+    pub pid: u32,
+    /// The channel's process, whose id names its session if it leads one, and the watcher if that can keep output.
+    /// A 0 stands for `cat`, where that passes the streams on.
+    helpers: Vec<u32>,
+    pub terminal: Option<Terminal>,
     pub born: Instant,
     /// That of the login account, if the first shell named one.
     pub home: Option<AccountHome>,
@@ -39,6 +43,14 @@ pub(super) struct Shell {
     /// The host has answered the exec request.
     answered: bool,
     pub exit: Option<End>,
+}
+
+/// Whose controlling terminal a shell has, for sudo's sake. Its streams are pipes even then.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Terminal {
+    OfHost,
+    /// It ends with the link, and both streams arrive as one.
+    OfServer,
 }
 
 pub(super) enum Event {
@@ -56,64 +68,71 @@ pub(super) enum Gone {
 }
 
 impl Shell {
-    /// `terminal` gives the shell a controlling terminal, for sudo's sake. Its streams are pipes even then.
     pub async fn start(channel: Channel, connection: &Connection, terminal: bool) -> Result<Self, SshError> {
-        let mut shell = Self::request(channel, connection, terminal)?;
-        shell.session = shell.greet().await?;
-        Ok(shell)
+        Self::start_for(channel, connection, terminal, None).await
     }
 
-    /// A shell for a call that is yet to come.
-    pub async fn start_ahead(channel: Channel, connection: &Connection) -> Result<Self, SshError> {
-        let mut shell = Self::request(channel, connection, false)?;
-        // On other servers every command is supervised, which needs a watcher of another kind.
-        let stands_by = shell.link().openssh;
-        shell.session = shell.greet_with(if stands_by { &script::STANDBY } else { "" }).await?;
-        shell.standing_by = stands_by;
-        Ok(shell)
-    }
-
-    fn request(channel: Channel, connection: &Connection, terminal: bool) -> Result<Self, SshError> {
-        let [nonce, tag] = [(); 2].map(|()| hex::encode(rand::random::<[u8; 12]>()));
-        let program = program(connection)?;
+    /// With a `job`, its standard output is that job's log from the start.
+    pub async fn start_for(
+        channel: Channel,
+        connection: &Connection,
+        terminal: bool,
+        job: Option<&Keeping>,
+    ) -> Result<Self, SshError> {
+        let (nonce, program) = (hex::encode(rand::random::<[u8; 12]>()), program(connection)?);
         let request = if terminal {
             "exec sh -c 'cat | sh 2>&1 | cat'".to_owned()
         } else if channel.link().openssh {
-            format!("exec {program}")
+            "exec sh".to_owned()
         } else {
-            format!("exec sh -c '{}' sh {program}", script::LAUNCH.replace('\n', "; "))
+            format!("exec sh -c '{}' sh sh", script::LAUNCH.replace('\n', "; "))
         };
-        Ok(Self {
+        let mut shell = Self {
             process: channel.exec(request, terminal)?,
             scanners: [Scanner::new(&nonce), Scanner::new(&nonce)],
             nonce,
-            tag,
-            session: 0,
-            terminal,
-            standing_by: false,
+            pid: 0,
+            helpers: Vec::new(),
+            terminal: terminal.then_some(Terminal::OfServer),
             born: Instant::now(),
             home: None,
             said: Default::default(),
             ended: None,
             answered: false,
             exit: None,
-        })
+        };
+        let supervisor = Script::default()
+            .set("_sl_nonce", &shell.nonce)
+            .set("_sl_shell", program)
+            .set("_sl_terminal", if terminal { "yes" } else { "" })
+            .set("_sl_job", &job.map(|keeping| keeping.job.to_string()).unwrap_or_default())
+            .set("_sl_kept", &job.map_or(0, |keeping| keeping.bytes).to_string())
+            .set("_sl_greeting", &shell.greeting().finish())
+            .set("_sl_keep", &script::KEEP)
+            .set("_sl_log", &script::LOG);
+        shell.send_bytes(supervisor.code(&script::WATCH).code(&script::SUPERVISE).finish().into());
+        shell.helpers = shell.await_greeting().await?;
+        shell.home = home_in(&shell.take_said());
+        Ok(shell)
     }
 
-    /// Also for the shell that sudo starts. Gives its process id.
-    pub async fn greet(&mut self) -> Result<u32, SshError> {
-        self.greet_with("").await
+    /// For the shell that sudo or `script` has started in the place of the last.
+    pub async fn greet(&mut self) -> Result<(), SshError> {
+        self.send(self.greeting()).await?;
+        self.await_greeting().await?;
+        self.take_said();
+        Ok(())
     }
 
-    async fn greet_with(&mut self, sequel: &str) -> Result<u32, SshError> {
-        self.send(self.introduction().code(&script::GREETING).code(sequel));
+    fn greeting(&self) -> Script {
+        Script::default().set("_sl_nonce", &self.nonce).code(&script::GREETING)
+    }
+
+    async fn await_greeting(&mut self) -> Result<Vec<u32>, SshError> {
         match self.next_mark().await? {
-            Some(Mark::Ready { pid }) => {
-                let said = self.take_said();
-                if self.session == 0 {
-                    self.home = home_in(&said);
-                }
-                Ok(pid)
+            Some(Mark::Ready { pid, helpers }) => {
+                self.pid = pid;
+                Ok(helpers)
             }
             None if self.ended.is_some() && !self.answered => Err(SshError::NoSession),
             _ => Err(SshError::NoShell { said: self.last_words() }),
@@ -124,20 +143,55 @@ impl Shell {
         &self.process.link
     }
 
-    pub fn send(&mut self, script: Script) {
-        let dismissal = if mem::take(&mut self.standing_by) { ":\n" } else { "" };
-        self.send_bytes([dismissal, &script.finish()].concat().into());
+    /// Whether it writes to the server itself, with no process between that could die with a mark unsent.
+    pub fn writes_directly(&self) -> bool {
+        self.terminal != Some(Terminal::OfServer) && !self.helpers.contains(&0)
     }
 
-    /// Sends a script that calls `_sl_begin`, and so can use a watcher that stands by.
-    pub fn send_to_watch(&mut self, script: Script) {
-        match script.as_line().filter(|_| self.standing_by) {
-            Some(line) => {
-                self.standing_by = false;
-                self.send_bytes(line.into());
-            }
-            None => self.send(script),
+    /// Whether its command's output is kept if the link ends.
+    pub fn can_be_left(&self) -> bool {
+        self.helpers.get(1).is_some_and(|watcher| *watcher != 0) && self.terminal != Some(Terminal::OfServer)
+    }
+
+    pub async fn send(&mut self, script: Script) -> Result<(), SshError> {
+        let rest = self.send_ahead(script).await?;
+        self.send_bytes(format!("send {rest}\n").into());
+        Ok(())
+    }
+
+    /// Sends most of a long script, and gives the rest of it, without which none of it runs.
+    pub async fn send_ahead(&mut self, script: Script) -> Result<String, SshError> {
+        let text = script.finish();
+        let Some(most) = text.strip_suffix("}\n").filter(|_| text.len() > LONGEST_LINE) else {
+            return Ok(escape(&text));
+        };
+        self.copy(Bytes::copy_from_slice(most.as_bytes()));
+        match self.await_mark().await? {
+            Some(Mark::Copied) => Ok(escape("}\n")),
+            _ => Err(SshError::NotStarted { said: self.last_words() }),
         }
+    }
+
+    /// Sends what [`Self::send_ahead`] gave, as the start of a command.
+    pub fn run(&self, rest: &str, keeping: Option<&Keeping>) {
+        self.send_bytes(match keeping {
+            Some(Keeping { job, bytes, .. }) => format!("run {job} {bytes} {} {rest}\n", self.pid).into(),
+            None => format!("send {rest}\n").into(),
+        });
+    }
+
+    /// Nothing more may be sent before [`Mark::Copied`], since `head` may read ahead.
+    pub fn copy(&self, bytes: Bytes) {
+        self.send_bytes(format!("copy {}\n", bytes.len()).into());
+        self.send_bytes(bytes);
+    }
+
+    pub fn send_line(&self, text: &str) {
+        self.send_bytes(format!("send {}\\n\n", escape(text)).into());
+    }
+
+    pub fn close_input(&self) {
+        self.send_bytes("close\n".into());
     }
 
     pub fn send_bytes(&self, bytes: Bytes) {
@@ -149,12 +203,29 @@ impl Shell {
         self.process.send(Outgoing::Eof);
     }
 
-    /// Only once the command has started: until then it is the shell that reads, not the watcher.
-    pub fn send_stop(&self, supervised: bool) {
-        let script = self.introduction().set("_sl_session", &self.session.to_string());
-        let flag = |set: bool| if set { "yes" } else { "" };
-        let script = script.set("_sl_supervised", flag(supervised)).set("_sl_terminal", flag(self.terminal));
-        self.send_bytes(format!("stop\n{}", script.code(&script::PROCESSES).code(&script::STOP).finish()).into());
+    pub fn processes(&self, tag: &str) -> Processes {
+        let session = self.helpers.first().copied().unwrap_or_default();
+        Processes { tag: tag.into(), shell: self.pid, session, helpers: self.helpers.clone(), grace: GRACE }
+    }
+
+    /// The watcher runs it, with the login account's rights.
+    pub fn send_stop(&self, tag: &str) {
+        let report = format!(r#"printf '\036%s:%s\036' {} "$verdict""#, quote(&self.nonce));
+        let script = self.processes(tag).script().code("case $? in 0) verdict=stopped ;; *) verdict=survivors ;; esac");
+        self.send_bytes(format!("stop {}\n", escape(&script.code(&report).finish())).into());
+    }
+
+    /// Tells the watcher to go. Only with `keep` does the host keep the command's output and exit code.
+    pub async fn dismiss(mut self, keep: bool) {
+        self.send_bytes(if keep { "leave\n" } else { "done\n" }.into());
+        let gone = async { while self.await_mark().await.is_ok_and(|mark| mark.is_some_and(|it| it != Mark::Bye)) {} };
+        let _ = timeout(SETUP_TIMEOUT, gone).await;
+    }
+
+    /// From here on, the channel's input is that of the command, which has said nothing yet.
+    pub fn into_process(self) -> Process {
+        self.send_bytes("stream\n".into());
+        self.process
     }
 
     /// As far as is known without asking the host.
@@ -205,8 +276,8 @@ impl Shell {
         loop {
             match self.next().await {
                 Event::Output(stream, bytes) => self.note(stream, &bytes),
+                Event::Mark(_, Mark::End) | Event::Exited => {}
                 Event::Mark(_, mark) => return Ok(Some(mark)),
-                Event::Exited => {}
                 Event::Gone(Gone::Closed) => return Ok(None),
                 Event::Gone(Gone::LinkLost) => return Err(SshError::Dropped),
             }
@@ -220,23 +291,20 @@ impl Shell {
         said.drain(..said.len().saturating_sub(MOST_SAID));
     }
 
-    /// What standard output has said since this was last asked. The scripts put their complaints there.
-    pub fn take_said(&mut self) -> Vec<u8> {
-        mem::take(&mut self.said[index(Stream::Stdout)])
+    /// What the shell has said since this was last asked.
+    pub fn take_said(&mut self) -> String {
+        let stream = if self.terminal == Some(Terminal::OfServer) { Stream::Stdout } else { Stream::Stderr };
+        String::from_utf8_lossy(&mem::take(&mut self.said[index(stream)])).into_owned()
     }
 
     pub fn last_words(&self) -> String {
         excerpt(&self.said.join(&b' '))
     }
-
-    fn introduction(&self) -> Script {
-        Script::default().set("_sl_nonce", &self.nonce).set("_sl_tag", &self.tag)
-    }
 }
 
-/// The connection's shell and its options, which an unknown login shell will read unquoted.
-pub(super) fn program(connection: &Connection) -> Result<&str, SshError> {
-    let program = connection.shell.as_deref().map_or("sh", str::trim);
+/// The connection's shell and its options. Without one, the host chooses: see `supervise.sh`.
+fn program(connection: &Connection) -> Result<&str, SshError> {
+    let Some(program) = connection.shell.as_deref().map(str::trim) else { return Ok("") };
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " /._+-".contains(letter);
     if program.is_empty() || !program.chars().all(is_plain) {
         return Err(SshError::NoShell { said: "the connection's shell is not a plain program name or path".into() });
@@ -245,8 +313,7 @@ pub(super) fn program(connection: &Connection) -> Result<&str, SshError> {
 }
 
 /// The greeting ends with two lines for it.
-fn home_in(said: &[u8]) -> Option<AccountHome> {
-    let said = String::from_utf8_lossy(said);
+fn home_in(said: &str) -> Option<AccountHome> {
     let mut lines = said.lines().rev();
     let (real_path, path) = (lines.next()?.to_owned(), lines.next()?.to_owned());
     (path.starts_with('/') && real_path.starts_with('/')).then_some(AccountHome { path, real_path })

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, CallId, SecretId, Status, vocabulary::vocabulary};
+use crate::{Actor, CallId, SecretId, Status, Time, vocabulary::vocabulary};
 
 vocabulary! {
     JobState {
@@ -42,6 +42,9 @@ impl JobState {
 pub struct JobCreated {
     /// Where the `env` values are kept that its output must not show.
     pub env: Option<SecretId>,
+    /// The time limit of the command that it follows.
+    #[serde(default, rename = "endsAt", skip_serializing_if = "Option::is_none")]
+    pub ends_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +71,7 @@ pub struct JobOutput {
 pub struct JobGap {
     /// The bytes recorded before it.
     pub offset: u64,
-    /// Unknown if someone shortened the host's copy.
+    /// Unknown where a link ended, or if someone shortened the host's copy.
     pub bytes: Option<u64>,
     pub next: JobCursor,
 }
@@ -76,13 +79,14 @@ pub struct JobGap {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "cause", rename_all = "snake_case")]
 pub enum JobCancelRequested {
-    /// An agent's `cancel_job`.
+    /// An agent's `cancel_job` or `cancel_call`, or the call that was being stopped when its command was left.
     Call {
         call: CallId,
     },
     Person {
         by: Actor,
     },
+    Timeout,
 }
 
 /// All of the job's output is before this event.

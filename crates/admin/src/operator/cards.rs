@@ -150,7 +150,8 @@ impl Operator {
             user: target.user,
             command: request.action.summary(),
             sudo: request.uses_sudo(),
-            sudo_as_written: request.uses_sudo() && command.and_then(policy::as_root).is_none(),
+            sudo_as_written: request.uses_sudo()
+                && command.is_some_and(|command| !command.sudo && policy::strip_sudo(&command.text).is_none()),
             run_as: request.action.run_as().cloned().unwrap_or_default(),
             data: request.action.input().map(str::to_owned),
             script: None,

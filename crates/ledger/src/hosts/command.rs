@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use secrecy::SecretString;
-use sshledger_events::{Seq, Stream};
+use sshledger_events::{CallId, Seq, Stream};
+use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Debug, Default)]
 pub struct Command {
@@ -12,7 +13,12 @@ pub struct Command {
     /// Absolute, `~` or `~/…`.
     pub cwd: Option<String>,
     pub env: Vec<(String, SecretString)>,
+    /// All of it runs as another account.
     pub sudo: Option<Sudo>,
+    /// It was judged as a command that has `sudo` in it.
+    pub written_sudo: Option<WrittenSudo>,
+    /// Absent for the gateway's own scripts.
+    pub keeping: Option<Keeping>,
     /// Standard input. Without it the command reads an end of file.
     pub input: Option<Bytes>,
     /// Counts from when the command is sent.
@@ -25,6 +31,34 @@ pub struct Sudo {
     pub group: Option<String>,
     /// The words of the command, if it is a single plain one: for when sudoers forbids a shell.
     pub direct: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WrittenSudo {
+    /// Those that sudo is asked about beforehand.
+    pub uses: Vec<SudoUse>,
+    /// The same command as one that runs wholly as root, if there is one: for when sudo remembers no password.
+    pub as_whole: Option<(String, Sudo)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SudoUse {
+    pub user: Option<String>,
+    pub group: Option<String>,
+    /// Empty if the program is not known.
+    pub words: Vec<String>,
+    /// Otherwise only the program is known.
+    pub is_exact: bool,
+}
+
+/// How the host keeps a command's output and exit code while no gateway listens: as those of a job.
+#[derive(Clone, Debug)]
+pub struct Keeping {
+    pub job: CallId,
+    /// How much of the start of the output. Its end is kept too.
+    pub bytes: u64,
+    /// Once this has fired, a stop leaves the command running if the host can keep its output.
+    pub leave: CancellationToken,
 }
 
 #[derive(Clone, Debug, PartialEq)]

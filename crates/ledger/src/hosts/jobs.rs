@@ -1,16 +1,20 @@
 //! Background jobs, as a host sees them.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use sshledger_events::{CallId, Seq};
 
-use super::Command;
+use super::{Command, Sudo};
 
-pub struct StartJob {
+/// Its command's `keeping` names the job.
+pub struct StartJob(pub Command);
+
+pub struct CancelJob {
     pub job: CallId,
-    pub command: Command,
+    /// The account that some of its processes may belong to.
+    pub sudo: Option<Sudo>,
 }
-
-pub struct CancelJob(pub CallId);
 
 /// A start that may have reached the host.
 #[derive(Debug)]
@@ -41,5 +45,7 @@ pub struct JobReport {
     pub pid: Option<u32>,
     /// Of its log, if there is one.
     pub size: Option<u64>,
+    /// A stretch of the log that the host has whole. `output` begins at its start.
+    pub whole: Range<u64>,
     pub output: Bytes,
 }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     check::{Check, Step},
-    command::{Command, End, Exit, Progress, Sudo},
+    command::{Command, End, Exit, Keeping, Progress, Sudo, SudoUse, WrittenSudo},
     error::{SshError, excerpt},
     file_error::FileError,
     files::{Entry, FileAccess, FileReader, Lane, Obstacle, PathLookup, Present, RemoteFile, StagedFile},
@@ -52,7 +52,13 @@ pub trait Hosts: Send + Sync {
     /// Runs nothing. None if the host names no home, or its connection has no shell to ask.
     async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError>;
 
-    /// Changes nothing on the host. The report holds up to `length` bytes of the log, from `offset` on.
+    /// Fails if sudo is sure to refuse the command. Runs nothing.
+    async fn check_sudo(&self, target: &Target, command: &Command) -> Result<(), SshError>;
+
+    /// Where a login shell finds the program, if a command's shell does not.
+    async fn find_by_profile(&self, target: &Target, program: &str) -> Option<String>;
+
+    /// The report holds up to `length` bytes of the log, from `offset` on or else from after a gap.
     async fn look_at_job(&self, target: &Target, job: CallId, offset: u64, length: u64) -> Result<JobReport, SshError>;
 
     /// Removes the directory of a job that has ended.

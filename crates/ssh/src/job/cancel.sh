@@ -1,15 +1,10 @@
 # shellcheck shell=sh disable=SC2154
-# After life.sh and processes.sh. Ends the job and all that descends from it. Succeeds if none of it is left.
-exec 2>/dev/null
-job_lives && [ ! -e "$_sl_dir/exit" ] || exit 0
+# After life.sh. Notes that the job is cancelled, and prints what stop.sh needs to know: its shell, its session and its
+# helpers. Prints nothing for a job that has ended.
+[ "$alive" = yes ] && [ -z "$ending" ] || exit 0
 # A full disk must not keep the job alive.
-true >"$_sl_dir/cancelled"
-
-own_session='' pipe='' writer=''
-if supervisor_lives; then
-    # Only while it lives do these ids stand for what they did. The writer stays, to log the job's last words.
-    read_value writer
-    own_session=$supervisor writer=$value
-    if [ -p "/proc/$writer/fd/0" ]; then pipe=/proc/$writer/fd/0; fi
-fi
-stop_processes "SSHLEDGER_TAG=job$_sl_job" "$job_pid" "$own_session" "$pipe" 5 "$own_session $writer"
+(umask 077 && mkdir -p "$_sl_dir" && true >"$_sl_dir/cancelled") 2>/dev/null
+# Only while a helper lives does the session's id stand for what it did.
+value=
+[ -z "$helpers" ] || read_value supervisor
+echo "${job_pid:-0} ${value:-0} $helpers"

@@ -7,28 +7,61 @@ read_value() {
     if [ -f "$_sl_dir/$1" ]; then read -r value <"$_sl_dir/$1" || value=; fi
 }
 
-# Whether the file $2 under /proc holds $1.
-holds() {
-    grep -qs "$1" "$2"
-    case $? in 0) return 0 ;; 1 | 2) return 1 ;; *) exit 1 ;; esac
+# Sets `matches` to the account's processes in whose files "$@" under /proc the pattern $1 is found.
+search() {
+    files=$(grep -ls "$@")
+    [ $? -le 2 ] || exit 1
+    matches=
+    for file in $files; do
+        file=${file#/proc/}
+        if kill -0 "${file%%/*}" 2>/dev/null; then matches="$matches ${file%%/*}"; fi
+    done
 }
 
-supervisor_lives() {
-    [ -n "$supervisor" ] && kill -0 "$supervisor" 2>/dev/null || return 1
+# Sets `helpers` to the processes that keep the job's log and status, and `holder` and `held` to the one that could not
+# save the status, and that status. They are found by name, so this holds even when the directory is gone.
+find_helpers() {
+    helpers='' holder='' held=''
     if [ -r "/proc/$$/cmdline" ]; then
-        holds "sshledger-job-$_sl_job" "/proc/$supervisor/cmdline"
+        search "sshledger-jo[b]-$_sl_job" /proc/[0-9]*/cmdline
+        listing=$(for pid in $matches; do
+            printf '%s ' "$pid" && tr '\0' ' ' 2>/dev/null <"/proc/$pid/cmdline"
+            echo
+        done)
     else
-        arguments=$(ps -ww -o args= -p "$supervisor") || { kill -0 "$supervisor" 2>/dev/null && exit 1; }
-        case $arguments in *"sshledger-job-$_sl_job"*) return 0 ;; *) return 1 ;; esac
+        listing=$(ps -A -ww -o pid= -o args=) || exit 1
     fi
+    while read -r pid arguments; do
+        case $arguments in *"sshledger-job-$_sl_job"*) kill -0 "$pid" 2>/dev/null || continue ;; *) continue ;; esac
+        helpers="$helpers $pid"
+        case $arguments in *"-$_sl_job ended "*) holder="$holder $pid" held=${arguments##*" ended "} ;; esac
+    done <<LISTING
+$listing
+LISTING
+    [ -n "$helpers" ]
 }
 
-# The job's shell may outlive its supervisor.
-job_lives() {
-    supervisor_lives || { [ -n "$job_pid" ] && holds "SSHLEDGER_TAG=job$_sl_job" "/proc/$job_pid/environ"; }
+# A watcher that is still there believes in a link that the gateway has lost. It is told so, and given time to leave.
+dismiss_watcher() {
+    [ -r "/proc/$$/comm" ] || return 1
+    search -x "$(printf 'sl%.13s' "$_sl_job")" /proc/[0-9]*/comm
+    [ -n "$matches" ] || return 1
+    # shellcheck disable=SC2086 # process ids
+    kill -USR1 $matches 2>/dev/null
+    sleep 0.3 2>/dev/null || sleep 1
 }
 
-read_value supervisor
-supervisor=$value
+# The job's shell may outlive its helpers.
+shell_lives() {
+    [ -n "$job_pid" ] && search "SSHLEDGER_TAG=job$_sl_job" "/proc/$job_pid/environ" && [ -n "$matches" ]
+}
+
+alive=no
+dismiss_watcher && alive=yes
 read_value pid
 job_pid=$value
+# A process has no name at the moment when it becomes another program, so one look proves nothing.
+if find_helpers || shell_lives || find_helpers; then alive=yes; fi
+# In this order, a job that ends meanwhile is not taken for lost.
+read_value exit
+ending=${value:-$held}

@@ -6,6 +6,7 @@ mod reading;
 mod replace;
 mod resolve;
 mod session;
+mod with_sudo;
 mod writing;
 
 use async_trait::async_trait;

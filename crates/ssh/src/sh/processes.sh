@@ -2,13 +2,13 @@
 # Finding and ending all processes of a command or a job. For a plain sh, and not in a subshell: $$ must be the caller.
 # Sets are words, with a space before and after each.
 
-# stop_processes TAG ROOT SESSION OUTPUTS GRACE [SPARED]
-# Ends the process ROOT, those with TAG (NAME=letters) in their environment, the members of SESSION, those whose output
-# goes to one of the files OUTPUTS, and the descendants of them all: TERM, then KILL after GRACE seconds. ROOT, SESSION
-# and OUTPUTS may be empty. It leaves alone the caller, the processes SPARED, and ROOT's ancestors, which include the
-# server and sudo. Succeeds if none is left.
+# stop_processes TAG ROOT SESSIONS OUTPUTS GRACE HELPERS
+# Ends the process ROOT, those with TAG (NAME=letters) in their environment, the members of SESSIONS, those whose output
+# goes to one of the files OUTPUTS, and the descendants of them all: TERM, then KILL after GRACE seconds. ROOT, SESSIONS
+# and OUTPUTS may be empty. It leaves alone the caller, HELPERS and their descendants other than ROOT, and ROOT's
+# ancestors, which include the server and sudo. Succeeds if none is left.
 stop_processes() {
-    tag=$1 root=$2 session=$3 outputs=$4 grace=$5 spared=" ${6-} " known=' '
+    tag=$1 root=$2 sessions=" $3 " outputs=$4 grace=$5 helpers=$6 spared=' ' known=' '
     list_processes
     [ -n "$table" ] || return 1
     note_root
@@ -32,7 +32,7 @@ signal_all() {
 }
 
 await_end() {
-    sleep "$1" >/dev/null 8>&- 9>&- &
+    sleep "$1" >/dev/null &
     timer=$!
     while find_processes; do
         kill -0 "$timer" || return 1
@@ -86,14 +86,14 @@ find_processes() {
     # With -F, BusyBox would look no further than the first NUL.
     tagged=$(grep -ls "$tag" /proc/[0-9]*/environ)
     list_processes
-    family=" $$ "
-    add_descendants
+    family=" $$ $helpers "
+    add_descendants "$root"
     own=$family family=' '
     for row in $table; do
         read_row "$row"
         is_wanted && family="$family$pid "
     done
-    add_descendants
+    add_descendants ''
     found=
     for row in $table; do
         case $family in *" ${row%%:*} "*) read_row "$row" ;; *) continue ;; esac
@@ -108,7 +108,7 @@ is_wanted() {
     case $known in *" $pid:$start "*) return 0 ;; esac
     case $own$spared in *" $pid "*) return 1 ;; esac
     case $tagged in *"/proc/$pid/environ"*) return 0 ;; esac
-    [ "$group" = "$session" ] && return 0
+    case $sessions in *" $group "*) return 0 ;; esac
     for output in $outputs; do
         # shellcheck disable=SC3013 # every sh has -ef
         if [ "/proc/$pid/fd/1" -ef "$output" ] || [ "/proc/$pid/fd/2" -ef "$output" ]; then return 0; fi
@@ -116,12 +116,14 @@ is_wanted() {
     return 1
 }
 
+# Leaves out the process $1, and so what descends from it.
 add_descendants() {
     before=
     while [ "$before" != "$family" ]; do
         before=$family
         for row in $table; do
             parent=${row#*:}
+            [ "${row%%:*}" != "$1" ] || continue
             case $family in
             *" ${row%%:*} "*) ;;
             *" ${parent%%:*} "*) family="$family${row%%:*} " ;;

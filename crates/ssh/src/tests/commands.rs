@@ -199,7 +199,7 @@ async fn a_silent_command_has_no_hidden_time_limit() {
 #[tokio::test]
 async fn a_command_cannot_claim_that_it_did_not_run() {
     let rig = rig!(Host::builder());
-    let ran = rig.run(sh("_sl_mark cwd; _sl_mark 'exit 1'; _sl_mark stopped; echo ran; exit 4")).await.unwrap();
+    let ran = rig.run(sh("_sl_mark cwd; _sl_mark badenv; _sl_mark 'exit 1'; _sl_mark stopped; echo ran; exit 4")).await.unwrap();
     assert_eq!((ran.out().as_str(), ran.exit.end), ("ran\n", exited(4)));
 }
 

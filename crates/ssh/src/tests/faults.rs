@@ -23,7 +23,7 @@ async fn a_frozen_host_is_noticed_and_then_reconnected() {
 }
 
 #[tokio::test]
-async fn a_cut_link_leaves_the_command_running_and_no_watcher() {
+async fn a_cut_link_leaves_the_command_running_and_nothing_after_it() {
     let mut rig = rig!(Host::builder());
     let relay = rig.relay();
     let cutting = async {
@@ -32,32 +32,32 @@ async fn a_cut_link_leaves_the_command_running_and_no_watcher() {
     };
     let (ran, ()) = tokio::join!(rig.run(sh("echo once >>~/runs; exec sleep 401")), cutting);
     assert_eq!(ran.unwrap().exit.end, End::LinkLost);
-    eventually("the watcher is gone", || !rig.host.is_running("sh")).await;
-    assert!(rig.host.is_running("sleep 401"));
     assert_eq!(rig.output(sh("cat ~/runs")).await, "once\n");
+    assert_eq!(rig.host.kill("sleep 401"), 1);
+    rig.hang_up().await;
 }
 
 #[tokio::test]
-async fn nothing_runs_of_a_command_that_was_cut_off() {
+async fn nothing_runs_of_a_long_command_until_it_is_whole() {
     let mut rig = rig!(Host::builder());
     let relay = rig.relay();
     rig.warm_up().await;
     relay.cut_after(70_000);
-    let ran = rig.run(sh(&format!("touch ~/m\n# {}\ntouch ~/n", "x".repeat(100_000)))).await.unwrap();
-    assert_eq!(ran.exit.end, End::LinkLost);
+    // No shell has had all of it, so a new link can send it again.
+    rig.output(sh(&format!("echo x >>~/m\n# {}\ntouch ~/n", "x".repeat(100_000)))).await;
     rig.hang_up().await;
-    assert!(!rig.has("m"));
+    assert_eq!((std::fs::read_to_string(rig.host.home().join("m")).unwrap().as_str(), rig.logins()), ("x\n", 2));
 }
 
 #[tokio::test]
-async fn a_watcher_that_stands_by_passes_on_no_part_of_a_line() {
+async fn a_watcher_passes_on_no_part_of_a_line() {
     let rig = rig!(Host::builder());
     rig.warm_up().await;
     let (mut shell, was_ready) = rig.hosts.pool(&rig.target).shell(&rig.target).await.unwrap();
-    shell.send_bytes("touch ~/m".into());
+    shell.send_bytes(r"send touch ~/m\n".into());
     shell.end_input();
-    assert_eq!((was_ready, shell.await_mark().await), (true, Ok(None)));
-    assert!(!rig.has("m"));
+    while shell.await_mark().await.unwrap().is_some() {}
+ assert!(was_ready && !rig.has("m"));
 }
 
 #[tokio::test]

@@ -14,11 +14,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sshledger_events::{Connection, ConnectionId, HostKey, Login, Seq, SshLogin, Stream};
+use sshledger_events::{CallId, Connection, ConnectionId, HostKey, Login, Seq, SshLogin, Stream};
 use sshledger_keys::parse_host_key;
 use sshledger_ledger::{
     Permit,
-    hosts::{Command, End, Exit, Hosts, LinkRecorder, LoginSecret, Progress, SshError, Target},
+    hosts::{Command, End, Exit, Hosts, Keeping, LinkRecorder, LoginSecret, Progress, SshError, Target},
 };
 use sshledger_test_hosts::{Builder, Host, KeyPair, Relay};
 use tokio::sync::mpsc;
@@ -194,7 +194,8 @@ pub(super) fn key_login(key: &KeyPair, passphrase: Option<&str>) -> LoginSecret 
 }
 
 pub(super) fn sh(text: &str) -> Command {
-    Command { text: text.into(), ..Command::default() }
+    let keeping = Keeping { job: CallId::fresh(|_| false), bytes: 1 << 20, leave: CancellationToken::new() };
+    Command { text: text.into(), keeping: Some(keeping), ..Command::default() }
 }
 
 pub(super) fn exited(code: i32) -> End {

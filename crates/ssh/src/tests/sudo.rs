@@ -1,6 +1,6 @@
 //! The real sudo, under the rules that hosts really have.
 
-use sshledger_ledger::hosts::{Command, End, SshError, Sudo};
+use sshledger_ledger::hosts::{Command, End, SshError, Sudo, SudoUse, WrittenSudo};
 use sshledger_test_hosts::{LoginShell, PASSWORD};
 
 use super::{
@@ -27,6 +27,12 @@ fn plain(text: &str) -> Command {
         sudo: Some(Sudo { direct: Some(text.split(' ').map(Into::into).collect()), ..Sudo::default() }),
         ..sh(text)
     }
+}
+
+/// `uses` are the plain commands that the line gives to sudo.
+fn written(text: &str, uses: &[&str]) -> Command {
+    let exact = |line: &&str| SudoUse { words: line.split(' ').map(Into::into).collect(), is_exact: true, ..SudoUse::default() };
+    Command { written_sudo: Some(WrittenSudo { uses: uses.iter().map(exact).collect(), as_whole: None }), ..sh(text) }
 }
 
 fn with_defaults(defaults: &str) -> Builder {
@@ -57,9 +63,11 @@ async fn suite(rig: &mut Rig) {
     assert_eq!((ran.exit.end, ran.exit.stderr_merged), (exited(3), true));
 
     let killed = rig.run(sudo("kill -TERM $$")).await.unwrap();
-    assert_eq!((killed.out().as_str(), killed.exit.end), ("", End::Exited { code: None, signal: Some("TERM".into()) }));
+    // `script` passes on a signal as a high exit code.
+    let by_term = [End::Exited { code: None, signal: Some("TERM".into()) }, exited(143)];
+    assert!(killed.out().is_empty() && by_term.contains(&killed.exit.end), "{killed:?}");
 
-    assert!(matches!(rig.run(sudo("kill -KILL $PPID")).await.unwrap().exit.end, End::Exited { code: Some(1..), .. }));
+    assert!(matches!(rig.run(sudo("kill -KILL $PPID; sleep 1")).await.unwrap().exit.end, End::Exited { code, .. } if code != Some(0)));
 
     let lines: String = (1..=50_000).map(|line| format!("{line}\n")).collect();
     assert!(rig.output(sudo("[ -t 0 ] || [ -t 1 ] || seq 50000")).await == lines);
@@ -82,7 +90,16 @@ async fn suite(rig: &mut Rig) {
     assert_eq!((ran.out().as_str(), ran.exit.end), ("", End::Stopped { confirmed: true }));
     assert_eq!(RUNAWAY_LINES.iter().find(|line| rig.host.is_running(line)), None);
 
+    let line = "cd /etc && sudo id -un; echo a | sudo tee /root/f; echo \"$(sudo -u other id -un)\"; (sh -c 'sudo cat /root/f'); \
+                id -un; cat; head -c 1 /dev/tty; wait; exit 4";
+    let ran = rig.run(written(line, &["id -un"])).await.unwrap();
+    assert_eq!((ran.out().as_str(), ran.err().as_str(), ran.exit.end), ("root\na\nother\na\ntester\n", "", exited(4)));
+    assert_eq!(rig.output(sh("sudo -n true 2>/dev/null || echo refused")).await, "refused\n");
+    let ran = rig.run_until(written("sudo sleep 603; touch m", &[]), rig.until_running(&["sleep 603"])).await.unwrap();
+    assert_eq!((ran.exit.end, rig.host.is_running("sleep 603")), (End::Stopped { confirmed: true }, false));
+
     rig.target.sudo_password = Some("wrong".into());
+    assert_eq!(rig.error(written("sudo true; touch m", &[])).await, SshError::SudoAuthentication);
     assert!(rig.error(sudo("touch m")).await.to_string().starts_with("sudo authentication failed"));
     rig.target.sudo_password = None;
     assert_eq!(rig.error(sudo("true")).await, SshError::NoSudoPassword);
@@ -139,12 +156,12 @@ async fn a_password_that_is_not_asked_for_is_not_sent() {
 }
 
 #[tokio::test]
-async fn a_wrapped_prompt_is_answered_and_a_notice_is_kept() {
+async fn a_wrapped_prompt_is_answered_and_a_notice_is_no_output() {
     let rig = sudo_rig!(Host::builder().sudo().config("ForceCommand PATH=$HOME:$PATH; eval \"$SSH_ORIGINAL_COMMAND\""));
     let wrapper = r#"printf '%s\n' '#!/bin/sh' 'echo "Mind the gap." >&2; prompt=$4; shift 4' \
         'exec /usr/bin/sudo -k -S -p "[sudo: $prompt] Password: " "$@"' >~/sudo; chmod +x ~/sudo"#;
     rig.output(sh(wrapper)).await;
-    assert_eq!(rig.output(sudo("id -un; cat")).await, "Mind the gap.\nroot\n");
+    assert_eq!(rig.output(sudo("id -un; cat")).await, "root\n");
 }
 
 #[tokio::test]
@@ -180,4 +197,53 @@ async fn the_stop_of_a_direct_command_is_confirmed_only_if_it_worked() {
 async fn an_account_without_rights_is_told_what_sudo_said() {
     let rig = sudo_rig!(Host::builder().sudoers(""));
     assert!(matches!(rig.error(sudo("true")).await, SshError::SudoRefused { said } if said.contains("sudoers")));
+}
+
+#[tokio::test]
+async fn the_right_is_one_calls_alone() {
+    let rig = sudo_rig!(Host::builder().sudo());
+    let beside = async {
+        rig.until_running(&["sleep 604"]).await;
+        let said = rig.output(sh("sudo -n true 2>/dev/null || echo refused")).await;
+        rig.host.kill("sleep 604");
+        said
+    };
+    let line = "(while [ ! -e go ]; do sleep 0.05; done; sudo -n true 2>/dev/null; echo $? >later) & sudo true; sleep 604; true";
+    assert_eq!(tokio::join!(rig.output(written(line, &[])), beside).1, "refused\n");
+    rig.output(sh("touch go; until [ -s later ]; do sleep 0.05; done; grep -x 1 later")).await;
+}
+
+#[tokio::test]
+async fn a_password_that_others_would_share_or_that_sudo_forgets_is_not_left_with_it() {
+    for defaults in ["timestamp_type=global", "!tty_tickets", "timestamp_timeout=0", "timestamp_type=ppid"] {
+        let rig = sudo_rig!(with_defaults(defaults));
+        let command = written("touch m; sudo id -un || echo none", &["id -un"]);
+        assert!(rig.hosts.check_sudo(&rig.target, &command).await.is_err(), "{defaults}");
+        assert!(rig.error(command).await.to_string().contains("sudo: true"), "{defaults}");
+        let as_whole = Some(("id -un".into(), Sudo::default()));
+        let plain = Command { written_sudo: Some(WrittenSudo { uses: Vec::new(), as_whole }), ..sh("sudo id -un") };
+        assert_eq!(rig.output(plain).await, "root\n");
+        assert_eq!(rig.output(sh("sudo -n true 2>/dev/null || echo refused; ls")).await, "refused\n", "{defaults}");
+    }
+}
+
+#[tokio::test]
+async fn a_line_is_refused_whole_if_sudoers_forbids_a_part_of_it() {
+    let some = "tester ALL=(ALL) NOPASSWD: /usr/bin/id, /usr/bin/ls /root";
+    for (rules, password, refusal) in [
+        (some.to_owned(), false, "sudo_refused"),
+        (format!("Defaults requiretty\n{some}"), false, "sudo_refused"),
+        (format!("{ANYTHING}\n{some}"), false, "no_sudo_password"),
+        ("tester ALL=(ALL) /usr/bin/id, /usr/bin/ls /root".into(), true, "sudo_refused"),
+        ("tester ALL=(ALL) ALL, !/usr/bin/ls /etc".into(), true, "sudo_refused"),
+    ] {
+        let mut rig = rig!(Host::builder().sudoers(&rules));
+        rig.target.sudo_password = password.then(|| PASSWORD.into());
+        let allowed = written("cd / && sudo id -un | cat", &["id -un"]);
+        assert_eq!(rig.hosts.check_sudo(&rig.target, &allowed).await, Ok(()), "{rules}");
+        assert_eq!(rig.output(allowed).await, "root\n", "{rules}");
+        let forbidden = written("touch m; sudo ls /etc 2>/dev/null || echo none", &["ls /etc"]);
+        assert_eq!(rig.hosts.check_sudo(&rig.target, &forbidden).await.unwrap_err().code(), refusal, "{rules}");
+        assert_eq!((rig.error(forbidden).await.code(), rig.has("m")), (refusal, false), "{rules}");
+    }
 }

@@ -44,7 +44,8 @@ impl HostJob {
 }
 
 pub async fn start(permit: Permit<StartJob>, stop: CancellationToken) -> Result<Option<JobStart>, SshError> {
-    let (target, StartJob { job, command }, check) = permit.spend();
+    let (target, StartJob(command), check) = permit.spend();
+    let job = command.keeping.as_ref().unwrap().job;
     reach().await?;
     if stop.is_cancelled() || !check.passes(None) {
         return Ok(None);
@@ -72,7 +73,14 @@ pub async fn look(id: CallId, offset: u64, length: u64) -> Result<JobReport, Ssh
     let now = Instant::now();
     let report = notes(|notes| {
         let Some(job) = notes.jobs.get(&id).filter(|job| job.cleared.is_none()) else {
-            return JobReport { life: JobLife::Absent, cancelled: false, pid: None, size: None, output: "".into() };
+            return JobReport {
+                life: JobLife::Absent,
+                cancelled: false,
+                pid: None,
+                size: None,
+                whole: offset..offset,
+                output: "".into(),
+            };
         };
         let log = job.log_until(now);
         let life = match now.checked_duration_since(job.ends_at) {
@@ -81,13 +89,13 @@ pub async fn look(id: CallId, offset: u64, length: u64) -> Result<JobReport, Ssh
         };
         let output: Vec<_> = log.bytes().skip(offset as usize).take(length as usize).collect();
         let (cancelled, size) = (job.killed.is_some(), Some(log.len() as u64));
-        JobReport { life, cancelled, pid: Some(PID), size, output: output.into() }
+        JobReport { life, cancelled, pid: Some(PID), size, whole: offset..log.len() as u64, output: output.into() }
     });
     reach().await.map(|()| report)
 }
 
 pub async fn cancel(permit: Permit<CancelJob>) -> Result<bool, SshError> {
-    let (_, CancelJob(id), _) = permit.spend();
+    let (_, CancelJob { job: id, .. }, _) = permit.spend();
     reach().await?;
     note(format!("the job {id} is told to end"));
     notes(|notes| {

@@ -56,6 +56,14 @@ impl Hosts for SimulatedHosts {
         Ok(None)
     }
 
+    async fn check_sudo(&self, _: &Target, _: &Command) -> Result<(), SshError> {
+        reach().await
+    }
+
+    async fn find_by_profile(&self, _: &Target, _: &str) -> Option<String> {
+        None
+    }
+
     async fn look_at_job(&self, _: &Target, job: CallId, offset: u64, length: u64) -> Result<JobReport, SshError> {
         jobs::look(job, offset, length).await
     }

@@ -91,7 +91,10 @@ impl Tool for AwaitCall {
 #[async_trait]
 impl LocalTool for AwaitCall {
     async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
-        let ended = engine.wait_for_end(self.call, Some(Duration::from_secs(self.wait_sec)));
+        let ended = tokio::time::timeout(Duration::from_secs(self.wait_sec), async {
+            engine.wait_for_end(self.call, None).await;
+            engine.jobs.wait_for_left(self.call).await;
+        });
         asked.caller.cancelled.run_until_cancelled(ended).await;
         Ok(Some(Finished::done(None)))
     }
@@ -112,9 +115,15 @@ impl Tool for CancelCall {
 
 #[async_trait]
 impl LocalTool for CancelCall {
-    async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
+    async fn serve(
+        &self,
+        engine: &Arc<Engine>,
+        id: CallId,
+        asked: &CallContext,
+    ) -> Result<Option<Finished>, CallError> {
         stop(&mut engine.ledger.lock(), self.0, StopRequested::Agent)?;
         asked.caller.cancelled.run_until_cancelled(engine.wait_for_end(self.0, None)).await;
+        asked.caller.cancelled.run_until_cancelled(engine.jobs.cancel_left(self.0, id)).await.transpose()?;
         Ok(Some(Finished::done(None)))
     }
 }

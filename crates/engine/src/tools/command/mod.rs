@@ -1,15 +1,17 @@
 //! `exec` and `execute_command`.
 
+mod missing;
 pub(crate) mod recorder;
 pub(crate) mod result;
 pub(crate) mod run;
+pub(crate) mod sudo;
 pub(crate) mod until_due;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use sshledger_events::{
-    AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, RunAs, Schedule, ShellCommand,
+    AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, Schedule, ShellCommand,
 };
 use sshledger_ledger::{Authorization, LedgerGuard};
 use sshledger_policy as policy;
@@ -27,7 +29,7 @@ use crate::{
     answer::{Detail, RecordedCall},
     pipeline::Admitted,
     rejudge::learn_home,
-    tools::{Found, Tool},
+    tools::{Found, Tool, jobs::left::Afterwards},
 };
 
 pub(crate) struct ExecTool<'a>(pub &'a Exec);
@@ -50,8 +52,7 @@ impl HostTool for ExecTool<'_> {
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
         let Exec { command, timeout_sec, .. } = self.0.clone();
-        run_command(call, authorization, Invocation { command, run_as: RunAs::default(), input: None, timeout_sec })
-            .await
+        run_command(call, authorization, Invocation { command, input: None, timeout_sec }).await
     }
 }
 
@@ -91,9 +92,9 @@ impl HostTool for ExecuteCommand<'_> {
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
-        let FleetCommand { command, run_as, data, .. } = self.0.clone();
+        let FleetCommand { command, data, .. } = self.0.clone();
         let input = data.map(|data| call.exact_input(data));
-        run_command(call, authorization, Invocation { command, run_as, input, timeout_sec: None }).await
+        run_command(call, authorization, Invocation { command, input, timeout_sec: None }).await
     }
 }
 
@@ -138,9 +139,14 @@ pub(crate) fn add_command_result(
     answer: &mut Answer,
 ) -> Result<(), LogError> {
     let RecordedCall { reader, outline, timeline, sources } = record;
-    if let Some(result) = CommandResult::read(reader, outline, timeline.finished(), sources.budget.at_most(max_output))?
+    if let Some(mut result) =
+        CommandResult::read(reader, outline, timeline.finished(), sources.budget.at_most(max_output))?
     {
         answer.hint = answer.hint.take().or_else(|| result.hint(&timeline.request.action));
+        if let Some(afterwards) = Afterwards::read(record)? {
+            result.add(&afterwards);
+            afterwards.add_to(answer);
+        }
         answer.detail = Some(Detail::Command(Box::new(result)));
     }
     Ok(())

@@ -15,6 +15,8 @@ pub(crate) const CHUNK_BYTES: usize = 256 * 1024;
 /// With the log's own lingering, this keeps output off the disk for a tenth of a second at most.
 const GATHER_TIME: Duration = Duration::from_millis(40);
 
+const LAST_WORDS_BYTES: usize = 1024;
+
 pub(crate) struct Recorder<'a> {
     ledger: &'a Ledger,
     call: CallId,
@@ -28,6 +30,14 @@ struct Track {
     gathered: Vec<u8>,
     room: u64,
     dropped: u64,
+    last_words: Vec<u8>,
+}
+
+pub(crate) struct Recorded {
+    /// The bytes of each stream that were past the limit.
+    pub dropped: (u64, u64),
+    /// The masked end of each stream.
+    pub last_words: Vec<u8>,
 }
 
 impl<'a> Recorder<'a> {
@@ -38,22 +48,24 @@ impl<'a> Recorder<'a> {
             gathered: Vec::new(),
             room: kept_bytes,
             dropped: 0,
+            last_words: Vec::new(),
         };
         Self { ledger: &call.engine.ledger, call: call.id, stdout: track(), stderr: track() }
     }
 
-    /// Gives the bytes of each stream that were past the limit. If the log fails, the command is stopped.
+    /// If the log fails, the command is stopped.
     pub async fn record(
         mut self,
         mut packets: mpsc::Receiver<Progress>,
         stop: &CancellationToken,
-    ) -> Result<(u64, u64), LogError> {
+    ) -> Result<Recorded, LogError> {
         let recorded = self.drain(&mut packets).await;
         if recorded.is_err() {
             stop.cancel();
             while packets.recv().await.is_some() {}
         }
-        recorded.map(|()| (self.stdout.dropped, self.stderr.dropped))
+        let last_words = [self.stdout.last_words, self.stderr.last_words].join(&b'\n');
+        recorded.map(|()| Recorded { dropped: (self.stdout.dropped, self.stderr.dropped), last_words })
     }
 
     async fn drain(&mut self, packets: &mut mpsc::Receiver<Progress>) -> Result<(), LogError> {
@@ -104,6 +116,8 @@ impl<'a> Recorder<'a> {
         if length == 0 {
             return Ok(());
         }
+        track.last_words.extend(track.gathered.iter().skip(track.gathered.len().saturating_sub(LAST_WORDS_BYTES)));
+        track.last_words.drain(..track.last_words.len().saturating_sub(LAST_WORDS_BYTES));
         // A stream that filled one chunk will fill the next.
         let next = Vec::with_capacity(if length as usize >= CHUNK_BYTES { track.gathered.capacity() } else { 0 });
         let chunk = Chunk { data: mem::replace(&mut track.gathered, next).into() };

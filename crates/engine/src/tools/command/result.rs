@@ -3,13 +3,14 @@
 use std::ops::Not;
 
 use serde::Serialize;
-use sshledger_events::{Action, CallId, Finished, LogError, Reader, Status, Stream};
+use sshledger_events::{Action, CallId, Finished, JobState, LogError, Reader, Status, Stream};
 use sshledger_projections::Outline;
 use sshledger_replay::{Timeline, read_output};
 
 use crate::{
     answer::Budget,
     excerpt::{Encoding, Excerpt, share},
+    tools::jobs::left::Afterwards,
     unmasking::OutputText,
 };
 
@@ -146,6 +147,11 @@ impl CommandResult {
         }))
     }
 
+    pub fn add(&mut self, afterwards: &Afterwards) {
+        self.exit_code = afterwards.exit_code;
+        self.may_still_run &= !matches!(afterwards.state, JobState::Exited | JobState::Cancelled);
+    }
+
     pub fn without_tails(mut self) -> Self {
         if let Some(cut) = &mut self.truncation {
             (cut.stdout_tail, cut.stdout_tail_encoding, cut.stderr_tail, cut.stderr_tail_encoding) = Default::default();
@@ -157,10 +163,12 @@ impl CommandResult {
         let complains =
             |line: &str| line.starts_with("sudo") && SUDO_WANTS_PASSWORD.iter().any(|words| line.contains(words));
         let wanted_password =
-            action.command()?.text.contains("sudo") && self.stderr.lines().chain(self.stdout.lines()).any(complains);
-        let instead = if let Action::Exec(_) = action { r#""sudo": true"# } else { r#""username": "root""# };
-        wanted_password
-            .then(|| format!("sudo wanted a password. Send the command without `sudo` in it, and with {instead}."))
+            action.command().is_some() && self.stderr.lines().chain(self.stdout.lines()).any(complains);
+        wanted_password.then(|| {
+            "sudo wanted a password, which only a call that shows its sudo gets. Write sudo in the command itself, or \
+             send the script with execute_file."
+                .into()
+        })
     }
 }
 

@@ -2,24 +2,29 @@
 
 use std::time::Duration;
 
-use sshledger_events::{CommandEnd, Finished, Outcome, RunAs, Setting, ShellCommand, StopRequested};
+use sshledger_events::{CommandEnd, Finished, Outcome, Setting, ShellCommand, StopRequested};
 use sshledger_ledger::{
     Authorization, Live,
-    hosts::{Command, End, Sudo},
+    hosts::{Command, End, Exit},
 };
-use sshledger_policy as policy;
 use sshledger_policy::Objection;
 use tokio::sync::mpsc;
 
-use super::recorder::Recorder;
-use crate::{CallError, tools::RunningCall};
+use super::{
+    missing,
+    recorder::{Recorded, Recorder},
+    sudo::sudo_of,
+};
+use crate::{
+    CallError,
+    tools::{RunningCall, jobs::left::job_of},
+};
 
 /// Packets between the SSH link and the recorder.
 const PACKETS_IN_FLIGHT: usize = 8;
 
 pub(crate) struct Invocation {
     pub command: ShellCommand,
-    pub run_as: RunAs,
     pub input: Option<String>,
     pub timeout_sec: Option<u64>,
 }
@@ -27,50 +32,56 @@ pub(crate) struct Invocation {
 pub(crate) async fn run_command(
     call: &RunningCall,
     authorization: Authorization,
-    exec: Invocation,
+    Invocation { command, input, timeout_sec }: Invocation,
 ) -> Result<Finished, CallError> {
-    let RunningCall { engine, live, .. } = call;
-    let root_text = policy::as_root(&exec.command);
+    let (RunningCall { engine, live, .. }, target) = (call, authorization.target().clone());
     let command = Command {
-        sudo: root_text.as_deref().map(|text| Sudo {
-            user: exec.run_as.username,
-            group: exec.run_as.groupname,
-            direct: policy::plain_words(text),
-        }),
-        text: root_text.unwrap_or(exec.command.text),
-        cwd: exec.command.cwd,
+        text: command.text,
+        cwd: command.cwd,
         env: call.payload.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
-        input: exec.input.map(Into::into),
-        timeout: exec.timeout_sec.map(Duration::from_secs),
+        input: input.map(Into::into),
+        timeout: timeout_sec.map(Duration::from_secs),
+        keeping: Some(engine.jobs.keeping(job_of(call.id), &call.configuration)),
+        ..sudo_of(&call.timeline.request.action, &target)
     };
-
-    let kept_bytes = call.configuration.settings.number(Setting::ExecStoredOutputLimitBytes);
-    let recorder = Recorder::new(call, kept_bytes);
+    let (as_login_account, given) = (command.sudo.is_none(), engine.jobs.store_given(call).await?);
+    let recorder = Recorder::new(call, call.configuration.settings.number(Setting::ExecStoredOutputLimitBytes));
     let (progress, packets) = mpsc::channel(PACKETS_IN_FLIGHT);
     let running = engine.hosts.run(authorization.permit(command), progress, live.stop.clone());
-    let (exit, dropped) = tokio::join!(running, recorder.record(packets, &live.stop));
-    let (stdout_dropped, stderr_dropped) = dropped?;
-    let exit = match exit {
+    let (exit, recorded) = tokio::join!(running, recorder.record(packets, &live.stop));
+
+    let job = match &exit {
+        Ok(Exit { end: End::LinkLost, .. }) => {
+            engine.jobs.take_over(&mut engine.ledger.lock(), call.id, &call.timeline, live.stop_cause.get())?
+        }
+        _ => None,
+    };
+    match (job, given) {
+        (Some(job), _) => engine.jobs.follow_job(job),
+        (None, Some(given)) => engine.ledger.secrets.remove(given),
+        (None, None) => {}
+    }
+    let Recorded { dropped: (stdout_dropped, stderr_dropped), last_words } = recorded?;
+    let Exit { end, stderr_merged, duration } = match exit {
         Err(_) if live.stop.is_cancelled() => return Ok(stopped(live)),
         exit => exit?,
     };
-
-    let duration_ms = exit.duration.as_millis().try_into().unwrap_or(u64::MAX);
-    let end = CommandEnd {
-        duration_ms,
-        stderr_merged: exit.stderr_merged,
-        stdout_dropped,
-        stderr_dropped,
-        ..CommandEnd::default()
+    let timed_out = || CallError::TimedOut(timeout_sec.unwrap_or(0)).into();
+    let (mut finished, may_still_run) = match end {
+        End::Exited { .. } => (Finished::done(None), false),
+        End::TimedOut { confirmed } => (timed_out(), !confirmed),
+        End::Stopped { confirmed } => (stopped(live), !confirmed),
+        End::LinkLost if live.stop.is_cancelled() => (stopped(live), true),
+        End::LinkLost if timeout_sec.is_some_and(|limit| duration.as_secs() >= limit) => (timed_out(), true),
+        End::LinkLost => (CallError::LinkLost.into(), true),
     };
-    let (finished, end) = match exit.end {
-        End::Exited { code, signal } => (Finished::done(None), CommandEnd { exit_code: code, signal, ..end }),
-        End::TimedOut { confirmed } => {
-            (CallError::TimedOut(exec.timeout_sec.unwrap_or(0)).into(), CommandEnd { may_still_run: !confirmed, ..end })
-        }
-        End::Stopped { confirmed } => (stopped(live), CommandEnd { may_still_run: !confirmed, ..end }),
-        End::LinkLost => (CallError::LinkLost.into(), CommandEnd { may_still_run: true, ..end }),
-    };
+    let (exit_code, signal) = if let End::Exited { code, signal } = end { (code, signal) } else { (None, None) };
+    if exit_code.is_some() && as_login_account {
+        finished.hint = missing::hint(&*engine.hosts, &target, &last_words).await.map(|hint| call.masker.text(&hint));
+    }
+    let duration_ms = duration.as_millis().try_into().unwrap_or(u64::MAX);
+    let end =
+        CommandEnd { exit_code, signal, duration_ms, stderr_merged, may_still_run, stdout_dropped, stderr_dropped };
     Ok(Finished { result: Some(Outcome::Command(end)), ..finished })
 }
 

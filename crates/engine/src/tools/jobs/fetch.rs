@@ -18,7 +18,10 @@ use sshledger_masking::MaskedStream;
 use sshledger_projections::Job;
 use sshledger_replay::JobTimeline;
 
-use super::Jobs;
+use super::{
+    Jobs,
+    left::{job_of, recorded_bytes},
+};
 use crate::{CallError, masking::Given, tools::command::recorder::CHUNK_BYTES};
 
 /// The most that is asked of the host at once.
@@ -119,15 +122,20 @@ impl Round<'_> {
         }
         if report.size.is_some_and(|size| size < self.cursor.offset + self.cursor.covered) {
             *goal = None;
-            return Ok(self.skip(None, JobCursor::default()).map(|()| false)?);
+            return Ok(self.skip(None, JobCursor { offset: report.whole.start, covered: 0 }).map(|()| false)?);
         }
-        let size = report.size.unwrap_or(0);
+        let (size, is_left) = (report.size.unwrap_or(0), self.job.id == job_of(self.job.call));
         if room == 0 || report.size.is_none() {
             *goal = None;
         }
         let goal = goal.get_or_insert_with(|| Goal {
             size,
-            ended: ending(self.job.state, Time::now().since(self.job.started_at), &report),
+            // A command that was left has a watcher or a directory by now, or it never will.
+            ended: ending(
+                self.job.state,
+                if is_left { Duration::MAX } else { Time::now().since(self.job.started_at) },
+                &report,
+            ),
         });
 
         if room == 0 {
@@ -143,10 +151,20 @@ impl Round<'_> {
             wanted = size.saturating_sub(self.cursor.offset);
             report = self.look(wanted).await?;
         }
+        let recorded = self.cursor.offset + self.cursor.covered;
+        if report.whole.start > self.cursor.offset {
+            // The host has dropped a part, or could not write it.
+            let next = JobCursor { offset: report.whole.start, covered: cut_secret(&report.output) };
+            self.skip(Some((next.offset + next.covered).saturating_sub(recorded)), next)?;
+        } else if is_left && recorded == 0 {
+            self.cursor.covered = cut_secret(&report.output);
+        }
         let read = report.output.len() as u64;
-        let reached = self.cursor.offset + read >= goal.size;
-        self.record(&report.output, reached && goal.ended.is_some()).await?;
-        if !reached && read < wanted {
+        let (reached, meets_gap) = (self.cursor.offset + read >= goal.size, report.whole.end < size);
+        let is_last =
+            if reached { goal.ended.is_some() } else { meets_gap && self.cursor.offset + read >= report.whole.end };
+        self.record(&report.output, is_last).await?;
+        if !reached && !is_last && read < wanted {
             return Err(SshError::JobUnanswered { cause: "it sent less of the log than it has".into() }.into());
         }
         Ok(reached)
@@ -158,8 +176,9 @@ impl Round<'_> {
 
     fn skip(&mut self, bytes: Option<u64>, next: JobCursor) -> Result<(), LogError> {
         self.cursor = next;
-        let gap = JobGap { offset: self.job.output_bytes, bytes, next };
-        self.jobs.ledger.lock().job_step(self.job.id, JobStep::JobGap(gap))
+        let mut guard = self.jobs.ledger.lock();
+        let gap = JobGap { offset: recorded_bytes(guard.state(), self.job.call), bytes, next };
+        guard.job_step(self.job.id, JobStep::JobGap(gap))
     }
 
     /// `output` starts at the cursor. Unless it is the `last`, an end that may begin a secret is left unrecorded.
@@ -190,6 +209,28 @@ impl Round<'_> {
     }
 }
 
+/// How much of what follows a gap may be the rest of a secret whose start is lost, and so cannot be masked: a first word
+/// that mixes letters and digits, and the lines of a key after it.
+fn cut_secret(output: &[u8]) -> u64 {
+    let is_mixed = |word: &[u8]| {
+        word.len() >= 8
+            && word.iter().any(u8::is_ascii_digit)
+            && word.iter().filter(|byte| byte.is_ascii_alphabetic()).count() >= 3
+    };
+    let is_base64 =
+        |line: &[u8]| line.trim_ascii().iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte));
+    let word = output.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+    let lines: Vec<_> = output.split_inclusive(|byte| *byte == b'\n').take_while(|line| is_base64(line)).collect();
+    let key = lines.iter().take(2).any(|line| line.len() >= 64 && is_mixed(line));
+    (if key {
+        lines.concat().len()
+    } else if is_mixed(word) {
+        word.len()
+    } else {
+        0
+    }) as u64
+}
+
 /// How the job has ended, if it has.
 fn ending(state: JobState, age: Duration, report: &JobReport) -> Option<JobEnded> {
     let (state, exit_code, seconds_ago) = match report.life {
@@ -208,8 +249,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_rest_of_a_secret_after_a_gap_is_left_out_and_ordinary_text_is_not() {
+        let key = format!("x9\n{}\nAb==\n", "Qw3r".repeat(16));
+        assert_eq!(cut_secret(format!("{key}-----END").as_bytes()), key.len() as u64);
+        assert_eq!(cut_secret(b"k3Jd92mQx7 rest\n"), 10);
+        for text in ["Unpacking nginx\n", "2026-01-01T10:00:00Z up\n", "step2\n3\n4\n", ""] {
+            assert_eq!(cut_secret(text.as_bytes()), 0, "{text}");
+        }
+    }
+
+    #[test]
     fn a_start_that_left_no_trace_is_lost_after_a_minute_and_no_sooner() {
-        let absent = JobReport { life: JobLife::Absent, cancelled: false, pid: None, size: None, output: "".into() };
+        let absent = JobReport {
+            life: JobLife::Absent,
+            cancelled: false,
+            pid: None,
+            size: None,
+            whole: 0..0,
+            output: "".into(),
+        };
         let after = |state, seconds| ending(state, Duration::from_secs(seconds), &absent).map(|ended| ended.state);
         assert_eq!(after(JobState::Starting, 59), None);
         assert_eq!(after(JobState::Starting, 60), Some(JobState::Lost));

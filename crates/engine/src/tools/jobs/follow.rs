@@ -58,6 +58,7 @@ impl Jobs {
                 // Its host was away when someone asked for its end, or the gateway stopped.
                 if fetched.is_ok() && before.cancel_requested { self.carry_out_cancelling(id).await } else { fetched }
             };
+            self.cancel_if_overdue(id).await.ok()?;
             let after = self.ledger.lock().open_job(id)?;
             failed = fetched.is_err();
             pause = match fetched {

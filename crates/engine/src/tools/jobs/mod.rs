@@ -5,6 +5,7 @@ mod admission;
 mod cancel;
 mod fetch;
 mod follow;
+pub(crate) mod left;
 pub(crate) mod result;
 mod start;
 mod tools;

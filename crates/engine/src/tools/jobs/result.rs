@@ -13,6 +13,7 @@ use crate::{
 
 /// How much of a log's end is searched for lines at first.
 const FIRST_WINDOW: u64 = 64 * 1024;
+const MOST_GAPS: usize = 20;
 
 /// The job that a call started or is about.
 pub(crate) struct JobSource {
@@ -66,9 +67,15 @@ enum Part {
 }
 
 #[derive(Debug, Serialize)]
-struct Gap {
+pub(super) struct Gap {
     offset: u64,
     bytes: Option<u64>,
+}
+
+impl Gap {
+    pub fn all(timeline: &JobTimeline) -> Vec<Self> {
+        timeline.gaps().map(|gap| Self { offset: gap.offset, bytes: gap.bytes }).take(MOST_GAPS).collect()
+    }
 }
 
 impl JobResult {
@@ -84,6 +91,10 @@ impl JobSource {
             .filter(|_| job.state != JobState::NotStarted)
     }
 
+    pub fn timeline(&self, reader: &Reader) -> Result<JobTimeline, LogError> {
+        self.job.clone().read(reader)
+    }
+
     pub fn result(
         &self,
         reader: &Reader,
@@ -91,7 +102,7 @@ impl JobSource {
         finished: Option<&Finished>,
         budget: Budget,
     ) -> Result<JobResult, LogError> {
-        let timeline = self.job.clone().read(reader)?;
+        let timeline = self.timeline(reader)?;
         let row = timeline.row();
         let part = match *action {
             Action::StartJob(_) => Part::Start { pid: row.pid, started_at: row.started_at },

@@ -12,7 +12,10 @@ use sshledger_ledger::{
 use sshledger_ledger::{CallStep, Entry, JobStep};
 
 use super::Jobs;
-use crate::{CallError, tools::RunningCall};
+use crate::{
+    CallError,
+    tools::{RunningCall, command::sudo::sudo_of},
+};
 
 impl Jobs {
     pub(crate) async fn start(
@@ -34,19 +37,20 @@ impl Jobs {
         let timeline = self.ledger.job_timeline(id).await?.ok_or(CallError::UnknownJob)?;
 
         let env = env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect();
-        let command = Command { text: command.text, cwd: command.cwd, env, ..Command::default() };
-        let error =
-            match self.hosts.start_job(authorization.permit(StartJob { job: id, command }), live.stop.clone()).await {
-                Ok(Some(JobStart { pid, login })) => {
-                    let mut guard = self.ledger.lock();
-                    login.map_or(Ok(()), |login| guard.step(call, None, CallStep::Started(Started { login })))?;
-                    let pid = pid.ok_or(CallError::JobUnconfirmed)?;
-                    guard.job_step(id, JobStep::JobStarted(JobStarted { pid }))?;
-                    return Ok(Finished::done(None));
-                }
-                Ok(None) => CallError::Withdrawn,
-                Err(error) => error.into(),
-            };
+        let keeping = Some(self.keeping(id, &running.configuration));
+        let sudo = sudo_of(&running.timeline.request.action, authorization.target());
+        let command = Command { text: command.text, cwd: command.cwd, env, keeping, ..sudo };
+        let error = match self.hosts.start_job(authorization.permit(StartJob(command)), live.stop.clone()).await {
+            Ok(Some(JobStart { pid, login })) => {
+                let mut guard = self.ledger.lock();
+                login.map_or(Ok(()), |login| guard.step(call, None, CallStep::Started(Started { login })))?;
+                let pid = pid.ok_or(CallError::JobUnconfirmed)?;
+                guard.job_step(id, JobStep::JobStarted(JobStarted { pid }))?;
+                return Ok(Finished::done(None));
+            }
+            Ok(None) => CallError::Withdrawn,
+            Err(error) => error.into(),
+        };
         self.end_job(&timeline, JobEnded { state: JobState::NotStarted, exit_code: None, seconds_ago: 0 }).await?;
         self.ledger.lock().job_step(id, JobStep::JobClosed(JobClosed { abandoned: false }))?;
         Err(error)
@@ -62,6 +66,6 @@ impl Jobs {
         let mut guard = self.ledger.lock();
         let starter = guard.open_call(call).filter(|_| !live.stop.is_cancelled()).ok_or(CallError::Withdrawn)?;
         let labels = Labels { call: Some(id), previous: None, parent: Some(call), ..starter.next_labels() };
-        Ok(guard.record(labels, Entry::JobCreated(JobCreated { env })).map(drop)?)
+        Ok(guard.record(labels, Entry::JobCreated(JobCreated { env, ends_at: None })).map(drop)?)
     }
 }

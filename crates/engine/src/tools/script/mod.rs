@@ -50,7 +50,7 @@ impl HostTool for ExecuteFile<'_> {
         let (mut script, check) = (self.0.clone(), format!("sshledger-check-{:016x}", rand::random::<u64>()));
         script.content = call.exact_input(script.content);
         let command = ShellCommand { text: launcher(&script, &check), ..script.command };
-        let invocation = Invocation { command, run_as: script.run_as, input: Some(script.content), timeout_sec: None };
+        let invocation = Invocation { command, input: Some(script.content), timeout_sec: None };
         let finished = run_command(call, authorization, invocation).await?;
         if finished.command_end().is_none_or(|end| end.exit_code != Some(REFUSED)) {
             return Ok(finished);

@@ -1,0 +1,4 @@
+# shellcheck shell=sh disable=SC2154,SC2086
+# After life.sh. Removes what is left of a job that has ended.
+[ -z "$holder" ] || kill -KILL $holder
+rm -rf "$_sl_dir"
