@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sshledger_ledger::hosts::{Command, End, Exit, Keeping, SshError, Target};
 
-use super::{call::Call, follow, follow::Launch, plain, pool::Pool, script, script::Script, shell::Shell, sudo};
+use super::{call::Call, follow, follow::Launch, marks::Mark, plain, pool::Pool, script, script::Script, shell::Shell, sudo};
 
 pub(super) async fn run(
     pool: &Arc<Pool>,
@@ -64,8 +64,15 @@ impl<'a> Shells<'a> {
             let start = |channel| Shell::start_for(channel, &self.target.connection, terminal, self.job);
             return self.pool.start(self.target, start).await;
         }
-        let (shell, was_ready) = self.pool.shell(self.target).await?;
+        let (mut shell, was_ready) = self.pool.shell(self.target).await?;
         self.gave_ready = was_ready;
+        // Once it has the command, its silence would not prove that it had died before.
+        if was_ready && !shell.writes_directly() {
+            shell.send(Script::default().code("_sl_mark 'status 0'")).await?;
+            if shell.next_mark().await? != Some(Mark::Status(0)) {
+                return Err(SshError::NotStarted { said: shell.last_words() });
+            }
+        }
         Ok(shell)
     }
 

@@ -81,7 +81,8 @@ impl Shell {
     ) -> Result<Self, SshError> {
         let (nonce, program) = (hex::encode(rand::random::<[u8; 12]>()), program(connection)?);
         let request = if terminal {
-            "exec sh -c 'cat | sh 2>&1 | cat'".to_owned()
+            // BusyBox's cat would keep the pipe locked while it waits for the terminal.
+            "exec sh -c 'tee | sh 2>&1 | cat'".to_owned()
         } else if channel.link().openssh {
             "exec sh".to_owned()
         } else {

@@ -20,7 +20,8 @@ struct State {
     delay: Duration,
     bytes_per_second: Option<u32>,
     bytes_until_cut: Option<usize>,
-    closed: bool,
+    keeps_hosts_open: bool,
+ closed: bool,
 }
 
 impl Relay {
@@ -60,6 +61,13 @@ impl Relay {
     /// Breaks the open connections. New ones work.
     pub fn cut(&self) {
         self.state.lock().unwrap().cut();
+    }
+
+    /// Breaks the open connections for the client alone, as when a router forgets them. The host hears nothing more.
+    pub fn cut_for_the_client(&self) {
+        let mut state = self.state.lock().unwrap();
+        state.keeps_hosts_open = true;
+        state.sockets.iter().step_by(2).for_each(|client| drop(client.shutdown(Shutdown::Both)));
     }
 
     /// Cuts once this many more bytes have gone towards the host.
@@ -118,6 +126,6 @@ fn carry(from: &TcpStream, to: &TcpStream, towards_host: bool, state: Arc<Mutex<
                 state.lock().unwrap().cut();
             }
         }
-        let _ = to.shutdown(Shutdown::Both);
+        if !(towards_host && state.lock().unwrap().keeps_hosts_open) { let _ = to.shutdown(Shutdown::Both); }
     });
 }

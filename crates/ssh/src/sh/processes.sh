@@ -31,13 +31,16 @@ signal_all() {
     kill -CONT $found
 }
 
+# sudo and `script`, which stand `between` a helper and the shell, stop themselves when their child is frozen.
 await_end() {
     sleep "$1" >/dev/null &
     timer=$!
     while find_processes; do
+        kill -CONT $between
         kill -0 "$timer" || return 1
         sleep 0.05 || sleep 1
     done
+    kill -CONT $between
     kill -KILL "$timer"
     return 0
 }
@@ -70,12 +73,13 @@ read_row() {
 }
 
 note_root() {
-    ancestor=$root ancestors=' '
+    ancestor=$root ancestors=' ' between=''
     while [ -n "$ancestor" ]; do
         case "$table " in *" $ancestor:"*) ;; *) break ;; esac
         row=${table#*" $ancestor:"}
         read_row "$ancestor:${row%% *}"
         [ "$pid" = "$root" ] && known=" $pid:$start "
+        case $sessions in *" $group "*) between="$between $pid" ;; esac
         case $ancestors in *" $parent "*) break ;; esac
         ancestors="$ancestors$parent " spared="$spared$parent " ancestor=$parent
     done

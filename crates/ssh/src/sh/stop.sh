@@ -11,6 +11,11 @@ for helper in $_sl_helpers; do
     done
 done
 
+# Where it logs output, sudo gives the shell pipes of its own. They are held open here, since the shell is about to end.
+case $(ls -l "/proc/$_sl_root/fd/1") in
+*pipe:*) command exec 5<"/proc/$_sl_root/fd/1" && outputs="$outputs /proc/$$/fd/5" ;;
+esac
+
 # A terminal comes with a session of its own.
 list_processes
 inner='' outer=''

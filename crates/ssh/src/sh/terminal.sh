@@ -4,7 +4,8 @@
 SHELL=/bin/sh script -qec 'exit 7' /dev/null </dev/null >/dev/null 2>&1
 if [ $? -eq 7 ]; then
     export _sl_nonce _sl_shell="$_sl_program" _sl_login_shell="${SHELL-}" SHELL=/bin/sh
-    exec script -qec 'stty -icanon min 0 time 0
+    # `script` passes the end of its own input on as one character, which is read first.
+    exec script -qec 'read -r _; stty -icanon min 0 time 0
         printf "\036%s:granted\036" "$_sl_nonce" >&5
         SHELL=$_sl_login_shell
         unset _sl_nonce _sl_login_shell

@@ -23,7 +23,7 @@ _sl_watch() {
         send) _sl_unescape "$_sl_rest" ;;
         # After a failure, the rest of the bytes would pass for requests.
         copy) { head -c "$_sl_rest" && _sl_mark copied >&8; } || break ;;
-        stream) cat && break ;;
+        stream) tee && break ;;
         close) exec >/dev/null ;;
         run) _sl_run "$_sl_rest" || break ;;
         stop) _sl_unescape "$_sl_rest" | sh >&7 4>&- 5<&- 6<&- 7>&- 8>&- 9>&- ;;

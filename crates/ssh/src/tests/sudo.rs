@@ -54,6 +54,7 @@ on_each_host! {
     requiretty_with_a_second_terminal: with_defaults("requiretty, use_pty").login_shell(LoginShell::Fish);
     requiretty_on_dropbear: with_defaults("requiretty").dropbear();
     with_io_logging: with_defaults("log_output, log_input");
+    busybox: Host::builder().sudo().busybox();
     busybox_on_dropbear: Host::builder().sudo().dropbear().busybox();
 }
 
