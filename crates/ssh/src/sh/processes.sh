@@ -31,7 +31,7 @@ signal_all() {
     kill -CONT $found
 }
 
-# sudo and `script`, which stand `between` a helper and the shell, stop themselves when their child is frozen.
+# sudo, which stands `between` the server and the shell, stops itself when its child is frozen.
 await_end() {
     sleep "$1" >/dev/null &
     timer=$!
@@ -79,7 +79,7 @@ note_root() {
         row=${table#*" $ancestor:"}
         read_row "$ancestor:${row%% *}"
         [ "$pid" = "$root" ] && known=" $pid:$start "
-        case $sessions in *" $group "*) between="$between $pid" ;; esac
+        [ "$parent" -le 1 ] || between="$between $pid"
         case $ancestors in *" $parent "*) break ;; esac
         ancestors="$ancestors$parent " spared="$spared$parent " ancestor=$parent
     done

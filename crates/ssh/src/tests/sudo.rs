@@ -92,7 +92,7 @@ async fn suite(rig: &mut Rig) {
     assert_eq!(RUNAWAY_LINES.iter().find(|line| rig.host.is_running(line)), None);
 
     let line = "cd /etc && sudo id -un; echo a | sudo tee /root/f; echo \"$(sudo -u other id -un)\"; (sh -c 'sudo cat /root/f'); \
-                id -un; cat; head -c 1 /dev/tty; wait; exit 4";
+                id -un; cat; script -V >/dev/null 2>&1 && head -c 1 /dev/tty; wait; exit 4";
     let ran = rig.run(written(line, &["id -un"])).await.unwrap();
     assert_eq!((ran.out().as_str(), ran.err().as_str(), ran.exit.end), ("root\na\nother\na\ntester\n", "", exited(4)));
     assert_eq!(rig.output(sh("sudo -n true 2>/dev/null || echo refused")).await, "refused\n");
