@@ -7,7 +7,7 @@ use sshledger_test_hosts::{KeyPair, KeyType};
 use crate::support::*;
 
 /// By name. The SSH agent and the known hosts of whoever runs the tests stay out of it.
-fn import(gateway: &Gateway, file: &str) -> BTreeMap<String, Value> {
+pub fn import(gateway: &Gateway, file: &str) -> BTreeMap<String, Value> {
     let mut command = gateway.command(&["connection", "import", file, "--json"]);
     let output = command.env_remove("SSH_AUTH_SOCK").env("HOME", gateway.path("")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -15,18 +15,18 @@ fn import(gateway: &Gateway, file: &str) -> BTreeMap<String, Value> {
     rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row)).collect()
 }
 
-fn config(gateway: &Gateway, hosts: &str, known_hosts: &str) -> String {
+pub fn config(gateway: &Gateway, hosts: &str, known_hosts: &str) -> String {
     let known_hosts = gateway.write("known hosts", known_hosts);
     let defaults = format!("UserKnownHostsFile \"{known_hosts}\"\nGlobalKnownHostsFile none\nIdentityFile ~/absent");
     gateway.write("config", format!("{hosts}\nHost *\n{defaults}\n"))
 }
 
-fn entry(alias: &str, host: &Host) -> String {
+pub fn entry(alias: &str, host: &Host) -> String {
     let (user, port, key) = (host.user(), host.port(), host.key().file.display());
     format!("Host {alias}\n  HostName 127.0.0.1\n  User {user}\n  Port {port}\n  IdentityFile {key}\n")
 }
 
-fn known(host: &Host) -> String {
+pub fn known(host: &Host) -> String {
     format!("[127.0.0.1]:{} {}\n", host.port(), host.host_key().public())
 }
 
@@ -35,7 +35,7 @@ fn assert_noted(row: &Value, outcome: &str, text: &str) {
     assert!(row["outcome"] == outcome && row["notes"].to_string().contains(text), "{row}");
 }
 
-fn key(gateway: &Gateway, name: &str) -> KeyPair {
+pub fn key(gateway: &Gateway, name: &str) -> KeyPair {
     KeyPair::generate(&gateway.path(name), KeyType::Ed25519, &[])
 }
 
@@ -69,7 +69,7 @@ fn what_cannot_be_imported_is_named_with_its_cause() {
     gateway.cli(&["connection", "add", "taken", "me@old.test", "--agent-auth"]);
     let late = gateway.write("late", "Host hidden\n HostName hidden.test\n");
     let hosts = format!(
-        "Host *.prod\n User ops\nHost tunnelled\n ProxyCommand nc -x proxy.test %h %p\nHost forge\n User git\n\
+        "Host *.prod\n User ops\nHost passed\n ProxyCommand nc -F %h %p\n ProxyUseFdpass yes\nHost forge\n User git\n\
          Host a\n ProxyJump b\nHost b\n ProxyJump a\nHost taken\n HostName new.test\nHost behind\n ProxyJump taken\n\
          Host older\n ProxyCommand ssh -W %h:%p me@gate.test\nHost far\n ProxyJump one.test,me@[::1]:2\n\
          Host last\nInclude {late}"
@@ -77,7 +77,7 @@ fn what_cannot_be_imported_is_named_with_its_cause() {
     let rows = import(&gateway, &config(&gateway, &hosts, ""));
     for (name, why) in [
         ("*.prod", "pattern"),
-        ("tunnelled", "ProxyCommand"),
+        ("passed", "ProxyUseFdpass"),
         ("forge", "no shell"),
         ("a", "circle"),
         ("taken", "leads elsewhere"),

@@ -36,6 +36,7 @@ mod oversized;
 mod people;
 mod permissions;
 mod protected_home;
+mod reach;
 mod recover;
 mod release;
 mod retention;

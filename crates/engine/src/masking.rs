@@ -8,10 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use sshledger_events::{AgentId, Connection, NamedSecret, SecretId, SecretSource};
-use sshledger_ledger::{
-    Env, Ledger, Secret,
-    hosts::{LoginSecret, Target},
-};
+use sshledger_ledger::{Env, Ledger, Secret, hosts::Target};
 use sshledger_masking::{Known, Masker, REDACTED, Rules, SHORTEST_WITHIN_A_WORD, redact_credentials};
 use sshledger_policy as policy;
 use sshledger_projections::Configuration;
@@ -121,12 +118,7 @@ impl Masking {
         let lines: Vec<_> = known.iter().filter(|known| known.name.is_some()).flat_map(long_lines).collect();
         known.extend(lines);
         for hop in std::iter::successors(Some(target), |hop| hop.jump.as_deref()) {
-            let login = match &hop.credentials {
-                LoginSecret::Password(password) => Some(password),
-                LoginSecret::Key { passphrase, .. } => passphrase.as_ref(),
-                LoginSecret::Unset | LoginSecret::Agent => None,
-            };
-            known.extend(login.into_iter().chain(&hop.sudo_password).map(unnamed));
+            known.extend(hop.credentials.passwords().into_iter().chain(&hop.sudo_password).map(unnamed));
         }
         let others = StoredPasswords::of_agent(&self.ledger, &configuration, agent).long_ones();
         known.extend(others.map(|password| unnamed(&password.0)));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sshledger_events::{AgentId, Connection, Login, SudoAccess};
+use sshledger_events::{AgentId, Connection, SudoAccess};
 use sshledger_ledger::{Ledger, Secret};
 use sshledger_masking::{REDACTED, SHORTEST_WITHIN_A_WORD};
 use sshledger_projections::Configuration;
@@ -59,15 +59,11 @@ impl StoredPasswords {
         let jumps = connections.iter().filter_map(|connection| configuration.route(connection.jump?));
         let ids = usable.chain(jumps.flatten().map(|hop| &hop.connection)).flat_map(|connection| {
             let connection = configuration.as_used_by(owner, connection);
-            let login = match connection.login {
-                Login::Password { password } => Some(password),
-                Login::Key { passphrase, .. } => passphrase,
-                Login::Unset | Login::Agent => None,
-            };
-            [login, if let SudoAccess::Password { password } = connection.sudo { Some(password) } else { None }]
+            let sudo = if let SudoAccess::Password { password } = connection.sudo { Some(password) } else { None };
+            connection.login.passwords().into_iter().chain(sudo)
         });
         // A call that needs one which cannot be read fails on that account.
-        let mut passwords: Vec<Secret> = ids.flatten().filter_map(|id| ledger.secrets.get(id).ok()).collect();
+        let mut passwords: Vec<Secret> = ids.filter_map(|id| ledger.secrets.get(id).ok()).collect();
         // As with `ubuntu` for the account `ubuntu`. Every record has it already, and so do many paths.
         let is_an_account = |text: &str| connections.iter().any(|connection| connection.user == text);
         passwords.retain(|password| !is_an_account(password.expose()));

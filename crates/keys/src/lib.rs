@@ -12,6 +12,19 @@ pub fn key_fingerprint(key: &SecretString, passphrase: Option<&SecretString>) ->
     Ok(fingerprint(private_key(key, passphrase)?.public_key().key_data()))
 }
 
+/// The fingerprint of a public key, or of the key in a user certificate.
+pub fn public_fingerprint(text: &str) -> Result<String, KeyError> {
+    match user_certificate(text) {
+        Ok(certificate) => Ok(fingerprint(certificate.public_key())),
+        Err(_) => Ok(parse_host_key(text, false).map_err(|_| KeyError::NotPublicKey)?.fingerprint),
+    }
+}
+
+/// The public half of a private key in OpenSSH's format, which no passphrase hides.
+pub fn public_half(key: &SecretString) -> Option<String> {
+    PrivateKey::from_openssh(without_bom(key.expose_secret())).ok()?.public_key().to_openssh().ok()
+}
+
 /// Reads `<algorithm> <base64> [comment]`.
 pub fn parse_host_key(line: &str, authority: bool) -> Result<HostKey, KeyError> {
     let key = PublicKey::from_openssh(&without_comment(line)).map_err(|_| KeyError::NotHostKey)?;

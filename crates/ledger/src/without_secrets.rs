@@ -65,8 +65,13 @@ impl Opening {
         for known in configuration.connections() {
             let (mut connection, name) = (known.connection.clone(), &known.connection.name);
             if lacks(&connection.login.secrets()) {
-                let option =
-                    if matches!(connection.login, Login::Key { .. }) { "--key FILE" } else { "--password-stdin" };
+                let options = connection.login.each().iter().map(|login| match login {
+                    Login::Key { .. } => "--key FILE",
+                    Login::AgentKey { .. } => "--agent-key FILE",
+                    Login::Agent => "--agent-auth",
+                    _ => "--password-stdin",
+                });
+                let option = options.collect::<Vec<_>>().join(" ");
                 connection.login = Login::Unset;
                 to_do.push(format!("sshledger connection edit {name} {option}"));
             }

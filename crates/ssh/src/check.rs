@@ -5,7 +5,10 @@ use std::sync::Arc;
 use sshledger_events::SudoAccess;
 use sshledger_ledger::hosts::{Check, Command, SshError, Step, Sudo, Target, excerpt};
 
-use super::{channel::SETUP_TIMEOUT, collect::collect, dial::Dialer, pool::Pool, sudo::forbids_shell, wire};
+use super::{
+    channel::SETUP_TIMEOUT, collect::collect, dial::Dialer, pool::Pool, sftp_preamble::Preamble, sudo::forbids_shell,
+    wire,
+};
 
 const MOST_OUTPUT: usize = 4096;
 
@@ -21,6 +24,8 @@ pub(super) struct Checker {
 
 impl Checker {
     pub(super) async fn check(target: &Target, dialer: Arc<Dialer>) -> Check {
+        std::iter::successors(Some(target), |hop| hop.jump.as_deref())
+            .for_each(|hop| dialer.end_pauses(hop.connection.id));
         // A pool of its own, so that it logs in anew.
         let (mut check, pool) = (Self::default(), Pool::new(dialer));
         if check.reach(&pool, target).await {
@@ -50,13 +55,17 @@ impl Checker {
         let login = pool.channel(target).await.map(|channel| channel.link().login.clone());
         let failed_step = login.as_ref().err().map(|error| match error {
             SshError::Unresolved { .. } => "name",
-            SshError::Unreachable { .. } | SshError::Jump { .. } => "tcp",
+            SshError::Unreachable { .. }
+            | SshError::Jump { .. }
+            | SshError::Proxy { .. }
+            | SshError::LoginsHeldBack { .. } => "tcp",
             SshError::Handshake { .. } | SshError::NoCommonAlgorithm { .. } => "key",
             error if error.code().contains("host_key") => "key",
             _ => "login",
         });
         let name = match &target.jump {
             Some(jump) => format!("{} is left to the jump host {}", connection.host, jump.connection.name),
+            None if connection.proxy_command.is_some() => format!("{} is left to the proxy command", connection.host),
             None => format!("{} has an address", connection.host),
         };
         let known = login.as_ref().ok();
@@ -121,9 +130,10 @@ async fn try_shell(pool: &Arc<Pool>, target: &Target) -> Finding {
 async fn try_sftp(pool: &Arc<Pool>, target: &Target) -> Finding {
     let subsystem = pool.subsystem(target, "sftp").await;
     let stream = subsystem.map_err(|error| error.to_string())?.ok_or("the host has no SFTP subsystem")?;
+    let (stream, preamble) = Preamble::skip(stream);
     match russh_sftp::client::RawSftpSession::new(stream).init().await {
         Ok(version) => Ok(format!("protocol version {}", version.version)),
-        Err(_) => Err("the SFTP server is missing, or a login script prints text ahead of it".into()),
+        Err(_) => Err(preamble.error().to_string()),
     }
 }
 

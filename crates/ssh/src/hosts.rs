@@ -137,6 +137,7 @@ impl Hosts for SshHosts {
 
     fn disconnect(&self, connection: ConnectionId) {
         self.pools.lock().remove(&connection);
+        self.dialer.end_pauses(connection);
     }
 }
 

@@ -1,37 +1,91 @@
 //! Presenting credentials to a host whose key has been accepted.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, time::SystemTime};
 
 use russh::{
-    AgentAuthError, MethodKind,
+    AgentAuthError, MethodKind, MethodSet,
     client::{AuthResult, KeyboardInteractiveAuthResponse as Interactive},
-    keys::{
-        HashAlg, PrivateKeyWithHashAlg,
-        agent::{AgentIdentity, client::AgentClient},
-    },
+    keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey},
 };
-use secrecy::{ExposeSecret, SecretString};
-use sshledger_ledger::hosts::{KeyError, LoginSecret, SshError, Target};
+use secrecy::ExposeSecret;
+use sshledger_ledger::hosts::{LoginSecret, SshError, Target, excerpt};
 
-use super::{dial::handshake_failed, link::Handle};
+use super::{
+    dial::handshake_failed,
+    keyring::{Holder, Keyring, Offer, unusable_agent},
+    link::Handle,
+};
 
 /// PAM sends rounds without a prompt, to show messages.
 const INTERACTIVE_ROUNDS: usize = 5;
 
 pub(super) struct LoggedIn {
-    pub method: &'static str,
+    /// Those that the host took, with commas between them.
+    pub method: String,
     pub key_fingerprint: Option<String>,
 }
 
+/// Offers keys before the password, for as many steps as the host asks for.
 pub(super) async fn log_in(handle: &mut Handle, target: &Target, agent: Option<&Path>) -> Result<LoggedIn, SshError> {
-    let mut login = Login { handle, target, user: &target.connection.user };
-    match &target.credentials {
-        LoginSecret::Unset => Err(SshError::NoCredentials),
-        LoginSecret::Key { key, passphrase, certificate } => {
-            login.by_key(key.clone(), passphrase.clone(), certificate.as_deref()).await
+    let logins = target.credentials.each();
+    if logins.is_empty() {
+        return Err(SshError::NoCredentials);
+    }
+    let mut password = logins.iter().find_map(|login| match login {
+        LoginSecret::Password(password) => Some(password.expose_secret()),
+        _ => None,
+    });
+    let mut keys = Keyring::new(logins, target.connection.agent_socket.as_deref().map(Path::new).or(agent));
+    let mut login = Login { handle, target, user: &target.connection.user, progress: Progress::default() };
+
+    // Without a password, the first key's answer tells the methods as well, one round trip sooner.
+    let mut methods = MethodSet::from(&[MethodKind::PublicKey][..]);
+    if password.is_some() {
+        match login.handle.authenticate_none(login.user).await.map_err(|error| handshake_failed(target, &error))? {
+            AuthResult::Success => return Ok(LoggedIn { method: "none".into(), key_fingerprint: None }),
+            AuthResult::Failure { remaining_methods, .. } => methods = remaining_methods,
         }
-        LoginSecret::Password(password) => login.by_password(password.expose_secret()).await,
-        LoginSecret::Agent => login.by_agent(agent).await,
+    }
+    loop {
+        let key = if methods.contains(&MethodKind::PublicKey) { keys.next().await } else { None };
+        let by_prompt =
+            [MethodKind::Password, MethodKind::KeyboardInteractive].into_iter().find(|it| methods.contains(it));
+        let (method, offered, answer) = match (&key, by_prompt.zip(password)) {
+            (Some(key), _) => (MethodKind::PublicKey, name_of(key), login.by_key(key.clone()).await),
+            (None, Some((method, text))) => {
+                // Once, by one method: more would count towards locking the account.
+                password = None;
+                (method, "the password".into(), login.by_password(method, text).await)
+            }
+            (None, None) => return Err(login.failure(&methods, keys.unusable)),
+        };
+        let (is_accepted, left) = match answer {
+            Ok(AuthResult::Success) => (true, None),
+            Ok(AuthResult::Failure { remaining_methods, partial_success }) => {
+                (partial_success, Some(remaining_methods))
+            }
+            // Another key may do where the agent will not sign with this one.
+            Err(error @ SshError::Agent { .. }) => {
+                keys.unusable = Some(error);
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        let progress = &mut login.progress;
+        if is_accepted {
+            progress.methods.push(<&str>::from(&method));
+            progress.keys.extend(key.map(|key| key.public));
+            progress.accepted.push(offered);
+            progress.refused.clear();
+            keys.start_over_without(&progress.keys);
+        } else {
+            progress.refused.push(offered);
+        }
+        let Some(left) = left else {
+            let key_fingerprint = progress.keys.first().map(|key| sshledger_keys::fingerprint(key.key_data()));
+            return Ok(LoggedIn { method: progress.methods.join(","), key_fingerprint });
+        };
+        methods = left;
     }
 }
 
@@ -39,89 +93,77 @@ struct Login<'a> {
     handle: &'a mut Handle,
     target: &'a Target,
     user: &'a str,
+    progress: Progress,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Of the steps that the host has accepted.
+    methods: Vec<&'static str>,
+    keys: Vec<PublicKey>,
+    accepted: Vec<String>,
+    /// In the present step.
+    refused: Vec<String>,
+    /// The question that the password was the answer to.
+    prompt: Option<String>,
 }
 
 impl Login<'_> {
-    async fn by_key(
-        &mut self,
-        key: SecretString,
-        passphrase: Option<SecretString>,
-        certificate: Option<&str>,
-    ) -> Result<LoggedIn, SshError> {
-        let decoding = tokio::task::spawn_blocking(move || sshledger_keys::private_key(&key, passphrase.as_ref()));
-        let key = decoding.await.map_err(|_| KeyError::Unreadable)??;
-        let key_fingerprint = Some(sshledger_keys::fingerprint(key.public_key().key_data()));
-        let hash = self.hash(key.algorithm().is_rsa()).await;
-        let key = PrivateKeyWithHashAlg::new(Arc::new(key), hash);
-        let (answer, offered) = match certificate.map(sshledger_keys::user_certificate).transpose()? {
-            Some(certificate) => {
-                (self.handle.authenticate_openssh_cert(self.user, key, certificate).await, "the certificate")
+    async fn by_key(&mut self, Offer { public, certificate, holder }: Offer) -> Result<AuthResult, SshError> {
+        let (hash, user) = (self.hash(public.algorithm().is_rsa()).await, self.user);
+        let answer = match holder {
+            Holder::Gateway(key) => {
+                let key = PrivateKeyWithHashAlg::new(key, hash);
+                match certificate {
+                    Some(certificate) => self.handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
+                    None => self.handle.authenticate_publickey(user, key).await.ok(),
+                }
             }
-            None => (self.handle.authenticate_publickey(self.user, key).await, "the key"),
+            Holder::Agent(mut key) => {
+                let answer = match certificate {
+                    Some(it) => self.handle.authenticate_certificate_with(user, it, hash, &mut *key).await,
+                    None => self.handle.authenticate_publickey_with(user, public, hash, &mut *key).await,
+                };
+                match answer {
+                    Err(AgentAuthError::Send(_)) => None,
+                    answer => Some(answer.map_err(|error| unusable_agent(&error))?),
+                }
+            }
         };
-        self.verdict(answer, offered).map(|()| LoggedIn { method: "publickey", key_fingerprint })
+        Ok(answer.unwrap_or_else(hung_up))
     }
 
-    /// The password is tried once, by one method: more would count towards locking the account.
-    async fn by_password(&mut self, password: &str) -> Result<LoggedIn, SshError> {
-        let answer = self.handle.authenticate_none(self.user).await;
-        let offers =
-            |kind| matches!(&answer, Ok(AuthResult::Failure { remaining_methods: left, .. }) if left.contains(&kind));
-        let (answer, method) = if offers(MethodKind::Password) {
-            (self.handle.authenticate_password(self.user, password).await, "password")
-        } else if offers(MethodKind::KeyboardInteractive) {
-            (Ok(self.answer_prompt(password).await?), "keyboard-interactive")
-        } else {
-            (answer, "none")
-        };
-        self.verdict(answer, "the password").map(|()| LoggedIn { method, key_fingerprint: None })
-    }
-
-    async fn answer_prompt(&mut self, password: &str) -> Result<AuthResult, SshError> {
-        let mut password = Some(password);
+    async fn by_password(&mut self, method: MethodKind, password: &str) -> Result<AuthResult, SshError> {
+        if method == MethodKind::Password {
+            return Ok(self.handle.authenticate_password(self.user, password).await.unwrap_or_else(|_| hung_up()));
+        }
         let mut reply = self.handle.authenticate_keyboard_interactive_start(self.user, None).await;
+        let mut asked = String::new();
         for _ in 0..INTERACTIVE_ROUNDS {
-            let prompts = match reply.map_err(|error| handshake_failed(self.target, &error))? {
-                Interactive::Success => return Ok(AuthResult::Success),
-                Interactive::Failure { remaining_methods, partial_success } => {
+            let prompts = match reply {
+                Ok(Interactive::InfoRequest { prompts, .. }) => prompts,
+                Ok(Interactive::Success) => return Ok(AuthResult::Success),
+                Ok(Interactive::Failure { remaining_methods, partial_success }) => {
                     return Ok(AuthResult::Failure { remaining_methods, partial_success });
                 }
-                Interactive::InfoRequest { prompts, .. } => prompts,
+                Err(_) => return Ok(hung_up()),
             };
+            // A host could repeat the password in a later question.
+            let questions = prompts.iter().map(|each| each.prompt.replace(password, sshledger_masking::REDACTED));
+            asked = excerpt(questions.collect::<Vec<_>>().join(" ").as_bytes());
             let answers = match &prompts[..] {
                 [] => Vec::new(),
-                [only] if !only.echo && password.is_some() => password.take().map(String::from).into_iter().collect(),
+                [only] if !only.echo && self.progress.prompt.is_none() => {
+                    self.progress.prompt = Some(asked.clone());
+                    vec![password.to_owned()]
+                }
                 _ => break,
             };
             reply = self.handle.authenticate_keyboard_interactive_respond(answers).await;
         }
-        Err(self.refused("it asks for more than one password, such as a one-time code or a new password".into()))
-    }
-
-    async fn by_agent(&mut self, socket: Option<&Path>) -> Result<LoggedIn, SshError> {
-        let unusable = |cause: &dyn std::fmt::Display| SshError::Agent { cause: cause.to_string() };
-        let socket = socket.ok_or_else(|| unusable(&"SSH_AUTH_SOCK is not set"))?;
-        let mut agent = AgentClient::connect_uds(socket).await.map_err(|error| unusable(&error))?;
-        let mut failure = unusable(&"it holds no key");
-        for identity in agent.request_identities().await.map_err(|error| unusable(&error))? {
-            let key = identity.public_key().into_owned();
-            let key_fingerprint = Some(sshledger_keys::fingerprint(key.key_data()));
-            let hash = self.hash(key.algorithm().is_rsa()).await;
-            let answer = match identity {
-                AgentIdentity::Certificate { certificate, .. } => {
-                    self.handle.authenticate_certificate_with(self.user, certificate, hash, &mut agent).await
-                }
-                _ => self.handle.authenticate_publickey_with(self.user, key, hash, &mut agent).await,
-            };
-            failure = match answer {
-                Ok(AuthResult::Success) => return Ok(LoggedIn { method: "publickey", key_fingerprint }),
-                Ok(_) => self.refused("it did not accept the agent's keys".into()),
-                // The host hangs up after a few tries.
-                Err(AgentAuthError::Send(_)) => break,
-                Err(error) => unusable(&error),
-            };
-        }
-        Err(failure)
+        Err(self.refused(format!(
+            "it asks for more than one password, such as a one-time code or a new password ({asked})"
+        )))
     }
 
     /// `None` stands for SHA-1, to an RSA key.
@@ -133,21 +175,50 @@ impl Login<'_> {
         announced.or((!self.target.connection.old_algorithms).then_some(HashAlg::Sha256))
     }
 
-    fn verdict(&self, answer: Result<AuthResult, russh::Error>, offered: &str) -> Result<(), SshError> {
-        match answer.map_err(|error| handshake_failed(self.target, &error))? {
-            AuthResult::Success => Ok(()),
-            AuthResult::Failure { remaining_methods, partial_success } => {
-                let methods = remaining_methods.iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
-                Err(self.refused(match (partial_success, methods.is_empty()) {
-                    (true, _) => format!("besides {offered} it wants {methods}"),
-                    (false, true) => format!("it hung up when offered {offered}"),
-                    (false, false) => format!("it did not accept {offered} (its methods: {methods})"),
-                }))
+    /// When there is nothing left that the host would take.
+    fn failure(&self, methods: &MethodSet, unusable: Option<SshError>) -> SshError {
+        let Progress { accepted, refused, prompt, .. } = &self.progress;
+        let note = match unusable {
+            Some(error) if accepted.is_empty() && refused.is_empty() => return error,
+            Some(SshError::Agent { cause }) => format!(", and the gateway's SSH agent cannot be used: {cause}"),
+            Some(SshError::Key(cause)) => format!(", and a stored key cannot be used: {cause}"),
+            _ => String::new(),
+        };
+        let wanted = methods.iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
+        let (took, not_taken) = (accepted.join(" and "), excerpt(refused.join(", ").as_bytes()));
+        let prompt = prompt.as_ref().map(|prompt| format!(" at the prompt `{prompt}`")).unwrap_or_default();
+        let cause = match (&refused[..], wanted.is_empty()) {
+            ([], true) => "it hung up, or has no method that the gateway knows".into(),
+            ([], false) if accepted.is_empty() => format!("it takes no password (its methods: {wanted})"),
+            ([], false) => format!("besides {took} it wants {wanted}, which `connection edit --add-login` can add"),
+            ([_], true) => format!("it hung up when offered {not_taken}"),
+            (tries, true) => format!(
+                "it hung up after {} tries, as MaxAuthTries makes it do, so name the right key with --key or --agent-key",
+                tries.len()
+            ),
+            (_, false) if accepted.is_empty() => {
+                format!("it did not accept {not_taken}{prompt} (its methods: {wanted})")
             }
-        }
+            (_, false) => format!("it accepted {took}, but not {not_taken}{prompt} (it also wants: {wanted})"),
+        };
+        self.refused(cause + &note)
     }
 
     fn refused(&self, cause: String) -> SshError {
         SshError::LoginRefused { user: self.user.into(), cause }
+    }
+}
+
+/// As russh reports it when the host hangs up during a try.
+fn hung_up() -> AuthResult {
+    AuthResult::Failure { remaining_methods: MethodSet::empty(), partial_success: false }
+}
+
+fn name_of(offer: &Offer) -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    match &offer.certificate {
+        Some(certificate) if certificate.valid_before() <= now => "the expired certificate".into(),
+        Some(_) => "the certificate".into(),
+        None => format!("the key {}", sshledger_keys::fingerprint(offer.public.key_data())),
     }
 }

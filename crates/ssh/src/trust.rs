@@ -27,9 +27,10 @@ pub(super) fn judge(target: &Target, presented: &PublicKeyOrCertificate, now: u6
 
 fn flaw_of(certificate: &Certificate, target: &Target, now: u64) -> Option<&'static str> {
     let authorities: Vec<_> = trusted(target, true).map(|key| key.fingerprint(HashAlg::Sha256)).collect();
+    let name = target.connection.host_key_alias.as_ref().unwrap_or(&target.connection.host);
     let names_host = |principal: &String| {
         let pattern = globset::GlobBuilder::new(principal).case_insensitive(true).build();
-        pattern.is_ok_and(|pattern| pattern.compile_matcher().is_match(&target.connection.host))
+        pattern.is_ok_and(|pattern| pattern.compile_matcher().is_match(name))
     };
     if !authorities.contains(&certificate.signature_key().fingerprint(HashAlg::Sha256)) {
         Some("is not from a trusted authority")
@@ -40,7 +41,7 @@ fn flaw_of(certificate: &Certificate, target: &Target, now: u64) -> Option<&'sta
     } else if !certificate.cert_type().is_host() || !certificate.critical_options().is_empty() {
         Some("is not a plain host certificate")
     } else if !certificate.valid_principals().iter().any(names_host) {
-        Some("does not name this host")
+        Some("does not name this host, or the connection's host key alias if it has one")
     } else {
         None
     }

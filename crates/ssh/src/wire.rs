@@ -1,4 +1,4 @@
-//! The bytes under a link: a TCP connection, or a tunnel through a jump host.
+//! The bytes under a link: a TCP connection, a tunnel through a jump host, or a proxy command.
 
 use std::{
     io,

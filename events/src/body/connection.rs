@@ -16,6 +16,15 @@ pub struct Connection {
     pub user: String,
     pub login: Login,
     pub jump: Option<ConnectionId>,
+    /// Shell text that the gateway runs, and speaks SSH to, in place of connecting. Never together with `jump`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy_command: Option<String>,
+    /// The name that the host's certificate must have, where it is not `host`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_key_alias: Option<String>,
+    /// The SSH agent's socket, where it is not the gateway's `SSH_AUTH_SOCK`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_socket: Option<String>,
     pub sudo: SudoAccess,
     /// The shell that runs commands, where it is not `sh`.
     pub shell: Option<String>,
@@ -52,6 +61,9 @@ impl Connection {
             user,
             login,
             jump: None,
+            proxy_command: None,
+            host_key_alias: None,
+            agent_socket: None,
             sudo: SudoAccess::None,
             shell: None,
             plain_exec: false,
@@ -88,17 +100,58 @@ pub enum Login {
     Password {
         password: SecretId,
     },
-    /// The SSH agent at the gateway's `SSH_AUTH_SOCK`.
+    /// Every key of the SSH agent.
     Agent,
+    /// One key of the SSH agent.
+    AgentKey {
+        fingerprint: String,
+        certificate: Option<String>,
+    },
+    /// Two or more of the others, for a host that takes one of them or wants more than one.
+    Several {
+        logins: Vec<Login>,
+    },
 }
 
 impl Login {
+    pub fn from_each(mut logins: Vec<Self>) -> Self {
+        if logins.len() > 1 { Self::Several { logins } } else { logins.pop().unwrap_or(Self::Unset) }
+    }
+
+    /// The single logins that it consists of.
+    pub fn each(&self) -> &[Self] {
+        match self {
+            Self::Unset => &[],
+            Self::Several { logins } => logins,
+            one => std::slice::from_ref(one),
+        }
+    }
+
     /// What it needs of the secret store. Whatever this leaves out is swept away at the next start.
-    pub fn secrets(&self) -> [Option<SecretId>; 2] {
-        match *self {
-            Self::Key { key, passphrase, .. } => [Some(key), passphrase],
-            Self::Password { password } => [Some(password), None],
-            Self::Unset | Self::Agent => [None, None],
+    pub fn secrets(&self) -> Vec<Option<SecretId>> {
+        match self {
+            Self::Key { key, passphrase, .. } => vec![Some(*key), *passphrase],
+            Self::Password { password } => vec![Some(*password)],
+            Self::Several { logins } => logins.iter().flat_map(Self::secrets).collect(),
+            Self::Unset | Self::Agent | Self::AgentKey { .. } => Vec::new(),
+        }
+    }
+
+    /// Its password and its keys' passphrases.
+    pub fn passwords(&self) -> Vec<SecretId> {
+        match self {
+            Self::Key { passphrase, .. } => Vec::from_iter(*passphrase),
+            Self::Password { password } => vec![*password],
+            Self::Several { logins } => logins.iter().flat_map(Self::passwords).collect(),
+            Self::Unset | Self::Agent | Self::AgentKey { .. } => Vec::new(),
+        }
+    }
+
+    /// Of a login with one key.
+    pub fn fingerprint(&self) -> Option<&str> {
+        match self {
+            Self::Key { fingerprint, .. } | Self::AgentKey { fingerprint, .. } => Some(fingerprint),
+            _ => None,
         }
     }
 }
@@ -132,10 +185,10 @@ pub struct SshLogin {
     pub host: String,
     pub port: u16,
     pub user: String,
-    /// Absent behind a jump host, which picks the port itself.
+    /// Absent behind a jump host or a proxy command, which picks the port itself.
     pub source_address: Option<String>,
     pub source_port: Option<u16>,
-    /// `publickey`, `password` or `keyboard-interactive`.
+    /// `publickey`, `password` or `keyboard-interactive`, or several of them with commas between.
     pub method: String,
     pub host_key_fingerprint: String,
     pub client_key_fingerprint: Option<String>,

@@ -68,18 +68,27 @@ impl Item {
     }
 
     fn login(self, login: &Login) -> Self {
-        let (method, key, password, certificate) = match login {
-            Login::Unset => (None, None, None, None),
-            Login::Agent => (Some("agent"), None, None, None),
-            Login::Password { password } => (Some("password"), None, Some(*password), None),
-            Login::Key { fingerprint, certificate, key: _, passphrase: _ } => {
-                (Some("key"), Some(fingerprint), None, certificate.as_deref())
-            }
-        };
-        self.value("login", method)
-            .value("key", key)
+        let (mut methods, mut password, mut certificates) = (Vec::new(), None, Vec::new());
+        for login in login.each() {
+            let (method, certificate) = match login {
+                Login::Unset | Login::Several { .. } => continue,
+                Login::Agent => ("agent", &None),
+                Login::AgentKey { certificate, fingerprint: _ } => ("agent key", certificate),
+                Login::Key { certificate, fingerprint: _, key: _, passphrase: _ } => ("key", certificate),
+                Login::Password { password: stored } => {
+                    password = Some(*stored);
+                    ("password", &None)
+                }
+            };
+            methods.push(method);
+            certificates.extend(certificate.as_deref().map(digest));
+        }
+        let keys: Vec<_> = login.each().iter().filter_map(Login::fingerprint).collect();
+        let listed = |text: String| Some(text).filter(|text| !text.is_empty());
+        self.value("login", listed(methods.join(", ")))
+            .value("key", listed(keys.join(", ")))
             .secret("password", password)
-            .value("certificate", certificate.map(digest))
+            .value("certificate", listed(certificates.join(", ")))
     }
 }
 
@@ -137,6 +146,9 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
         user,
         login,
         jump,
+        proxy_command,
+        host_key_alias,
+        agent_socket,
         sudo,
         shell,
         plain_exec,
@@ -167,7 +179,10 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
         .unless_default("port", *port, 22)
         .value("mode", mode)
         .value("jump", jump.map(|id| within.connection_name(id)))
+        .value("proxyCommand", proxy_command)
+        .value("hostKeyAlias", host_key_alias)
         .login(login)
+        .value("agentSocket", agent_socket)
         .value("sudo", sudo)
         .secret("sudoPassword", sudo_password)
         .value("shell", shell)

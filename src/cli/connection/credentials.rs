@@ -11,30 +11,30 @@ use super::options::key_login;
 use crate::cli::{Context, input};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).args(["key", "password_stdin", "remove"]))]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true).args(["key", "password_stdin", "remove"]))]
 pub struct PersonalLoginOptions {
     /// The connection's name
     name: String,
     /// Your account on the host [default: the connection's]
     #[arg(long, value_name = "USER")]
     account: Option<String>,
-    /// Your private key, which is copied into the secret store
+    /// Your private key, which is copied into the secret store; may be repeated
     #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
-    /// Read the key's passphrase from standard input
+    key: Vec<PathBuf>,
+    /// Read each encrypted key's passphrase from a line of standard input
     #[arg(long, requires = "key")]
     passphrase_stdin: bool,
     /// An OpenSSH certificate for the key
     #[arg(long, value_name = "FILE", requires = "key")]
     cert: Option<PathBuf>,
-    /// Your password, from a prompt or standard input
+    /// Your password, from a prompt or standard input; with a key, for a host that wants both
     #[arg(long)]
     password_stdin: bool,
     /// Then read your sudo password in the same way
     #[arg(long, conflicts_with = "remove")]
     sudo_password_stdin: bool,
     /// Forget your credentials instead
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["key", "password_stdin"])]
     remove: bool,
 }
 
@@ -47,12 +47,14 @@ impl PersonalLoginOptions {
     }
 
     fn login(&self) -> anyhow::Result<PersonalLogin> {
+        let keys = self.key.iter().map(|file| key_login(file, self.passphrase_stdin));
+        let mut logins = keys.collect::<anyhow::Result<Vec<_>>>()?;
+        if self.password_stdin {
+            logins.push(LoginChange::Password(input::secret("Password on the host")?));
+        }
         Ok(PersonalLogin {
             user: self.account.clone(),
-            login: match &self.key {
-                Some(file) => key_login(file, self.passphrase_stdin)?,
-                None => LoginChange::Password(input::secret("Password on the host")?),
-            },
+            login: LoginChange::Several(logins),
             certificate: self.cert.as_deref().map(text_file).transpose()?,
             sudo_password: self.sudo_password_stdin.then(|| input::secret("sudo password")).transpose()?,
         })

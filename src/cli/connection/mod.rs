@@ -23,7 +23,7 @@ use super::{
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a host
-    #[command(group = clap::ArgGroup::new("way_in").required(true).args(["key", "agent_auth", "password_stdin", "personal"]))]
+    #[command(group = clap::ArgGroup::new("way_in").required(true).multiple(true).args(["key", "agent_key", "agent_auth", "password_stdin", "personal"]))]
     Add {
         /// The connection's name
         name: String,
@@ -92,6 +92,9 @@ pub enum Command {
         /// Take this tag from it; may be repeated
         #[arg(long, value_name = "TAG", value_delimiter = ',')]
         remove_tag: Vec<String>,
+        /// Keep the logins that it has, and add those given
+        #[arg(long, requires = "login")]
+        add_login: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -190,12 +193,13 @@ impl Command {
             Self::Show { name } => {
                 Ok(context.out.show(&context.door.ask(requests::ShowConnection(name))?, describe)?)
             }
-            Self::Edit { name, tag, address, rename, mut add_tag, remove_tag, options } => {
+            Self::Edit { name, tag, address, rename, mut add_tag, remove_tag, add_login, options } => {
                 add_tag.extend(tag.clone().filter(|_| name.is_some()));
                 let change = ConnectionChange {
                     name: rename,
                     add_tags: add_tag,
                     remove_tags: remove_tag,
+                    add_login,
                     ..options.into_change()?
                 };
                 let change = address.into_iter().fold(change, |change, address| address.set_in(change));
@@ -234,7 +238,10 @@ fn describe(view: &ConnectionView) -> String {
         ("id", view.id.to_string()),
         ("address", address(view)),
         ("jump host", or_blank(view.jump.as_ref())),
-        ("login", format!("{} {}", view.login, or_blank(view.key_fingerprint.as_ref()))),
+        ("proxy command", or_blank(view.proxy_command.as_ref())),
+        ("login", view.logins_in_words()),
+        ("SSH agent", or_blank(view.agent_socket.as_ref())),
+        ("host key alias", or_blank(view.host_key_alias.as_ref())),
         ("host key", keys),
         ("sudo", view.sudo.clone()),
         ("shell", view.shell.clone()),

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use sshledger_admin::{
     operator::{ConnectionChange, LoginChange},
     text_file,
@@ -17,25 +17,38 @@ use sshledger_ledger::{Secret, hosts::KeyError};
 use crate::cli::input;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("login").multiple(true))]
 pub struct Options {
-    /// Log in with this private key, which is copied into the secret store
+    /// Log in with this private key, which is copied into the secret store; may be repeated
     #[arg(long, value_name = "FILE", group = "login")]
-    key: Option<PathBuf>,
-    /// Read the key's passphrase from standard input
+    key: Vec<PathBuf>,
+    /// Read each encrypted key's passphrase from a line of standard input
     #[arg(long, requires = "key")]
     passphrase_stdin: bool,
     /// An OpenSSH certificate for the key
     #[arg(long, value_name = "FILE")]
     cert: Option<PathBuf>,
-    /// Log in through the SSH agent at the gateway's SSH_AUTH_SOCK
+    /// Log in with the SSH agent's key that has this public key; may be repeated
+    #[arg(long, value_name = "FILE", group = "login")]
+    agent_key: Vec<PathBuf>,
+    /// Log in with any key of the SSH agent
     #[arg(long, group = "login")]
     agent_auth: bool,
-    /// Log in with a password, from a prompt or standard input
+    /// The SSH agent's socket ('' for the default) [default: the gateway's SSH_AUTH_SOCK]
+    #[arg(long, value_name = "PATH")]
+    agent_socket: Option<String>,
+    /// Log in with a password, from a prompt or standard input; with a key, for a host that wants both
     #[arg(long, group = "login")]
     password_stdin: bool,
     /// Reach the host through this connection ('' for none)
     #[arg(long, value_name = "NAME")]
     jump: Option<String>,
+    /// Reach the host through this command, which runs as the gateway's user; %h, %p and %r are the host, port and account ('' for none)
+    #[arg(long, value_name = "COMMAND")]
+    proxy_command: Option<String>,
+    /// The name in the host's certificate, where it is not the host's address ('' for none)
+    #[arg(long, value_name = "NAME")]
+    host_key_alias: Option<String>,
     /// What becomes of a command that no rule covers: ask (the default), auto or locked
     #[arg(long)]
     mode: Option<Mode>,
@@ -79,13 +92,18 @@ pub struct Options {
 
 impl Options {
     pub fn into_change(self) -> anyhow::Result<ConnectionChange> {
-        let login = match &self.key {
-            Some(file) => Some(key_login(file, self.passphrase_stdin)?),
-            None if self.password_stdin => Some(LoginChange::Password(input::secret("Password")?)),
-            None => self.agent_auth.then_some(LoginChange::Agent),
-        };
+        let keys = self.key.iter().map(|file| key_login(file, self.passphrase_stdin));
+        let keys = keys.chain(self.agent_key.iter().map(|file| agent_key_login(file)));
+        let mut logins = keys.collect::<anyhow::Result<Vec<_>>>()?;
+        logins.extend(self.agent_auth.then_some(LoginChange::Agent));
+        if self.password_stdin {
+            logins.push(LoginChange::Password(input::secret("Password")?));
+        }
         Ok(ConnectionChange {
-            login,
+            login: (!logins.is_empty()).then_some(LoginChange::Several(logins)),
+            agent_socket: self.agent_socket,
+            proxy_command: self.proxy_command,
+            host_key_alias: self.host_key_alias,
             certificate: self.cert.as_deref().map(text_file).transpose()?,
             jump: self.jump,
             shell: self.shell,
@@ -115,10 +133,20 @@ pub(super) fn key_login(file: &Path, passphrase_stdin: bool) -> anyhow::Result<L
         Err(KeyError::NeedsPassphrase) => {
             bail!("{} is encrypted. Give its passphrase with --passphrase-stdin", file.display())
         }
+        Err(error @ KeyError::PublicKey) => {
+            bail!("{}: {error}. If an SSH agent holds it, use --agent-key", file.display())
+        }
         Err(error) => bail!("{}: {error}", file.display()),
         Ok(_) => None,
     };
     Ok(LoginChange::Key { key, passphrase })
+}
+
+fn agent_key_login(file: &Path) -> anyhow::Result<LoginChange> {
+    let public_key = text_file(file)?;
+    // Checked here, so that a private key given by mistake is not sent.
+    keys::public_fingerprint(&public_key).with_context(|| file.display().to_string())?;
+    Ok(LoginChange::AgentKey { public_key })
 }
 
 fn guard_setting(text: &str) -> Result<(Guard, GuardLevel), String> {

@@ -27,6 +27,8 @@ impl LoginShell {
 #[derive(Clone, Debug, Default)]
 pub struct Builder {
     pub(crate) dropbear: bool,
+    pub(crate) recent: bool,
+    pub(crate) sftp_program: bool,
     pub(crate) config: Vec<String>,
     pub(crate) host_keys: Vec<KeyType>,
     pub(crate) no_sftp: bool,
@@ -41,6 +43,16 @@ pub struct Builder {
 impl Builder {
     pub fn dropbear(self) -> Self {
         Self { dropbear: true, ..self }
+    }
+
+    /// The OpenSSH that `scripts/test` installs, which has `PerSourcePenalties`.
+    pub fn recent_openssh(self) -> Self {
+        Self { recent: true, ..self }
+    }
+
+    /// SFTP is served by a program that the login shell starts, as it is by default on Debian.
+    pub fn sftp_program(self) -> Self {
+        Self { sftp_program: true, ..self }
     }
 
     /// A line of `sshd_config`, which wins over the defaults.
@@ -102,6 +114,7 @@ impl Builder {
     /// `None` if this machine cannot run such a host: see [`require`].
     pub fn start(self) -> Option<Host> {
         let needs_accounts = self.dropbear
+            || self.recent
             || self.password
             || self.sudoers.is_some()
             || self.login_shell != LoginShell::Sh

@@ -17,6 +17,7 @@ use crate::{Builder, KeyPair, KeyType, machine, output_of, processes, require, w
 
 static SSHD: LazyLock<Option<String>> = LazyLock::new(|| locate(&[]));
 static SFTP_SERVER: LazyLock<Option<String>> = LazyLock::new(|| locate(&["--sftp-server"]));
+const RECENT_SSHD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/openssh/bin/sshd");
 
 /// Listens on 127.0.0.1. Dropping it kills the server and all that was started through it.
 pub struct Host {
@@ -148,6 +149,7 @@ impl Host {
         // A server run by root drops its privileges into an account and a directory that its package makes.
         let can_serve = isolated || !rustix::process::geteuid().is_root() || Path::new("/run/sshd").exists();
         if !require(SSHD.is_some(), "an OpenSSH server (run scripts/sshd)")
+            || !require(!options.recent || Path::new(RECENT_SSHD).exists(), "a recent OpenSSH (run scripts/test)")
             || !require(can_serve, "a user other than root, or leave to make a mount namespace")
         {
             return None;
@@ -169,6 +171,9 @@ impl Host {
         host.authorize(&host.key.public());
         if isolated {
             machine::furnish(host.directory.path(), &host.options);
+        }
+        if host.options.sftp_program {
+            output_of(Command::new("cp").arg(SFTP_SERVER.as_ref().unwrap()).arg(host.path("sftp-server")));
         }
         if host.options.dropbear && !host.options.no_sftp {
             fs::create_dir(host.path("lib")).unwrap();
@@ -216,7 +221,8 @@ impl Host {
         let (directory, port) = (self.directory.path().display(), self.port);
         let mut lines = self.options.config.clone();
         lines.extend(self.host_keys.iter().map(|key| format!("HostKey {}", key.file.display())));
-        lines.extend((!self.options.no_sftp).then(|| format!("Subsystem sftp internal-sftp -d {directory}/home")));
+        let sftp = if self.options.sftp_program { format!("{directory}/sftp-server") } else { "internal-sftp".into() };
+        lines.extend((!self.options.no_sftp).then(|| format!("Subsystem sftp {sftp} -d {directory}/home")));
         lines.push(format!(
             "ListenAddress 127.0.0.1:{port}\nPidFile none\nStrictModes no\nUsePAM no\nPermitUserRC no\n\
              AuthorizedKeysFile {directory}/home/.ssh/authorized_keys\nKbdInteractiveAuthentication no\n\
@@ -225,7 +231,8 @@ impl Host {
             processes::MARK,
         ));
         fs::write(self.path("sshd_config"), lines.join("\n")).unwrap();
-        vec![SSHD.clone().unwrap(), "-De".into(), "-f".into(), format!("{directory}/sshd_config")]
+        let program = if self.options.recent { RECENT_SSHD.into() } else { SSHD.clone().unwrap() };
+        vec![program, "-De".into(), "-f".into(), format!("{directory}/sshd_config")]
     }
 
     fn dropbear(&self) -> Vec<String> {

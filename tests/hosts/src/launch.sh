@@ -15,6 +15,8 @@ if [ -d "$dir/etc" ]; then
     for file in "$dir"/etc/*; do
         if [ -e "/etc/${file##*/}" ]; then mount -n --bind "$file" "/etc/${file##*/}"; fi
     done
+    # Where an OpenSSH that no distribution has built drops its privileges.
+    if [ -d "$dir/var" ] && [ ! -d /var/empty ]; then mount -n -t overlay -o "lowerdir=$dir/var:/var" overlay /var; fi
     for state in /run /var/log /var/lib/sudo /var/db/sudo; do
         if [ -d "$state" ]; then mount -n -t tmpfs -o mode=755 tmpfs "$state"; fi
     done

@@ -34,6 +34,9 @@ pub(crate) fn furnish(directory: &Path, options: &Builder) {
     if options.busybox {
         write_busybox(&directory.join("bin"));
     }
+    if options.recent {
+        fs::create_dir_all(directory.join("var/empty")).unwrap();
+    }
     if options.no_proc {
         fs::create_dir(directory.join("proc")).unwrap();
     }

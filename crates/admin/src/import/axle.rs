@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use sshledger_ledger::Secret;
 
-use super::{Found, Identities, check_count, known_hosts};
+use super::{Found, Identities, check_count, identity::certificate_of, known_hosts};
 use crate::{
     lenient::{field, from_home, text_field},
     operator::{ImportResult, ImportedHost, LoginChange},
@@ -55,8 +55,11 @@ fn host(name: Option<String>, item: &Value, file: &Path, identities: &mut Identi
         host.login = pass.map(LoginChange::Password);
     } else if is(&auth_type, "key") {
         let key_file = file.parent().unwrap_or(file).join(from_home(&required("key_file")?));
-        if let Err(why) = identities.log_in(&mut host, &key_file, pass, &[]) {
-            host.notes.push(why.to_string());
+        match identities.open(&key_file, pass) {
+            Ok((login, fingerprint)) => {
+                (host.login, host.certificate) = (Some(login), certificate_of(&key_file, &fingerprint, &[]));
+            }
+            Err(why) => host.notes.push(why.to_string()),
         }
     } else {
         bail!("its `auth_type` is neither `key` nor `password`");

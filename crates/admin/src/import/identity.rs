@@ -9,10 +9,7 @@ use sshledger_keys as keys;
 use sshledger_ledger::{Secret, hosts::KeyError};
 
 use super::Ask;
-use crate::{
-    operator::{ImportedHost, LoginChange},
-    text_file::text_file,
-};
+use crate::{operator::LoginChange, text_file::text_file};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unusable {
@@ -46,35 +43,41 @@ impl Identities {
         Self { reads_files: false, ..Self::new(None, |_| None) }
     }
 
-    /// Gives the host this key, with the first certificate that is for it: one of those named, or the one beside it.
-    pub fn log_in(
-        &mut self,
-        host: &mut ImportedHost,
-        file: &Path,
-        own_passphrase: Option<Secret>,
-        certificates: &[PathBuf],
-    ) -> Result<(), Unusable> {
+    pub fn open(&mut self, file: &Path, own_passphrase: Option<Secret>) -> Result<Opened, Unusable> {
         if !self.reads_files {
             return Err(Unusable::OutOfReach);
         }
-        let (login, fingerprint) = match own_passphrase {
+        match own_passphrase {
             Some(passphrase) => open(file, Some(passphrase), self.ask),
             None => {
                 self.seen.entry(file.into()).or_insert_with(|| open(file, self.passphrase.clone(), self.ask)).clone()
             }
-        }?;
-        let mut beside = file.as_os_str().to_owned();
-        beside.push("-cert.pub");
-        let candidates = certificates.iter().cloned().chain([beside.into()]);
-        host.certificate = candidates
-            .filter_map(|file| text_file(&file).ok())
-            .find(|certificate| keys::check_certificate(certificate, &fingerprint).is_ok());
-        if host.certificate.is_none() && !certificates.is_empty() {
-            host.notes.push(format!("no CertificateFile holds a certificate for {}", file.display()));
         }
-        host.login = Some(login);
-        Ok(())
     }
+}
+
+/// The first certificate for the key in `file`: one of those named, or the one beside it, or the file itself.
+pub fn certificate_of(file: &Path, fingerprint: &str, named: &[PathBuf]) -> Option<String> {
+    let private = if file.extension().is_some_and(|it| it == "pub") { file.with_extension("") } else { file.into() };
+    let candidates = named.iter().cloned().chain([with_suffix(&private, "-cert.pub"), file.into()]);
+    let mut texts = candidates.filter_map(|file| Some(text_file(&file).ok()?.trim().lines().next()?.to_owned()));
+    texts.find(|certificate| keys::check_certificate(certificate, fingerprint).is_ok())
+}
+
+/// The login by which an SSH agent signs in place of this file. As in ssh, it may be either half of the key.
+pub fn in_agent(file: &Path) -> Option<Opened> {
+    let text = |file: &Path| text_file(file).ok();
+    let half = text(file).and_then(|key| keys::public_half(&key.into()));
+    [half, text(file), text(&with_suffix(file, ".pub"))].into_iter().flatten().find_map(|public_key| {
+        let fingerprint = keys::public_fingerprint(&public_key).ok()?;
+        Some((LoginChange::AgentKey { public_key }, fingerprint))
+    })
+}
+
+fn with_suffix(file: &Path, suffix: &str) -> PathBuf {
+    let mut name = file.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
 fn open(file: &Path, passphrase: Option<Secret>, ask: Ask) -> Result<Opened, Unusable> {

@@ -3,6 +3,7 @@
 mod axle;
 mod identity;
 mod known_hosts;
+mod logins;
 mod openssh;
 mod ssh_config;
 mod upload;
@@ -33,8 +34,12 @@ pub fn read(file: &Path, text: &str, passphrase: Option<Secret>, ask: Ask) -> an
     let is_axle = text.trim_start().starts_with(['{', '['])
         || text.contains("\"skill_configs\"")
         || file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("axle"));
-    let read = if is_axle { axle::read } else { ssh_config::read };
-    read(file, text, &mut Identities::new(passphrase, ask))
+    let identities = &mut Identities::new(passphrase, ask);
+    if is_axle {
+        axle::read(file, text, identities)
+    } else {
+        ssh_config::read(&openssh::Config::before_system_wide(file, text)?, identities)
+    }
 }
 
 fn check_count(hosts: usize) -> anyhow::Result<()> {

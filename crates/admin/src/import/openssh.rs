@@ -13,10 +13,15 @@ use tempfile::NamedTempFile;
 
 use crate::lenient::from_home;
 
+const SYSTEM_DIRECTORY: &str = "/etc/ssh/";
+const SYSTEM_CONFIG: &str = "/etc/ssh/ssh_config";
+
 pub struct Config {
     /// With the byte order mark gone, which ssh refuses. An `Include` does not depend on where its file is.
     copy: NamedTempFile,
     name: String,
+    /// A copy of the system-wide config, which `copy` includes last.
+    system: Option<NamedTempFile>,
 }
 
 /// One `Host` line.
@@ -34,18 +39,30 @@ pub struct Resolved {
 }
 
 impl Config {
-    pub fn new(file: &Path, text: &str) -> anyhow::Result<Self> {
-        let mut copy = NamedTempFile::new()?;
-        copy.write_all(text.as_bytes())?;
-        Ok(Self { copy, name: file.display().to_string() })
+    pub fn alone(file: &Path, text: &str) -> anyhow::Result<Self> {
+        Ok(Self { copy: temporary(text)?, name: file.display().to_string(), system: None })
     }
 
-    /// The `Host` lines of the file and of all that it includes.
+    /// As ssh reads a user's own config. Given a file with `-F`, it would leave the system-wide one out.
+    pub fn before_system_wide(file: &Path, text: &str) -> anyhow::Result<Self> {
+        if file.canonicalize().is_ok_and(|file| file == Path::new(SYSTEM_CONFIG)) {
+            return Self::alone(file, &with_absolute_includes(text)?);
+        }
+        // ssh, too, goes on without one that it cannot read.
+        let Ok(system) = fs::read(SYSTEM_CONFIG) else { return Self::alone(file, text) };
+        let system = temporary(&with_absolute_includes(&String::from_utf8_lossy(&system))?)?;
+        let text = format!("{text}\nMatch all\nInclude \"{}\"\n", system.path().display());
+        Ok(Self { system: Some(system), ..Self::alone(file, &text)? })
+    }
+
+    /// The `Host` lines of the file and of all that it includes, but not those of the system-wide config.
     pub fn entries(&self) -> anyhow::Result<Vec<Entry>> {
         // The options keep this name from being looked up, and from being its own jump host.
         let probe = self.resolve(&["-oCanonicalizeHostname=no", "-oProxyCommand=none"], "import.invalid")?;
         let (mut files, mut entries) = (Vec::new(), Vec::new());
-        for file in probe.debug.lines().filter_map(|line| line.strip_prefix("debug1: Reading configuration data ")) {
+        let read = probe.debug.lines().filter_map(|line| line.strip_prefix("debug1: Reading configuration data "));
+        let system = self.system.as_ref().map(NamedTempFile::path);
+        for file in read.take_while(|file| unescaped(file).ok().as_deref() != system) {
             if files.contains(&file) {
                 continue;
             }
@@ -71,11 +88,31 @@ impl Config {
         let debug = String::from_utf8_lossy(&output.stderr).into_owned();
         if !output.status.success() {
             let complaints = debug.lines().filter(|line| !line.starts_with("debug") && !line.starts_with("OpenSSH_"));
-            let complaints = complaints.take(3).collect::<Vec<_>>().join("; ");
+            let mut complaints = complaints.take(3).collect::<Vec<_>>().join("; ");
+            if let Some(system) = &self.system {
+                complaints = complaints.replace(&*system.path().to_string_lossy(), SYSTEM_CONFIG);
+            }
             bail!("ssh says: {}", complaints.replace(&*self.copy.path().to_string_lossy(), &self.name));
         }
         Ok(Resolved { options: String::from_utf8_lossy(&output.stdout).into_owned(), debug })
     }
+}
+
+fn temporary(text: &str) -> anyhow::Result<NamedTempFile> {
+    let mut copy = NamedTempFile::new()?;
+    copy.write_all(text.as_bytes())?;
+    Ok(copy)
+}
+
+/// ssh looks for what the system-wide config includes beside it, but for what a user's does in `~/.ssh`.
+fn with_absolute_includes(system: &str) -> anyhow::Result<String> {
+    let (include, word) = (Regex::new(r"(?im)^([ \t]*include[ \t=]+)([^#\n]*)")?, Regex::new(r#""[^"]*"|\S+"#)?);
+    let absolute = |word: &Captures| match &word[0] {
+        path @ ([b'/', ..] | [b'"', b'/', ..]) => path.to_vec(),
+        path => [SYSTEM_DIRECTORY.as_bytes(), path].concat(),
+    };
+    let line = |line: &Captures| [&line[1], &word.replace_all(&line[2], absolute)].concat();
+    Ok(String::from_utf8_lossy(&include.replace_all(system.as_bytes(), line)).into_owned())
 }
 
 /// ssh's log writes a byte outside ASCII in octal.
@@ -167,6 +204,12 @@ mod tests {
         for line in ["HostName a", "# Host a", "Match host a", ""] {
             assert_eq!(host_patterns(line), None, "{line}");
         }
+    }
+
+    #[test]
+    fn includes_of_the_system_wide_config_stay_beside_it() {
+        let copy = with_absolute_includes("Host a\n include=d/*.conf /b \"c d\" \"/e f\" # g\n#Include h").unwrap();
+        assert_eq!(copy, "Host a\n include=/etc/ssh/d/*.conf /b /etc/ssh/\"c d\" \"/e f\" # g\n#Include h");
     }
 
     #[test]

@@ -1,16 +1,17 @@
 //! The hosts of an OpenSSH client config, with a connection for each jump host on the way to them.
 
-use std::{collections::HashSet, path::Path};
+use std::collections::HashSet;
 
 use anyhow::{Context, bail, ensure};
 
 use super::{
-    Found, Identities, check_count, known_hosts,
+    Found, Identities, check_count, known_hosts, logins,
     openssh::{Config, Entry, Resolved},
 };
-use crate::operator::{ImportResult, ImportedHost, LoginChange};
+use crate::operator::{ImportResult, ImportedHost};
 
 const MOST_JUMPS: usize = 7;
+const PROXY_NOTE: &str = "the gateway runs its ProxyCommand, which `connection show` prints, as the gateway's user";
 
 struct Reading<'a> {
     config: &'a Config,
@@ -19,8 +20,7 @@ struct Reading<'a> {
     hosts: Vec<ImportedHost>,
 }
 
-pub fn read(file: &Path, text: &str, identities: &mut Identities) -> anyhow::Result<Found> {
-    let config = Config::new(file, text)?;
+pub fn read(config: &Config, identities: &mut Identities) -> anyhow::Result<Found> {
     let entries = config.entries()?;
     let patterns = entries.iter().flat_map(|entry| &entry.patterns);
     let mut seen = HashSet::new();
@@ -28,7 +28,7 @@ pub fn read(file: &Path, text: &str, identities: &mut Identities) -> anyhow::Res
         patterns.filter(|name| *name != "*" && !name.starts_with('!') && seen.insert(*name)).collect();
     check_count(named.len())?;
 
-    let mut reading = Reading { config: &config, entries: &entries, identities, hosts: Vec::new() };
+    let mut reading = Reading { config, entries: &entries, identities, hosts: Vec::new() };
     let mut skipped = Vec::new();
     for alias in named {
         let why = match reading.alias(alias) {
@@ -61,10 +61,8 @@ impl Reading<'_> {
 
     /// As in ssh, the first hop is reached in its own way, and each further one through the hop before it.
     fn jump_of(&mut self, resolved: &Resolved, depth: usize) -> anyhow::Result<Option<String>> {
-        let hops = match (resolved.get("proxyjump"), resolved.get("proxycommand")) {
-            (Some(hops), _) => hops,
-            (None, Some(command)) => jump_in(command).context("its ProxyCommand is more than `ssh -W %h:%p HOST`")?,
-            (None, None) => return Ok(None),
+        let Some(hops) = resolved.get("proxyjump").or_else(|| jump_in(resolved.get("proxycommand")?)) else {
+            return Ok(None);
         };
         ensure!(depth < MOST_JUMPS, "its jump hosts form a circle, or are more than {MOST_JUMPS}");
         hops.split(',').try_fold(None, |before, hop| {
@@ -103,9 +101,21 @@ impl Reading<'_> {
 
     fn add(&mut self, name: &str, alias: &str, resolved: &Resolved, jump: Option<String>) -> anyhow::Result<String> {
         let Some((user, address, port)) = resolved.address() else { bail!("ssh gave no address for it") };
+        let proxy_command = resolved.get("proxycommand").filter(|_| jump.is_none()).map(str::to_owned);
+        if let Some(command) = &proxy_command {
+            ensure!(
+                resolved.get("proxyusefdpass") != Some("yes"),
+                "its ProxyCommand passes a socket back (ProxyUseFdpass). Use one that passes the bytes on"
+            );
+            ensure!(
+                name == alias || !(command.contains("%n") || command.contains("%k")),
+                "its ProxyCommand has %n or %k, which would stand for {name}. Give the jump host a Host entry of its own"
+            );
+        }
         let shares_a_line = |other: &String| self.entries_of(name).any(|entry| entry.patterns.contains(other));
         let is_same = |known: &&ImportedHost| {
             (&*known.user, &*known.host, known.port, &known.jump) == (user, address, port, &jump)
+                && known.proxy_command == proxy_command
                 && (known.name == name || shares_a_line(&known.name))
         };
         if let Some(known) = self.hosts.iter().find(is_same) {
@@ -117,9 +127,12 @@ impl Reading<'_> {
             host: address.into(),
             port,
             jump,
+            notes: Vec::from_iter(proxy_command.as_ref().map(|_| PROXY_NOTE.into())),
+            proxy_command,
+            host_key_alias: resolved.get("hostkeyalias").map(str::to_owned),
             ..Default::default()
         };
-        self.choose_login(&mut host, alias, resolved);
+        logins::choose(&mut host, alias, resolved, self.identities);
         if resolved.get("revokedhostkeys").is_some() {
             host.notes.push("known_hosts was not used, since RevokedHostKeys may overrule it".into());
         } else {
@@ -127,27 +140,6 @@ impl Reading<'_> {
         }
         self.hosts.push(host);
         Ok(name.into())
-    }
-
-    /// ssh tries every key, and a connection has one: the first that can be opened, or else the SSH agent.
-    fn choose_login(&mut self, host: &mut ImportedHost, alias: &str, resolved: &Resolved) {
-        if resolved.get("pubkeyauthentication") == Some("false") {
-            return;
-        }
-        let (named, certificates) = (resolved.files("identityfile", alias), resolved.files("certificatefile", alias));
-        let keys: Vec<_> = named.iter().filter(|file| named.len() == 1 || file.exists()).collect();
-        for (index, file) in keys.iter().enumerate() {
-            match self.identities.log_in(host, file, None, &certificates) {
-                Ok(()) if index + 1 == keys.len() => return,
-                Ok(()) => return host.notes.push(format!("of several keys, it uses {}", file.display())),
-                Err(why) => host.notes.push(why.to_string()),
-            }
-        }
-        let has_agent = std::env::var_os("SSH_AUTH_SOCK").is_some_and(|socket| !socket.is_empty());
-        if resolved.get("identityagent").map_or(has_agent, |agent| agent != "none") {
-            host.login = Some(LoginChange::Agent);
-            host.notes.push("it logs in through the SSH agent at the gateway's SSH_AUTH_SOCK".into());
-        }
     }
 }
 

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::bail;
 
-use super::{Found, Identities, axle, ssh_config};
+use super::{Found, Identities, axle, openssh::Config, ssh_config};
 use crate::operator::{ImportResult, ImportedHost};
 
-const KEPT_KEYWORDS: [&str; 6] = ["host", "hostname", "user", "port", "proxyjump", "proxycommand"];
+const KEPT_KEYWORDS: [&str; 7] = ["host", "hostname", "hostkeyalias", "user", "port", "proxyjump", "proxycommand"];
 
 /// Gives the hosts, and what was skipped.
 pub fn read_upload(text: &str) -> anyhow::Result<(Vec<ImportedHost>, Vec<ImportResult>)> {
@@ -16,7 +16,7 @@ pub fn read_upload(text: &str) -> anyhow::Result<(Vec<ImportedHost>, Vec<ImportR
     let Found { hosts, skipped } = if text.trim_start().starts_with(['{', '[']) {
         axle::read(Path::new("the file"), text, identities)?
     } else {
-        ssh_config::read(Path::new("the file"), &addresses_only(text)?, identities)?
+        ssh_config::read(&Config::alone(Path::new("the file"), &addresses_only(text)?)?, identities)?
     };
     Ok((hosts, skipped))
 }

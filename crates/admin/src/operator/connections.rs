@@ -7,15 +7,17 @@ use sshledger_events::{
     Body, Changed, Connection, ConnectionId, ConnectionSet, Guard, GuardLevel, HostKey, Login, Mode, Safeguards,
     SudoAccess,
 };
-use sshledger_keys as keys;
 use sshledger_ledger::{Secret, blocking};
 use sshledger_projections::{Configuration, KnownConnection, LONGEST_ROUTE};
 use sshledger_replay::query::LookupError;
 
-use super::{Change, Operator, OperatorError, check_name, find_connection, rules, rules::Named};
+use super::{
+    Change, LoginChange, LoginView, Operator, OperatorError, check_name, find_connection, local_access, logins, rules,
+    rules::Named,
+};
 use crate::Gateway;
 
-/// What is left out stays as it is. An empty `jump` or `shell` clears it.
+/// What is left out stays as it is. An empty `jump`, `proxy_command`, `host_key_alias`, `agent_socket` or `shell` clears it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ConnectionChange {
     pub name: Option<String>,
@@ -23,8 +25,15 @@ pub struct ConnectionChange {
     pub host: Option<String>,
     pub port: Option<u16>,
     pub login: Option<LoginChange>,
+    /// `login` joins those that the connection has.
+    #[serde(default)]
+    pub add_login: bool,
+    /// One on each line. Each goes with the key that it certifies.
     pub certificate: Option<String>,
     pub jump: Option<String>,
+    pub proxy_command: Option<String>,
+    pub host_key_alias: Option<String>,
+    pub agent_socket: Option<String>,
     /// `Some(None)` would not survive JSON, so forgetting has its own flag.
     pub sudo_password: Option<Secret>,
     pub forget_sudo: bool,
@@ -46,13 +55,6 @@ pub struct ConnectionChange {
     pub sudo_totp: Option<bool>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum LoginChange {
-    Key { key: Secret, passphrase: Option<Secret> },
-    Password(Secret),
-    Agent,
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ConnectionView {
@@ -64,10 +66,15 @@ pub struct ConnectionView {
     pub description: String,
     pub tags: Vec<String>,
     pub mode: Mode,
-    /// `key`, `certificate`, `password`, `agent`, `personal` or `none`.
+    /// `key`, `certificate`, `password`, `agent`, `personal` or `none`. Of several logins, the first.
     pub login: String,
     pub key_fingerprint: Option<String>,
+    #[serde(default)]
+    pub logins: Vec<LoginView>,
+    pub agent_socket: Option<String>,
     pub jump: Option<String>,
+    pub proxy_command: Option<String>,
+    pub host_key_alias: Option<String>,
     pub shell: String,
     pub plain_exec: bool,
     pub old_algorithms: bool,
@@ -90,13 +97,9 @@ pub struct ConnectionView {
 impl ConnectionView {
     pub fn new(configuration: &Configuration, known: &KnownConnection) -> Self {
         let connection = known.connection.clone();
-        let (login, key_fingerprint) = match &connection.login {
-            _ if connection.personal => ("personal", None),
-            Login::Unset => ("none", None),
-            Login::Key { fingerprint, certificate: None, .. } => ("key", Some(fingerprint.clone())),
-            Login::Key { fingerprint, .. } => ("certificate", Some(fingerprint.clone())),
-            Login::Password { .. } => ("password", None),
-            Login::Agent => ("agent", None),
+        let (logins, no_login) = match connection.personal {
+            true => (Vec::new(), "personal"),
+            false => (connection.login.each().iter().map(LoginView::new).collect(), "none"),
         };
         let sudo = match connection.sudo {
             SudoAccess::None => "none",
@@ -113,8 +116,12 @@ impl ConnectionView {
             description: connection.description,
             tags: connection.tags,
             mode: connection.mode,
-            login: login.into(),
-            key_fingerprint,
+            login: logins.first().map_or(no_login.into(), |first| first.login.clone()),
+            key_fingerprint: logins.first().and_then(|first| first.key_fingerprint.clone()),
+            logins,
+            agent_socket: connection.agent_socket,
+            proxy_command: connection.proxy_command,
+            host_key_alias: connection.host_key_alias,
             jump: connection.jump.map(|jump| configuration.connection_name(jump)),
             shell: connection.shell.unwrap_or_else(|| "sh".into()),
             plain_exec: connection.plain_exec,
@@ -128,6 +135,18 @@ impl ConnectionView {
             host_key_trusted: !known.trusted.is_empty(),
             host_keys: known.trusted.clone(),
             warnings: Vec::new(),
+        }
+    }
+
+    /// Each with its key's fingerprint.
+    pub fn logins_in_words(&self) -> String {
+        let words = |each: &LoginView| {
+            [Some(&*each.login), each.key_fingerprint.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+        };
+        if self.logins.is_empty() {
+            self.login.clone()
+        } else {
+            self.logins.iter().map(words).collect::<Vec<_>>().join(", ")
         }
     }
 }
@@ -202,6 +221,7 @@ impl Operator {
     ) -> Result<ConnectionView, OperatorError> {
         apply_settings(&change.configuration, &mut connection, &given)?;
         check(&change.configuration, &connection)?;
+        self.check_local_access(&change.configuration, &connection)?;
         if connection.personal && (given.login.is_some() || given.sudo_password.is_some()) {
             return Err(OperatorError::Personal(connection.name));
         }
@@ -251,6 +271,13 @@ pub(super) fn apply_settings(
         &mut connection.shell,
         &given.shell.clone().map(|shell| Some(shell).filter(|shell| !shell.is_empty() && shell != "sh")),
     );
+    for (field, given) in [
+        (&mut connection.proxy_command, &given.proxy_command),
+        (&mut connection.host_key_alias, &given.host_key_alias),
+        (&mut connection.agent_socket, &given.agent_socket),
+    ] {
+        set(field, &given.as_deref().map(|text| Some(text.trim().to_owned()).filter(|text| !text.is_empty())));
+    }
     if let Some(jump) = given.jump.as_deref() {
         let find = || find_connection(configuration, jump).map(|known| known.connection.id);
         connection.jump = (!jump.is_empty()).then(find).transpose()?;
@@ -270,13 +297,18 @@ pub(super) fn check(configuration: &Configuration, connection: &Connection) -> R
     if configuration.connection_named(&connection.name).is_some_and(|other| other.connection.id != connection.id) {
         return Err(OperatorError::Exists { kind: "connection", name: connection.name.clone() });
     }
-    let words =
-        [("host", Some(&connection.host)), ("user", Some(&connection.user)), ("shell", connection.shell.as_ref())];
+    let words = [
+        ("host", Some(&connection.host)),
+        ("user", Some(&connection.user)),
+        ("shell", connection.shell.as_ref()),
+        ("host key alias", connection.host_key_alias.as_ref()),
+    ];
     for (what, word) in words.into_iter().filter_map(|(what, word)| Some((what, word?))) {
         if word.is_empty() || word.contains(|letter: char| letter.is_whitespace() || letter.is_control()) {
             return Err(OperatorError::Invalid { what, given: word.clone(), needs: "to be one word" });
         }
     }
+    local_access::check(connection)?;
     for pattern in &connection.mask_patterns {
         sshledger_masking::compile_pattern(pattern)?;
     }
@@ -292,29 +324,15 @@ pub(super) fn store_credentials(
     mut connection: Connection,
     given: ConnectionChange,
 ) -> Result<Connection, OperatorError> {
-    let store = |secret: Secret| match secret.expose() {
-        "" => Err(OperatorError::EmptyPassword),
-        _ => Ok(gateway.ledger.secrets.put(&secret)?),
-    };
-    match given.login {
-        Some(LoginChange::Key { key, passphrase }) => {
-            let fingerprint = keys::key_fingerprint(&key.0, passphrase.as_ref().map(|passphrase| &passphrase.0))?;
-            let passphrase = passphrase.map(store).transpose()?;
-            connection.login = Login::Key { key: store(key)?, passphrase, fingerprint, certificate: None };
-        }
-        Some(LoginChange::Password(password)) => connection.login = Login::Password { password: store(password)? },
-        Some(LoginChange::Agent) => connection.login = Login::Agent,
-        None => {}
+    if let Some(login) = given.login {
+        let kept = if given.add_login { connection.login.each() } else { &[] };
+        connection.login = logins::store(gateway, kept, login)?;
     }
-    if let Some(given) = given.certificate {
-        let Login::Key { fingerprint, certificate, .. } = &mut connection.login else {
-            return Err(OperatorError::CertificateWithoutKey);
-        };
-        keys::check_certificate(&given, fingerprint)?;
-        *certificate = Some(given.trim().to_owned());
+    if let Some(certificates) = &given.certificate {
+        connection.login = logins::certified(&connection.login, certificates)?;
     }
     if let Some(password) = given.sudo_password {
-        connection.sudo = SudoAccess::Password { password: store(password)? };
+        connection.sudo = SudoAccess::Password { password: logins::store_secret(gateway, &password)? };
     } else if given.forget_sudo {
         connection.sudo = SudoAccess::None;
     }

@@ -63,7 +63,7 @@ impl Operator {
 
     async fn store_account(&self, shared: Connection, given: PersonalLogin) -> Result<PersonalAccount, OperatorError> {
         let PersonalLogin { user, login, certificate, sudo_password } = given;
-        if matches!(login, LoginChange::Agent) {
+        if login.uses_agent() {
             let needs = "a key or a password, since the SSH agent is the gateway's";
             return Err(OperatorError::Invalid { what: "personal login", given: "agent".into(), needs });
         }

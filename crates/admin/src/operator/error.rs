@@ -43,6 +43,10 @@ pub enum OperatorError {
     Key(#[from] KeyError),
     #[error("a certificate goes with a private key. Give --key as well")]
     CertificateWithoutKey,
+    #[error("a connection can have {} logins. Give fewer keys", super::MOST_LOGINS)]
+    TooManyLogins,
+    #[error(transparent)]
+    LocalAccess(#[from] super::local_access::LocalAccessError),
     #[error("that holds a stored password, and would stay in the log for good. Leave the password out")]
     StoredPassword,
     #[error("the password is empty")]

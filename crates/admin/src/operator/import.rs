@@ -17,6 +17,9 @@ pub struct ImportedHost {
     pub login: Option<LoginChange>,
     pub certificate: Option<String>,
     pub jump: Option<String>,
+    pub proxy_command: Option<String>,
+    pub host_key_alias: Option<String>,
+    pub agent_socket: Option<String>,
     pub tags: Vec<String>,
     pub host_keys: Vec<HostKey>,
     /// The fingerprints of keys that must not be trusted.
@@ -96,8 +99,22 @@ impl Operator {
     }
 
     async fn import(&self, change: &mut Change<'_>, imported: ImportedHost) -> Result<ImportResult, OperatorError> {
-        let ImportedHost { name, user, host, port, login, certificate, jump, tags, host_keys, revoked, notes } =
-            imported;
+        let ImportedHost {
+            name,
+            user,
+            host,
+            port,
+            login,
+            certificate,
+            jump,
+            proxy_command,
+            host_key_alias,
+            agent_socket,
+            tags,
+            host_keys,
+            revoked,
+            notes,
+        } = imported;
         let host_keys = host_keys.iter().map(|key| keys::parse_host_key(&key.key, key.authority));
         let host_keys = host_keys.collect::<Result<Vec<_>, _>>()?;
         let configuration = change.configuration.clone();
@@ -106,27 +123,41 @@ impl Operator {
             |jump: &str| OperatorError::from(LookupError::NotFound { kind: "connection", wanted: jump.into() });
         let jump =
             jump.map(|jump| named(&jump).map(|known| known.connection.id).ok_or_else(|| missing(&jump))).transpose()?;
-        let credentials = ConnectionChange { login, certificate, ..ConnectionChange::default() };
+        let credentials = ConnectionChange { login, certificate, agent_socket, ..ConnectionChange::default() };
 
         let (mut outcome, view) = match named(&name) {
             None => {
                 let id = ConnectionId::fresh(|id| configuration.connections_ever().contains_key(&id));
-                let new = Connection { jump, ..Connection::new(id, name, user, host, port, Login::Unset) };
+                let new = Connection {
+                    jump,
+                    proxy_command,
+                    host_key_alias,
+                    ..Connection::new(id, name, user, host, port, Login::Unset)
+                };
                 let given = ConnectionChange { add_tags: tags, ..credentials };
                 (ImportOutcome::Added, self.set_connection(change, new, given).await?)
             }
             Some(KnownConnection { connection: old, .. })
-                if (&old.user, old.port, old.jump) != (&user, port, jump) || !old.host.eq_ignore_ascii_case(&host) =>
+                if (&old.user, old.port, old.jump, &old.proxy_command) != (&user, port, jump, &proxy_command)
+                    || !old.host.eq_ignore_ascii_case(&host) =>
             {
                 return Ok(ImportResult::skipped(
                     name,
                     "a connection of this name leads elsewhere, and was kept".into(),
                 ));
             }
-            Some(known) if known.connection.login == Login::Unset && credentials.login.is_some() => {
-                (ImportOutcome::Updated, self.set_connection(change, known.connection.clone(), credentials).await?)
+            Some(known) => {
+                let old = &known.connection;
+                let lacks_login = old.login == Login::Unset && credentials.login.is_some();
+                let host_key_alias = host_key_alias.filter(|_| old.host_key_alias.is_none());
+                if lacks_login || host_key_alias.is_some() {
+                    let credentials = if lacks_login { credentials } else { ConnectionChange::default() };
+                    let given = ConnectionChange { host_key_alias, ..credentials };
+                    (ImportOutcome::Updated, self.set_connection(change, old.clone(), given).await?)
+                } else {
+                    (ImportOutcome::Unchanged, ConnectionView::new(&configuration, known))
+                }
             }
-            Some(known) => (ImportOutcome::Unchanged, ConnectionView::new(&configuration, known)),
         };
 
         let mut keys = view.host_keys.clone();

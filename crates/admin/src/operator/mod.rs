@@ -14,6 +14,8 @@ mod halt;
 mod import;
 mod jobs;
 mod key;
+mod local_access;
+mod logins;
 mod matching;
 mod metrics;
 mod named_secrets;
@@ -39,7 +41,7 @@ pub use approvals::{Approval, Review};
 pub use archives::{ArchiveSpec, ArchiveView};
 pub use cards::PendingCall;
 pub use config::ConfigFile;
-pub use connections::{ConnectionChange, ConnectionView, LoginChange};
+pub use connections::{ConnectionChange, ConnectionView};
 pub use credentials::{CredentialsView, PersonalLogin};
 pub use doctor::{Finding, Level};
 pub use error::OperatorError;
@@ -48,6 +50,7 @@ pub use halt::HaltView;
 pub use import::{ImportOutcome, ImportResult, ImportedHost};
 pub use jobs::JobCancellation;
 pub use key::NewKey;
+pub use logins::{LoginChange, LoginView, MOST_LOGINS};
 pub use matching::MatchingCall;
 pub use metrics::{Figures, MetricsToken};
 pub use named_secrets::{GivenSource, SecretName, SecretView};
@@ -168,6 +171,9 @@ impl Change<'_> {
         }
         for (_, body) in &events {
             people::check_no_lockout(configuration, body, operator.gateway.ledger.secrets.is_protected())?;
+            if let Body::ConnectionSet(set) = body {
+                operator.check_local_access(configuration, &set.connection)?;
+            }
             if let Body::RuleAdded(added) = body
                 && holds_stored_password(&operator.gateway.ledger, configuration, &operator.name(), &added.rule.pattern)
             {

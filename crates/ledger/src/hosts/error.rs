@@ -27,6 +27,13 @@ pub enum SshError {
     Agent { cause: String },
     #[error("The host refused the login as {user}: {cause}. Ask an operator to check the connection's credentials.")]
     LoginRefused { user: String, cause: String },
+    #[error("The connection's proxy command did not reach the host ({cause}). Try again later, or tell an operator.")]
+    Proxy { cause: String },
+    #[error(
+        "The host printed text and did not start SFTP, which the file tools need ({said}). Use exec, or ask an operator \
+         to check the account's login scripts and forced command."
+    )]
+    TextInPlaceOfSftp { said: String },
     #[error("The login could not be recorded, so the host was not used. Tell an operator that the log is failing.")]
     NotRecorded,
     #[error(
@@ -48,6 +55,11 @@ pub enum SshError {
     Unreachable { address: String, cause: String },
     #[error("The SSH handshake with {address} failed ({cause}). Try again later, or tell an operator.")]
     Handshake { address: String, cause: String },
+    #[error(
+        "Other logins to {address} are failing or slow, and more could make it shut the gateway out. Nothing ran; try \
+         again later, or ask an operator to test the connections to it."
+    )]
+    LoginsHeldBack { address: String },
     #[error("The host has no free session for this call. Nothing ran; try again when other calls have ended.")]
     NoSession,
     #[error("The connection dropped before the command started. Nothing ran; it is safe to call again.")]
@@ -88,6 +100,9 @@ impl SshError {
             Self::Key(_) => "unusable_key",
             Self::Agent { .. } => "ssh_agent_unavailable",
             Self::LoginRefused { .. } => "login_refused",
+            Self::Proxy { .. } => "proxy_command_failed",
+            Self::TextInPlaceOfSftp { .. } => "no_sftp",
+            Self::LoginsHeldBack { .. } => "logins_held_back",
             Self::NotRecorded => "login_not_recorded",
             Self::NoShell { .. } => "no_shell",
             Self::SudoAuthentication => "sudo_authentication_failed",

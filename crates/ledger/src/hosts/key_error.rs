@@ -16,6 +16,8 @@ pub enum KeyError {
     OnToken,
     #[error("this is not a public key of the form `<algorithm> <base64>`")]
     NotHostKey,
+    #[error("this is not a public key or a user certificate; its file name usually ends in `.pub`")]
+    NotPublicKey,
     #[error("this is not an OpenSSH user certificate; its file name usually ends in `-cert.pub`")]
     NotUserCertificate,
     #[error("the certificate is for another key, {0}")]

@@ -7,6 +7,7 @@ mod file_error;
 mod files;
 mod jobs;
 mod key_error;
+mod proxy_command;
 mod target;
 
 use async_trait::async_trait;
@@ -22,6 +23,7 @@ pub use self::{
     files::{Entry, FileAccess, FileReader, Lane, Obstacle, PathLookup, Present, RemoteFile, StagedFile},
     jobs::{CancelJob, JobLife, JobReport, JobStart, StartJob},
     key_error::KeyError,
+    proxy_command::{ProxyCommandError, proxy_command},
     target::{LinkRecorder, LoginSecret, Target, TargetError},
 };
 use crate::Permit;

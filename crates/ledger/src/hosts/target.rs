@@ -22,6 +22,29 @@ pub enum LoginSecret {
     Key { key: SecretString, passphrase: Option<SecretString>, certificate: Option<String> },
     Password(SecretString),
     Agent,
+    AgentKey { fingerprint: String, certificate: Option<String> },
+    Several(Vec<LoginSecret>),
+}
+
+impl LoginSecret {
+    /// The single logins that it consists of.
+    pub fn each(&self) -> &[Self] {
+        match self {
+            Self::Unset => &[],
+            Self::Several(logins) => logins,
+            one => std::slice::from_ref(one),
+        }
+    }
+
+    /// Its password and its keys' passphrases.
+    pub fn passwords(&self) -> Vec<&SecretString> {
+        match self {
+            Self::Key { passphrase, .. } => Vec::from_iter(passphrase),
+            Self::Password(password) => vec![password],
+            Self::Several(logins) => logins.iter().flat_map(Self::passwords).collect(),
+            Self::Unset | Self::Agent | Self::AgentKey { .. } => Vec::new(),
+        }
+    }
 }
 
 /// Records what happens to links. Neither method may block.
@@ -46,16 +69,7 @@ impl Ledger {
         let mut target = None;
         for KnownConnection { connection, trusted, .. } in configuration.route(id).into_iter().flatten().rev() {
             let connection = configuration.as_used_by(person, connection);
-            let credentials = match &connection.login {
-                Login::Unset => LoginSecret::Unset,
-                Login::Agent => LoginSecret::Agent,
-                Login::Password { password } => LoginSecret::Password(secret(*password)?),
-                Login::Key { key, passphrase, certificate, .. } => LoginSecret::Key {
-                    key: secret(*key)?,
-                    passphrase: passphrase.map(secret).transpose()?,
-                    certificate: certificate.clone(),
-                },
-            };
+            let credentials = self.login_secret(&connection.login)?;
             let sudo_password = match connection.sudo {
                 SudoAccess::Password { password } => Some(secret(password)?),
                 SudoAccess::None | SudoAccess::Passwordless => None,
@@ -70,5 +84,21 @@ impl Ledger {
             });
         }
         target.ok_or(TargetError::Gone)
+    }
+
+    fn login_secret(&self, login: &Login) -> Result<LoginSecret, SecretError> {
+        let secret = |id| self.secrets.get(id).map(|secret| secret.0);
+        Ok(match login.clone() {
+            Login::Unset => LoginSecret::Unset,
+            Login::Agent => LoginSecret::Agent,
+            Login::AgentKey { fingerprint, certificate } => LoginSecret::AgentKey { fingerprint, certificate },
+            Login::Password { password } => LoginSecret::Password(secret(password)?),
+            Login::Key { key, passphrase, certificate, .. } => {
+                LoginSecret::Key { key: secret(key)?, passphrase: passphrase.map(secret).transpose()?, certificate }
+            }
+            Login::Several { logins } => {
+                LoginSecret::Several(logins.iter().map(|login| self.login_secret(login)).collect::<Result<_, _>>()?)
+            }
+        })
     }
 }

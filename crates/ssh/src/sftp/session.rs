@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::lifeline::Lifeline;
-use crate::wire::Wire;
+use crate::{sftp_preamble::Preamble, wire::Wire};
 
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
 /// What every server must take in one request.
@@ -46,6 +46,7 @@ impl Session {
     pub async fn begin(stream: Box<dyn Wire>, login: Seq) -> Result<Self, FileError> {
         let config = Config { request_timeout_secs: LONGEST_REQUEST_SEC, ..Config::default() };
         let ended = CancellationToken::new();
+        let (stream, preamble) = Preamble::skip(stream);
         let session = Self {
             raw: Arc::new(RawSftpSession::new_with_config(Lifeline::new(stream, ended.clone()), config)),
             login,
@@ -55,7 +56,7 @@ impl Session {
             can_rename_over: false,
             ended: Arc::new(ended.drop_guard()),
         };
-        let offered = session.ask(session.raw.init()).await.map_err(|_| FileError::NoSftp)?.extensions;
+        let offered = session.ask(session.raw.init()).await.map_err(|_| preamble.error())?.extensions;
         let limits =
             OptionFuture::from(offered.contains_key(extensions::LIMITS).then(|| session.ask(session.raw.limits())));
         let (home, limits) = tokio::join!(session.real_path("."), limits);

@@ -57,6 +57,7 @@ async fn each_kind_of_key_logs_in() {
             rig.target.credentials = key_login(&key, Some("pass phrase"));
             assert_eq!(rig.error(sh("true")).await.code(), "login_refused");
             rig.host.authorize(&key.public());
+            rig.hosts.disconnect(rig.target.connection.id);
             rig.output(sh("true")).await;
         }
         rig.target.credentials = LoginSecret::Unset;
@@ -83,6 +84,47 @@ async fn a_certificate_logs_in() {
 }
 
 #[tokio::test]
+async fn a_key_logs_in_where_its_certificate_does_not_and_an_expired_one_is_named() {
+    let mut rig = rig!(Host::builder());
+    let [authority, key] = ["ca", "own"].map(|name| KeyPair::generate(&rig.host.path(name), KeyType::Ed25519, &[]));
+    rig.host.authorize(&format!("cert-authority {}", authority.public()));
+    let certificate = std::fs::read_to_string(authority.certify(&key, &["-n", rig.host.user(), "-V", "-2h:-1h"])).ok();
+    rig.target.credentials = LoginSecret::Key { key: key.private().into(), passphrase: None, certificate };
+    assert!(rig.error(sh("true")).await.to_string().contains("expired certificate"));
+    rig.host.authorize(&key.public());
+    rig.hosts.disconnect(rig.target.connection.id);
+    rig.output(sh("true")).await;
+}
+
+#[tokio::test]
+async fn a_host_that_wants_several_methods_gets_each_or_is_quoted() {
+    for methods in ["publickey,password", "password,publickey", "publickey,keyboard-interactive", "publickey,publickey"]
+    {
+        let config = format!("UsePAM yes\nKbdInteractiveAuthentication yes\nAuthenticationMethods {methods}");
+        let mut rig = rig!(Host::builder().password().config(&config));
+        let [stranger, second] =
+            ["stranger", "second"].map(|name| KeyPair::generate(&rig.host.path(name), KeyType::Ed25519, &[]));
+        rig.host.authorize(&second.public());
+        let [stranger, first, second] = [&stranger, rig.host.key(), &second].map(|key| key_login(key, None));
+        let password = |text: &str| LoginSecret::Password(text.into());
+
+        let (step_one, step_two) = methods.split_once(',').unwrap();
+        rig.target.credentials = if step_one == "password" { password(PASSWORD) } else { first.clone() };
+        let error = rig.error(sh("true")).await.to_string();
+        assert!(error.contains(&format!("it wants {step_two}")), "{error}");
+        if step_two != "publickey" {
+            rig.target.credentials = LoginSecret::Several(vec![first.clone(), password("wrong")]);
+            let error = rig.error(sh("true")).await.to_string();
+            assert!(error.contains("it accepted the key") && error.contains("but not the password"), "{error}");
+        }
+        rig.target.credentials = LoginSecret::Several(vec![password(PASSWORD), stranger, first, second]);
+        rig.output(sh("true")).await;
+        let login = rig.record.logins.lock()[0].clone();
+        assert_eq!((&*login.method, login.client_key_fingerprint), (methods, Some(rig.host.key().fingerprint())));
+    }
+}
+
+#[tokio::test]
 async fn an_agent_logs_in_with_whichever_key_fits() {
     let (Some(program), mut rig) = (require_program("ssh-agent"), rig!(Host::builder())) else { return };
     rig.target.credentials = LoginSecret::Agent;
@@ -103,6 +145,7 @@ async fn an_agent_logs_in_with_whichever_key_fits() {
     let key = KeyPair::generate(&rig.host.path("known"), KeyType::Rsa, &[]);
     rig.host.authorize(&key.public());
     add(&key);
+    rig.hosts.disconnect(rig.target.connection.id);
     rig.output(sh("true")).await;
     assert_eq!(rig.record.logins.lock()[0].client_key_fingerprint, Some(key.fingerprint()));
 }

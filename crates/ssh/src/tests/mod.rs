@@ -1,5 +1,6 @@
 //! Tests against real servers, and the rig that they share.
 
+mod backoff;
 mod commands;
 mod faults;
 mod keys;

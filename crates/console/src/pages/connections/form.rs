@@ -74,6 +74,7 @@ pub fn form(who: &SignedIn, old: Option<&ConnectionView>) -> Markup {
                 div.stack {
                     div.fields {
                         (select("Jump host", "jump", Some("None"), others.map(|other| other.name), &value(|old| old.jump.clone().unwrap_or_default())))
+                        (input("Name in its host certificate, if not its address", "host-key-alias", "").with(&value(|old| old.host_key_alias.clone().unwrap_or_default())))
                         (input("Shell", "shell", "sh").with(&value(|old| old.shell.clone())))
                         @for guard in Guard::ALL {
                             @let level = old.and_then(|old| old.guards.get(guard).copied()).unwrap_or(guard.default_level());
@@ -107,6 +108,7 @@ pub fn login_fields(none: Option<&str>, ways: &[Way]) -> Markup {
                 label { "Key file" input type="file" data-into="key"; }
                 (input("Passphrase, if it has one", "passphrase", "").secret())
                 (input("Certificate, if it has one", "certificate", ""))
+                (input("Account’s password, if the host wants both", "second-password", "").secret())
             }
         }
         div.fields data-login="password" { (input("Password", "password", "").secret()) }
@@ -118,7 +120,10 @@ pub fn login(fields: &Fields) -> Result<Option<LoginChange>, Problem> {
         "key" => {
             let key = fields.filled("key").ok_or_else(|| invalid("paste the private key, or choose its file"))?;
             let key = key.trim_start_matches('\u{feff}').replace("\r\n", "\n") + "\n";
-            LoginChange::Key { key: key.into(), passphrase: fields.secret("passphrase") }
+            let key = LoginChange::Key { key: key.into(), passphrase: fields.secret("passphrase") };
+            LoginChange::Several(
+                [key].into_iter().chain(fields.secret("second-password").map(LoginChange::Password)).collect(),
+            )
         }
         "password" => LoginChange::Password(fields.secret("password").ok_or_else(|| invalid("the password is empty"))?),
         "agent" => LoginChange::Agent,
@@ -141,6 +146,7 @@ fn change(fields: &Fields) -> Result<ConnectionChange, Problem> {
         login: login(fields)?,
         certificate: certificate(fields),
         jump: Some(fields.text("jump")),
+        host_key_alias: Some(fields.text("host-key-alias")),
         shell: Some(fields.text("shell")),
         plain_exec: Some(fields.has("plain-exec")),
         old_algorithms: Some(fields.has("old-algorithms")),

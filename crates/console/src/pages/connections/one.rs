@@ -83,7 +83,13 @@ fn facts(view: &ConnectionView) -> Markup {
         dl.facts {
             (fact("Address", Some(code(&address(&view.user, &view.host, view.port)))))
             (fact("Jump host", view.jump.as_deref().map(text::line)))
-            (fact("Login", Some(html! { (view.login) " " @if let Some(key) = &view.key_fingerprint { (code(key)) } })))
+            (fact("Proxy command", view.proxy_command.as_deref().map(code)))
+            (fact("Host key alias", view.host_key_alias.as_deref().map(code)))
+            (fact("Login", Some(html! {
+                @if view.logins.is_empty() { (view.login) }
+                @for each in &view.logins { div { (each.login) " " @if let Some(key) = &each.key_fingerprint { (code(key)) } } }
+            })))
+            (fact("SSH agent", view.agent_socket.as_deref().map(code)))
             (fact("Sudo", Some(html! { (sudo) })))
             (fact("Shell", Some(code(&view.shell))))
             (fact("Mode", Some(mode_tag(view.mode))))
