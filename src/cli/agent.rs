@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use sshledger_admin::{
-    clients::{CLIENT_OUTPUT_LIMIT, CLIENTS, registration_of},
+    clients::{CLIENTS, output_limit_of, registration_of},
     human,
     operator::{AgentChange, AgentSpec, AgentView},
     requests,
@@ -17,7 +17,7 @@ pub enum Command {
     Add {
         /// The agent's name
         name: String,
-        /// Show how to register it in this client, and keep results to 24 KiB
+        /// Show how to register it in this client, and keep results to what it passes on whole
         #[arg(long, ignore_case = true, value_parser = CLIENTS)]
         client: Option<String>,
         /// A time, or a span from now such as 90d
@@ -77,8 +77,8 @@ impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         match self {
             Self::Add { name, client, expires, output_limit, owner, access } => {
-                let output_limit = output_limit.or(client.as_ref().map(|_| CLIENT_OUTPUT_LIMIT));
                 let client = client.map(|client| client.to_ascii_lowercase());
+                let output_limit = output_limit.or(client.as_deref().map(output_limit_of));
                 let spec = AgentSpec { name, client, expires_at: expires, output_limit, owner, access: access.into() };
                 let agent: AgentView = door.ask(requests::AddAgent(spec))?;
                 out.show(&agent, instructions)?;

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use clap::Parser;
 use sshledger_admin::{
     address::Address,
-    clients::{CLIENT_OUTPUT_LIMIT, CLIENTS},
+    clients::{CLIENTS, output_limit_of},
     operator::{AgentChange, AgentSpec, AgentView, ConnectionChange, ConnectionView, RuleView, TestResult},
     requests,
 };
@@ -157,7 +157,7 @@ fn add_agent(context: &Context, address: Option<SocketAddr>) -> anyhow::Result<(
         let client = Some(client).filter(|client| client != "other");
         let spec = AgentSpec {
             name: answer_or("Its name", "coder")?,
-            output_limit: client.as_ref().map(|_| CLIENT_OUTPUT_LIMIT),
+            output_limit: client.as_deref().map(output_limit_of),
             client,
             expires_at: None,
             owner: None,

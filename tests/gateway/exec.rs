@@ -174,7 +174,7 @@ fn a_cut_breaks_no_character_and_the_pages_join_exactly() {
 #[test]
 fn a_client_preset_lowers_the_result_limit() {
     let Some(scene) = Scene::new("auto") else { return };
-    let added = scene.gateway.row(&["agent", "add", "small", "--client", "codex"]);
+    let added = scene.gateway.row(&["agent", "add", "small", "--client", "cursor"]);
     let result = Agent::new(&scene.gateway.url(), added["token"].as_str().unwrap()).exec("seq 100000; seq 100000 >&2");
     assert_fields(&result, json!({"stdoutNextOffset": 12 * 1024, "stderrNextOffset": 12 * 1024}));
 }

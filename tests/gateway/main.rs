@@ -15,6 +15,7 @@ mod bundles;
 mod changes;
 mod cli;
 mod clock;
+mod coding_agents;
 mod config;
 mod conformance;
 mod deployment;

@@ -1,13 +1,35 @@
 //! How each MCP client is told of the gateway, and kept from going round it.
 
 use serde_json::{Value, json};
+use sshledger_events::Tool;
 use sshledger_ledger::Secret;
 
 use crate::operator::AgentView;
 
-pub const CLIENTS: [&str; 5] = ["claude-code", "codex", "cursor", "gemini", "vscode"];
-/// What the usual clients pass on to a model without cutting it themselves.
-pub const CLIENT_OUTPUT_LIMIT: u64 = 24 * 1024;
+pub const CLIENTS: [&str; 6] = ["claude-code", "codex", "cursor", "gemini", "opencode", "vscode"];
+/// A little more than the longest `await_call`. A client that gives up on a call stops its command.
+const CALL_TIMEOUT_SEC: u64 = 3700;
+/// What Codex allows a result with its own models. With others it allows a quarter, and only a tool's own setting,
+/// unlike a general one, can be added to the end of its file.
+const CODEX_RESULT_TOKENS: u64 = 10_000;
+const TOOLS_WITH_OUTPUT: [Tool; 10] = [
+    Tool::Exec,
+    Tool::ExecOutput,
+    Tool::AwaitCall,
+    Tool::CancelCall,
+    Tool::ReadFile,
+    Tool::ListDir,
+    Tool::JobLogs,
+    Tool::ExecuteCommand,
+    Tool::ExecuteCommandMultiServer,
+    Tool::ExecuteFile,
+];
+
+/// How much output the client passes on to a model without cutting it itself.
+pub fn output_limit_of(client: &str) -> u64 {
+    // Codex shows its own models a result twice: as text, and as structured content.
+    if client == "codex" { 10 * 1024 } else { 24 * 1024 }
+}
 
 /// For an agent whose token is new.
 pub fn registration_of(agent: &AgentView) -> String {
@@ -22,8 +44,9 @@ pub fn registration_of(agent: &AgentView) -> String {
             in_file("~/.claude/settings.json", json!({"permissions": {"deny": ["Bash(ssh *)", "Bash(scp *)", "Bash(sshledger *)"]}})),
         ),
         Some("codex") => (
-            format!("In ~/.codex/config.toml:\n\n  [mcp_servers.sshledger]\n  url = \"{url}\"\n  http_headers = {{ Authorization = \"{bearer}\" }}"),
-            "In ~/.codex/rules/default.rules:\n\n  prefix_rule(pattern = [[\"ssh\", \"scp\", \"sshledger\"]], decision = \"forbidden\")".into(),
+            codex_config(url, &bearer),
+            // Codex does not start if this line is indented.
+            "In ~/.codex/rules/default.rules:\n\nprefix_rule(pattern = [[\"ssh\", \"scp\", \"sshledger\"]], decision = \"forbidden\")".into(),
         ),
         Some("cursor") => (
             in_file("~/.cursor/mcp.json", json!({"mcpServers": {"sshledger": {"url": url, "headers": headers}}})),
@@ -32,6 +55,13 @@ pub fn registration_of(agent: &AgentView) -> String {
         Some("gemini") => (
             in_file("~/.gemini/settings.json", json!({"mcpServers": {"sshledger": {"type": "http", "url": url, "headers": headers}}})),
             "In ~/.gemini/policies/sshledger.toml:\n\n  [[rule]]\n  toolName = \"run_shell_command\"\n  commandPrefix = [\"ssh\", \"scp\", \"sshledger\"]\n  decision = \"deny\"\n  priority = 500".into(),
+        ),
+        Some("opencode") => (
+            in_file("~/.config/opencode/opencode.json", json!({
+                "mcp": {"sshledger": {"type": "remote", "url": url, "headers": headers, "oauth": false, "timeout": CALL_TIMEOUT_SEC * 1000}},
+                "permission": {"bash": {"ssh *": "deny", "scp *": "deny", "sshledger *": "deny"}},
+            })),
+            "The `permission` above does that.".into(),
         ),
         Some("vscode") => (
             in_file("your user profile's mcp.json", json!({"servers": {"sshledger": {"type": "http", "url": url, "headers": headers}}})),
@@ -47,4 +77,15 @@ pub fn registration_of(agent: &AgentView) -> String {
     };
     let advice = "An agent with a shell as this OS user can run ssh itself, or stop the gateway.\nDeny it `ssh` and `sshledger`.";
     format!("{register}\n\n{advice} {fence}").trim_end().to_owned()
+}
+
+/// The gateway asks for approval itself, and `codex exec` refuses a tool that needs Codex's.
+fn codex_config(url: &str, bearer: &str) -> String {
+    let limit = |tool: Tool| format!("\n  tools.{}.output_token_limit = {CODEX_RESULT_TOKENS}", tool.name());
+    format!(
+        "In ~/.codex/config.toml:\n\n  [mcp_servers.sshledger]\n  url = \"{url}\"\n  \
+         http_headers = {{ Authorization = \"{bearer}\" }}\n  default_tools_approval_mode = \"approve\"\n  \
+         tool_timeout_sec = {CALL_TIMEOUT_SEC}{}",
+        TOOLS_WITH_OUTPUT.map(limit).concat()
+    )
 }

@@ -3,7 +3,7 @@
 use axum::routing::post;
 use maud::{Markup, html};
 use sshledger_admin::{
-    clients::{CLIENT_OUTPUT_LIMIT, CLIENTS, registration_of},
+    clients::{CLIENTS, output_limit_of, registration_of},
     operator::{AgentSpec, AgentView},
     requests,
 };
@@ -85,7 +85,7 @@ async fn add(who: SignedIn, fields: Fields) -> Outcome {
     let spec = AgentSpec {
         name: fields.text("name"),
         expires_at: fields.future("until")?,
-        output_limit: client.as_ref().map(|_| CLIENT_OUTPUT_LIMIT),
+        output_limit: client.as_deref().map(output_limit_of),
         client,
         owner: fields.filled("owner"),
         access: Default::default(),
