@@ -95,6 +95,8 @@ impl Conversation {
     #[track_caller]
     fn result(&mut self, tool: &str, arguments: Value) -> Value {
         let shown = self.call(tool, arguments);
+        // A cut from the middle of a string leaves valid JSON, and a note.
+        assert!(!shown.contains(" truncated"), "the client cut a result to {} bytes", shown.len());
         let whole = shown.find('{').and_then(|start| serde_json::from_str::<Value>(&shown[start..]).ok());
         let whole = whole.unwrap_or_else(|| panic!("{} bytes that are no whole result: {shown:.600}", shown.len()));
         whole.get("structuredContent").unwrap_or(&whole).clone()
@@ -141,10 +143,15 @@ fn works(client: &str, options: &[&str]) {
     gateway.cli(&["connection", "edit", "web", "--mode", "auto"]);
     assert_eq!(conversation.exec("echo k >> ~/.ssh/authorized_keys")["code"], "denied_by_policy");
     let large = conversation.exec("seq 100000 200000; seq 100000 200000 >&2");
+    let printed: String = (100_000..=200_000).map(|number| format!("{number}\n")).collect();
+    for stream in ["stdout", "stderr"] {
+        let length = large[format!("{stream}NextOffset")].as_u64().unwrap() as usize;
+        assert!(length >= 4096 && large[stream] == printed[..length], "{large}");
+    }
     let rest = Agent::on_web(json!({"outputId": large["outputId"], "offset": large["stdoutNextOffset"]}));
     assert!(conversation.result("exec_output", rest)["nextOffset"].is_number());
 
-    // Longer than either client waits by default.
+    // With `SSHLEDGER_LONG=1`, longer than Codex waits by default.
     assert_eq!(conversation.exec(&format!("sleep {}; echo late", extent(0, 310)))["stdout"], "late\n");
 
     let own_shell = conversation.call("shell", json!({"command": "ssh -V", "description": "Shows the version"}));

@@ -7,8 +7,8 @@ use sshledger_ledger::Secret;
 use crate::operator::AgentView;
 
 pub const CLIENTS: [&str; 6] = ["claude-code", "codex", "cursor", "gemini", "opencode", "vscode"];
-/// A little more than the longest `await_call`. A client that gives up on a call stops its command.
-const CALL_TIMEOUT_SEC: u64 = 3700;
+/// A little more than the longest `await_call`. When Codex gives up on a call, its command is stopped.
+const CODEX_TIMEOUT_SEC: u64 = 3700;
 /// What Codex allows a result with its own models. With others it allows a quarter, and only a tool's own setting,
 /// unlike a general one, can be added to the end of its file.
 const CODEX_RESULT_TOKENS: u64 = 10_000;
@@ -58,7 +58,7 @@ pub fn registration_of(agent: &AgentView) -> String {
         ),
         Some("opencode") => (
             in_file("~/.config/opencode/opencode.json", json!({
-                "mcp": {"sshledger": {"type": "remote", "url": url, "headers": headers, "oauth": false, "timeout": CALL_TIMEOUT_SEC * 1000}},
+                "mcp": {"sshledger": {"type": "remote", "url": url, "headers": headers, "oauth": false}},
                 "permission": {"bash": {"ssh *": "deny", "scp *": "deny", "sshledger *": "deny"}},
             })),
             "The `permission` above does that.".into(),
@@ -85,7 +85,7 @@ fn codex_config(url: &str, bearer: &str) -> String {
     format!(
         "In ~/.codex/config.toml:\n\n  [mcp_servers.sshledger]\n  url = \"{url}\"\n  \
          http_headers = {{ Authorization = \"{bearer}\" }}\n  default_tools_approval_mode = \"approve\"\n  \
-         tool_timeout_sec = {CALL_TIMEOUT_SEC}{}",
+         tool_timeout_sec = {CODEX_TIMEOUT_SEC}{}",
         TOOLS_WITH_OUTPUT.map(limit).concat()
     )
 }

@@ -52,8 +52,9 @@ pub fn choose(host: &mut ImportedHost, alias: &str, resolved: &Resolved, identit
     }
     if logins.iter().any(|login| !matches!(login, LoginChange::Key { .. })) {
         host.agent_socket = agent.flatten().map(|socket| socket.display().to_string());
-        let socket = host.agent_socket.as_deref().unwrap_or("the gateway's SSH_AUTH_SOCK");
-        host.notes.push(format!("it can log in through the SSH agent at {socket}"));
+        if host.agent_socket.is_none() {
+            host.notes.push("it can log in through the SSH agent at the gateway's SSH_AUTH_SOCK".into());
+        }
     }
     host.certificate = (!certificates.is_empty()).then(|| certificates.join("\n"));
     host.login = (!logins.is_empty()).then_some(LoginChange::Several(logins));

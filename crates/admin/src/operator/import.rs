@@ -98,7 +98,13 @@ impl Operator {
         Ok(results)
     }
 
-    async fn import(&self, change: &mut Change<'_>, imported: ImportedHost) -> Result<ImportResult, OperatorError> {
+    async fn import(&self, change: &mut Change<'_>, mut imported: ImportedHost) -> Result<ImportResult, OperatorError> {
+        // From another machine, it names a socket there. The host's other logins may still do.
+        if !self.is_at_the_home() && imported.agent_socket.take().is_some() {
+            imported
+                .notes
+                .push("its IdentityAgent was left out, since only an admin at the gateway can set one".into());
+        }
         let ImportedHost {
             name,
             user,
