@@ -74,6 +74,8 @@ vocabulary! {
         ListCommands = 19 "list_commands",
         WorkSessionCreate = 20 "work_session_create",
         WorkSessionClose = 21 "work_session_close",
+        EditFile = 22 "edit_file",
+        RevertFile = 23 "revert_file",
     }
 }
 
@@ -81,6 +83,10 @@ impl Tool {
     /// On one host, and its call ends with that command's exit code.
     pub fn runs_a_command(self) -> bool {
         matches!(self, Self::Exec | Self::ExecuteCommand | Self::ExecuteFile)
+    }
+
+    pub fn changes_a_file(self) -> bool {
+        matches!(self, Self::WriteFile | Self::EditFile | Self::RevertFile | Self::Upload)
     }
 }
 
@@ -101,6 +107,7 @@ impl Tool {
             Self::Exec => &[ToolGroup::Exec],
             Self::ExecOutput => &[ToolGroup::Exec, ToolGroup::Files, ToolGroup::Fleet],
             Self::ReadFile | Self::WriteFile | Self::ListDir | Self::Upload | Self::Download => &[ToolGroup::Files],
+            Self::EditFile | Self::RevertFile => &[ToolGroup::Files],
             Self::StartJob | Self::JobStatus | Self::JobLogs | Self::CancelJob => &[ToolGroup::Jobs],
             Self::ExecuteCommand
             | Self::ExecuteCommandMultiServer

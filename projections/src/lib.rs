@@ -70,6 +70,8 @@ pub struct Outline {
     /// For a call that started a job, the job's log: those chunks are in the job's chain.
     pub stdout: Vec<ChunkRef>,
     pub stderr: Vec<ChunkRef>,
+    /// What it replaced in a file.
+    pub replaced: Option<Seq>,
     /// What took the bodies of its chunks, or of all its events.
     pub erasure: Option<Arc<Erasure>>,
 }
@@ -129,6 +131,7 @@ impl State {
             steps: self.history.steps(call),
             stdout: self.output.chunks(slot, Stream::Stdout),
             stderr: self.output.chunks(slot, Stream::Stderr),
+            replaced: self.output.replaced(slot),
             erasure: self.erasure_at(call.erasure),
         })
     }

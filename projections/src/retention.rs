@@ -140,6 +140,7 @@ impl State {
         if let Some(outline) = Some(call.id).filter(|_| !call.erased).and_then(|id| self.outline(id)) {
             let chunks = outline.stdout.iter().chain(&outline.stderr).filter(|_| call.erasure.is_none());
             selection.bodies.extend(chunks.map(|chunk| chunk.seq));
+            selection.bodies.extend(outline.replaced.filter(|_| call.erasure.is_none()));
             selection.bodies.extend(outline.steps.iter().filter(|_| !output_only));
         }
         if let Some(attached) = self.retention.attached.get(&call.id) {

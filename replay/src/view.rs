@@ -21,6 +21,12 @@ pub struct HistoryRow {
     pub connection: Option<String>,
     pub connection_id: Option<ConnectionId>,
     pub agent: String,
+    /// The person who made the call themselves, as with `sshledger revert`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
+    /// The call that it reverts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverts: Option<CallId>,
     /// The person whose agent it is.
     pub owner: Option<String>,
     pub owner_id: Option<PersonId>,
@@ -105,6 +111,8 @@ impl HistoryRow {
             }),
             run_as: action.run_as().and_then(|run_as| run_as.username.clone()),
             cwd: action.command().and_then(|command| command.cwd.clone()),
+            requested_by: action.file().and_then(|file| file.requested_by()).map(|by| by.name.clone()),
+            reverts: action.file().and_then(|file| file.reverted()),
             path: action.file().map(|file| file.path.clone()),
             resolved_path: timeline.file_facts().map(|facts| facts.resolved.clone()),
             outcome,
@@ -167,6 +175,8 @@ impl HistoryRow {
             account: None,
             run_as: None,
             cwd: None,
+            requested_by: None,
+            reverts: call.parent.filter(|_| call.tool == Tool::RevertFile),
             path: None,
             resolved_path: None,
             outcome,

@@ -140,7 +140,11 @@ fn card(call: &PendingCall) -> String {
         ("changes", or_blank(call.script.as_ref().map(changes))),
         ("leads to", or_blank(call.resolved_path.as_ref().filter(|path| !call.command.ends_with(&format!(" {path}"))))),
         ("in place", or_blank(call.in_place.then_some("yes, so not atomically"))),
+        ("creates", or_blank(call.create_dirs.then_some("the directories that are missing"))),
+        ("reverts", or_blank(call.reverts)),
+        ("content", or_blank(call.upload_content())),
         ("sha256", or_blank(call.sha256)),
+        ("WILL FAIL", or_blank(call.will_fail.as_ref())),
         ("diff", or_blank(call.diff.as_ref()).replace('\t', "⇥   ")),
     ])
 }

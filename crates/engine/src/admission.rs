@@ -256,7 +256,7 @@ impl Engine {
         };
         Ok(Some(match found {
             Ok(found) => {
-                submission.payload.diff = found.diff;
+                (submission.payload.diff, submission.payload.warning) = (found.diff, found.warning);
                 assess(before.configuration, submission, found.facts.as_ref())
             }
             Err(error) => Assessment { decided: None, wait_for: None, error: Some(error), ..before },

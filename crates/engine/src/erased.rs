@@ -13,6 +13,8 @@ pub(crate) fn erased_subject(state: &State, tool: Tool, subject: CallId) -> Opti
         Tool::AwaitCall | Tool::CancelCall => false,
         // A member of a group has its own request and output.
         Tool::ExecuteCommand => false,
+        // It says itself when it lacks what the other call replaced.
+        Tool::RevertFile => false,
         Tool::ExecOutput | Tool::JobLogs => true,
         _ => !erasure.output_only,
     };

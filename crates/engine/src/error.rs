@@ -7,7 +7,7 @@ use sshledger_ledger::{
 };
 use sshledger_policy::Objection;
 
-use crate::tools::files::TransferError;
+use crate::tools::files::{ChangeError, TransferError};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CallError {
@@ -33,7 +33,7 @@ pub enum CallError {
     )]
     StoredPassword,
     #[error(
-        "Nothing was written: the content has [REDACTED], which stands for a stored password in what you read, so a password could be lost. Change only the lines that you mean to, with exec and sed, or use download and upload, which keep every byte. Upload also writes a file that is meant to have that word."
+        "Nothing was written: the content has [REDACTED], which stands for a stored password in what you read, so a password could be lost. Change only the lines that you mean to, with edit_file, or use download and upload, which keep every byte. Upload also writes a file that is meant to have that word."
     )]
     RedactedContent,
     #[error(
@@ -74,6 +74,8 @@ pub enum CallError {
     File(#[from] FileError),
     #[error(transparent)]
     Transfer(#[from] TransferError),
+    #[error(transparent)]
+    Change(#[from] ChangeError),
 
     // A rule or a person said no, or nothing.
     #[error(transparent)]
@@ -214,6 +216,7 @@ impl CallError {
             Self::Erased(_) => (Status::Failed, "output_erased"),
             Self::Objection(objection) => objection.classify(),
             Self::File(error) => (Status::Failed, error.code()),
+            Self::Change(error) => (Status::Failed, error.code()),
             Self::Transfer(error) => error.classify(),
             Self::DeniedByPerson(_) => (Status::Denied, "denied_by_person"),
             Self::Expired => (Status::Expired, "approval_expired"),

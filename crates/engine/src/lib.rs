@@ -56,7 +56,10 @@ pub use self::{
 use crate::{
     endpoint::Endpoint,
     masking::Masking,
-    tools::{files::Offers, jobs::Jobs},
+    tools::{
+        files::{FileLocks, Offers},
+        jobs::Jobs,
+    },
     unmasking::Unmasking,
 };
 
@@ -67,6 +70,7 @@ pub struct Engine {
     pub jobs: Arc<Jobs>,
     pub endpoint: Endpoint,
     offers: Offers,
+    file_locks: FileLocks,
     masking: Arc<Masking>,
     unmasking: Unmasking,
     /// Agents whose next call begins a new session.
@@ -82,6 +86,7 @@ impl Engine {
             unmasking: Unmasking::default(),
             endpoint: Endpoint::new(Arc::clone(&ledger)),
             offers: Offers::default(),
+            file_locks: FileLocks::default(),
             reconnected: Mutex::default(),
             ledger,
             hosts,

@@ -13,16 +13,24 @@ pub struct Payload {
     pub env: Env,
     /// What `write_file` is to write.
     pub content: Option<Bytes>,
+    /// What `edit_file` is to replace, and with what.
+    pub old_text: Option<Secret>,
+    pub new_text: Option<Secret>,
     /// Standard input or a script's body, exactly, where the request has it with masks.
     pub input: Option<Secret>,
     /// What the write would change. It shows a file that the agent may have no permission to read.
     pub diff: Option<Secret>,
+    /// Why the call is sure to fail, which tells of such a file too. Empty where it was checked and may succeed.
+    pub warning: Option<Secret>,
 }
 
 /// In the store and in a request's digest, all is one map. No variable can have these names.
 const CONTENT: &str = "<content>";
 const INPUT: &str = "<input>";
 const DIFF: &str = "<diff>";
+const OLD_TEXT: &str = "<oldText>";
+const NEW_TEXT: &str = "<newText>";
+const WARNING: &str = "<warning>";
 
 impl Payload {
     /// They can be large, so they are not cached.
@@ -31,15 +39,16 @@ impl Payload {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.env.is_empty() && self.content.is_none() && self.input.is_none()
+        let texts = [&self.old_text, &self.new_text, &self.input, &self.diff, &self.warning];
+        self.env.is_empty() && self.content.is_none() && texts.iter().all(|text| text.is_none())
     }
 }
 
 impl From<Payload> for Env {
-    fn from(Payload { mut env, content, input, diff }: Payload) -> Self {
+    fn from(Payload { mut env, content, old_text, new_text, input, diff, warning }: Payload) -> Self {
         env.extend(content.map(|content| (CONTENT.into(), BASE64_STANDARD.encode(content).into())));
-        env.extend(input.map(|input| (INPUT.into(), input)));
-        env.extend(diff.map(|diff| (DIFF.into(), diff)));
+        let texts = [(OLD_TEXT, old_text), (NEW_TEXT, new_text), (INPUT, input), (DIFF, diff), (WARNING, warning)];
+        env.extend(texts.into_iter().filter_map(|(name, text)| Some((name.into(), text?))));
         env
     }
 }
@@ -49,6 +58,8 @@ impl TryFrom<Env> for Payload {
 
     fn try_from(mut env: Env) -> Result<Self, Self::Error> {
         let content = env.remove(CONTENT).map(|content| BASE64_STANDARD.decode(content.expose())).transpose()?;
-        Ok(Self { content: content.map(Bytes::from), input: env.remove(INPUT), diff: env.remove(DIFF), env })
+        let [old_text, new_text, input, diff, warning] =
+            [OLD_TEXT, NEW_TEXT, INPUT, DIFF, WARNING].map(|name| env.remove(name));
+        Ok(Self { content: content.map(Bytes::from), old_text, new_text, input, diff, warning, env })
     }
 }

@@ -15,10 +15,10 @@ const CALLS_KEPT: usize = 16;
 /// How much longer a text may get.
 const MOST_GROWTH: usize = 64 * 1024;
 const MASKS: &str = "[MASKED:kind:fingerprint] stands for a secret; the same secret has the same fingerprint. \
-    write_file keeps the secret behind a mask that stays in its file. To use a secret, name it in `secrets`. To see \
+    edit_file and write_file keep the secret behind a mask that stays in its file. To use a secret, name it in `secrets`. To see \
     one, repeat exec or read_file with unmasked: true, which a person must approve.";
 const REDACTIONS: &str = "[REDACTED] stands for a stored password or a secret in env, also where that is an ordinary \
-    word. It cannot be written back so: to change such a file, use exec with sed, or download and upload.";
+    word. It cannot be written back so: to change such a file, use edit_file.";
 
 pub(crate) type Seen = Arc<Mutex<Originals>>;
 

@@ -219,7 +219,7 @@ impl Engine {
     ) -> Result<(Decided, Option<Objection>, Payload), CallError> {
         let ((decided, objection), action) = (rejudge(configuration, call, timeline)?, &timeline.request.action);
         let kept = Payload::load(&self.ledger.secrets, timeline.queued().and_then(|queued| queued.env))?;
-        let payload = Payload { diff: None, ..kept };
+        let payload = Payload { diff: None, warning: None, ..kept };
         let bound = (
             self.request_digest(call.agent, call.connection, (action, &timeline.request.context), &payload),
             decided.target.digest,

@@ -14,6 +14,7 @@ mod password_hash;
 mod permit;
 mod protection;
 mod recover;
+mod replaced;
 mod scratch;
 mod secrets;
 #[cfg(feature = "simulation")]
@@ -35,6 +36,7 @@ pub use self::{
     password_hash::{HashParameters, PasswordHash},
     permit::{Authorization, Dispatch, LastCheck, Permit, PermitError},
     recover::{Recovery, RecoveryRequest, recover},
+    replaced::{LARGEST_KEPT, Replacement},
     secrets::{Env, Secret, SecretError, SecretStore, decrypt, encrypt},
     store_key::StoreKey,
     tasks::{Tasks, blocking},

@@ -3,6 +3,7 @@
 //! [`catalogue`] finds secrets by their form, and [`known`] by their value. A [`Masker`] joins the two for one call.
 
 mod catalogue;
+mod edit;
 mod known;
 mod mask;
 mod masker;
@@ -12,6 +13,7 @@ mod tests;
 
 pub use self::{
     catalogue::{Reading, first_credential, redact_credentials},
+    edit::{Edit, EditError, Edited},
     known::{Known, SHORTEST_WITHIN_A_WORD},
     mask::{Originals, REDACTED, damaged_masks_in, masks_in},
     masker::{Masker, MaskerError, Rules, compile_pattern},

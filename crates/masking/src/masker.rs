@@ -140,12 +140,17 @@ impl Masker {
             }
         }
         restored.extend_from_slice(&content[from..]);
-        let findings = self.find(&restored);
+        self.masks_all(&restored, &places).then_some(restored)
+    }
+
+    /// Whether each of these places is wholly behind a mask.
+    pub(crate) fn masks_all(&self, text: &[u8], places: &[Range<usize>]) -> bool {
+        let findings = self.find(text);
         let is_masked = |place: &Range<usize>| {
             let around = findings.get(findings.partition_point(|finding| finding.range.end < place.end));
             around.is_some_and(|finding| finding.range.start <= place.start)
         };
-        places.iter().all(is_masked).then_some(restored)
+        places.iter().all(is_masked)
     }
 
     /// In order, and none overlaps another.
@@ -217,7 +222,7 @@ impl Masker {
         out.extend_from_slice(&text[from..end]);
     }
 
-    fn mask_of(&self, text: &[u8], finding: &Finding) -> String {
+    pub(crate) fn mask_of(&self, text: &[u8], finding: &Finding) -> String {
         let (key, secret) = (&self.0.key, &text[finding.range.clone()]);
         match finding.label {
             Label::Known(index) => match &self.0.known.values[index].name {

@@ -82,7 +82,7 @@ fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallE
             None => {}
         }
     }
-    let content = (spec.tool == Tool::WriteFile).then(|| files::content(&arguments)).transpose()?.map(Into::into);
+    let texts = files::payload(spec.tool, &arguments)?;
     let filed_under = arguments.list("server_ids").into_iter().next().filter(|_| spec.tool == Tool::WorkSessionCreate);
     let context = RequestContext {
         connection: arguments.text("connection").or(arguments.text("server_id")).or(filed_under),
@@ -97,7 +97,7 @@ fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallE
     Ok(Submission {
         action: (spec.action)(&arguments)?,
         context,
-        payload: Payload { env: arguments.env, content, ..Payload::default() },
+        payload: Payload { env: arguments.env, ..texts },
         error: None,
     })
 }

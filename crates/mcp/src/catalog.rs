@@ -159,6 +159,8 @@ pub(super) const TOOLS: &[ToolSpec] = &[
     },
     files::READ_FILE,
     files::WRITE_FILE,
+    files::EDIT_FILE,
+    files::REVERT_FILE,
     files::LIST_DIR,
     files::UPLOAD,
     files::DOWNLOAD,

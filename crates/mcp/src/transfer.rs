@@ -85,7 +85,7 @@ fn status(answer: &Answer) -> StatusCode {
         None => StatusCode::OK,
         Some("wrong_method") => StatusCode::METHOD_NOT_ALLOWED,
         Some("file_too_large") => StatusCode::PAYLOAD_TOO_LARGE,
-        Some("checksum_mismatch") => StatusCode::UNPROCESSABLE_ENTITY,
+        Some("checksum_mismatch" | "size_mismatch") => StatusCode::UNPROCESSABLE_ENTITY,
         Some("transfer_broken") => StatusCode::BAD_REQUEST,
         Some("no_such_file") => StatusCode::NOT_FOUND,
         Some("cancelled" | "path_changed" | "target_changed" | "credentials_changed") => StatusCode::CONFLICT,

@@ -119,10 +119,13 @@ pub fn file_part<'a>(access: &FileAccess, paths: &[String; 2], allows: &[Allow<'
         if !fits(resolved) {
             return Err(Gap::Link(resolved.clone()));
         }
+        if access.sudo && !matches!(allow.pattern, Pattern::File { sudo: true, .. }) {
+            return Err(Gap::Sudo);
+        }
         Ok(matches!(&allow.pattern, Pattern::File { path, .. } if !path.contains(STAR)))
     };
     Part {
-        text: format!("{} {}", access.tool, access.requested),
+        text: format!("{}{} {}", if access.sudo { "sudo " } else { "" }, access.tool, access.requested),
         cover: best(allows, judge),
         words: Vec::new(),
         has_input: false,
@@ -131,8 +134,9 @@ pub fn file_part<'a>(access: &FileAccess, paths: &[String; 2], allows: &[Allow<'
 
 /// A file tool has no working directory, so a rule's directory limits the path.
 pub fn file_fits(pattern: &Pattern, scope: &RuleScope, access: &FileAccess, file: &str) -> bool {
-    let Pattern::File { tool, path } = pattern else { return false };
+    let Pattern::File { tool, sudo, path } = pattern else { return false };
     *tool == access.tool
+        && (access.sudo || !sudo)
         && path::fits_path(&path::resolve(path, access.home, access.home), file)
         && file_in_scope(scope, access, file)
 }

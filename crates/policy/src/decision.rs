@@ -1,6 +1,6 @@
 //! The order in which credentials, rules, guards and the mode are consulted.
 
-use sshledger_events::{Decision, Effect, Ground, Guard, GuardLevel, Mode, Rule, Verdict};
+use sshledger_events::{Decision, Effect, Ground, Guard, GuardLevel, Mode, Rule, Tool, Verdict};
 use sshledger_masking::{Reading, first_credential, redact_credentials};
 
 use super::{
@@ -127,8 +127,15 @@ impl<'a> Findings<'a> {
         let allows =
             findings.apply_rules(context, |pattern, rule| restrict::matches_file(pattern, &rule.scope, access, &paths));
         findings.apply_guards(context, |guard| guards::file(guard, access, &paths));
-        findings.parts = vec![allow::file_part(access, &paths, &allows)];
-        let grants = allows.iter().filter(|allow| matches!(allow.pattern, Pattern::Grant { .. }));
+        let part = |tool| allow::file_part(&FileAccess { tool, ..*access }, &paths, &allows);
+        let own = part(access.tool);
+        // Whoever may both read and write a file may edit it.
+        let both =
+            (access.tool == Tool::EditFile && own.cover.is_err()).then(|| [Tool::ReadFile, Tool::WriteFile].map(part));
+        findings.parts = both.filter(|both| both.iter().all(|part| part.cover.is_ok())).map_or(vec![own], Vec::from);
+        findings.needs_presence = context.connection.safeguards.sudo_totp && access.sudo;
+        let grants =
+            allows.iter().filter(|allow| matches!(allow.pattern, Pattern::Grant { sudo } if sudo || !access.sudo));
         let in_scope = |rule: &&Rule| paths.iter().all(|path| allow::file_in_scope(&rule.scope, access, path));
         findings.grant = grants.map(|allow| allow.rule).find(in_scope);
         if !paths.iter().all(|path| word::is_literal(path)) {

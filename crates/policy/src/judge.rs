@@ -116,7 +116,7 @@ fn check(
     if let Some(objection) = decided.and_then(|decided| Objection::of(&decided.decision)) {
         return Err(objection);
     }
-    let uses_sudo = action.command().and_then(as_root).is_some();
+    let uses_sudo = action.command().and_then(as_root).is_some() || action.file().is_some_and(|file| file.sudo);
     if uses_sudo && matches!(action, Action::StartJob(_)) {
         return Err(Objection::JobWithSudo);
     }

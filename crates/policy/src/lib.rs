@@ -100,6 +100,7 @@ pub struct Script<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct FileAccess<'a> {
     pub tool: Tool,
+    pub sudo: bool,
     /// As the agent wrote it.
     pub requested: &'a str,
     /// Absolute, with symbolic links followed.

@@ -12,7 +12,8 @@ use super::{
 };
 
 const MAX_PATTERN_BYTES: usize = 8 << 10;
-const FILE_TOOLS: &[Tool] = &[Tool::ReadFile, Tool::WriteFile, Tool::ListDir, Tool::Upload, Tool::Download];
+const FILE_TOOLS: &[Tool] =
+    &[Tool::ReadFile, Tool::WriteFile, Tool::EditFile, Tool::RevertFile, Tool::ListDir, Tool::Upload, Tool::Download];
 
 /// Besides shells, interpreters and wrappers: programs with an argument that runs any command.
 const RUN_ANYTHING: &[&str] = &[
@@ -44,7 +45,7 @@ pub enum PatternError {
 #[derive(Debug)]
 pub enum Pattern {
     Command(CommandPattern),
-    File { tool: Tool, path: String },
+    File { tool: Tool, sudo: bool, path: String },
     Grant { sudo: bool },
     Preset { sudo: bool },
 }
@@ -118,15 +119,14 @@ impl Pattern {
             return Err(PatternError::OtherWildcard);
         }
         // A quoted name is a program that happens to be called like a file tool.
-        let tool = FILE_TOOLS.iter().find(|tool| text.split_whitespace().next() == Some(tool.name()));
-        if let Some(&tool) = tool {
-            return Self::file(tool, &words);
+        if let Some((tool, sudo, _)) = file_tool(text) {
+            return Self::file(tool, sudo, words.get(usize::from(sudo)..).unwrap_or_default());
         }
         let open = words.pop_if(|last| last.chars().eq([STAR])).is_some();
         Ok(Self::Command(CommandPattern { words, open }))
     }
 
-    fn file(tool: Tool, words: &[String]) -> Result<Self, PatternError> {
+    fn file(tool: Tool, sudo: bool, words: &[String]) -> Result<Self, PatternError> {
         let descent = String::from_iter([STAR, STAR]);
         let path = match words {
             [_, any] if any.chars().eq([STAR]) => format!("/{descent}"),
@@ -137,7 +137,7 @@ impl Pattern {
         if path.split('/').any(|component| component.contains(&descent) && component != descent) {
             return Err(PatternError::PartialDescent);
         }
-        Ok(Self::File { tool, path })
+        Ok(Self::File { tool, sudo, path })
     }
 }
 
@@ -178,11 +178,21 @@ fn innermost(mut words: &[String]) -> &[String] {
     words
 }
 
-/// The tool and the path, of a text that is written like a file rule.
-pub fn file_request(text: &str) -> Option<(Tool, &str)> {
-    let (name, path) = text.trim().split_once(char::is_whitespace)?;
-    let tool = FILE_TOOLS.iter().find(|tool| tool.name() == name)?;
-    Some((*tool, path.trim().trim_matches(['\'', '"'])))
+/// The tool, whether with sudo, and the path, of a text that is written like a file rule.
+pub fn file_request(text: &str) -> Option<(Tool, bool, &str)> {
+    let (tool, sudo, path) = file_tool(text).filter(|(.., path)| !path.is_empty())?;
+    Some((tool, sudo, path.trim_matches(['\'', '"'])))
+}
+
+/// The file tool that a text starts with, whether `sudo` is in front of it, and the rest.
+fn file_tool(text: &str) -> Option<(Tool, bool, &str)> {
+    fn first_word(text: &str) -> (&str, &str) {
+        text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""))
+    }
+    let (first, rest) = first_word(text);
+    let sudo = first == "sudo";
+    let (name, rest) = if sudo { first_word(rest) } else { (first, rest) };
+    Some((*FILE_TOOLS.iter().find(|tool| tool.name() == name)?, sudo, rest.trim()))
 }
 
 fn hands_over_shell(pattern: &CommandPattern) -> bool {

@@ -50,7 +50,7 @@ pub fn proposals(subject: &Subject, context: &Context) -> Vec<Proposal> {
 
 fn exact_file_pattern(access: &FileAccess) -> Option<String> {
     let [requested, resolved] = file_paths(access);
-    let pattern = format!("{} {}", access.tool, word::quote(&resolved));
+    let pattern = format!("{}{} {}", if access.sudo { "sudo " } else { "" }, access.tool, word::quote(&resolved));
     let is_coverable = requested == resolved && !path::climbs(access.requested) && word::is_literal(&resolved);
     (is_coverable && Pattern::parse(&pattern).is_ok()).then_some(pattern)
 }

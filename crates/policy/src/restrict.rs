@@ -1,6 +1,6 @@
 //! Whether a deny or ask rule matches. In doubt it does.
 
-use sshledger_events::RuleScope;
+use sshledger_events::{RuleScope, Tool};
 
 use super::{
     FileAccess, path,
@@ -24,7 +24,14 @@ pub fn matches_command(pattern: &Pattern, scope: &RuleScope, survey: &Survey) ->
 
 /// `paths` are the requested and the resolved one, and either is enough.
 pub fn matches_file(pattern: &Pattern, scope: &RuleScope, access: &FileAccess, paths: &[String]) -> bool {
-    paths.iter().any(|path| super::allow::file_fits(pattern, scope, access, path))
+    // An edit tells whether the file has a text, so it also counts as reading.
+    let also: &[Tool] = match access.tool {
+        Tool::EditFile => &[Tool::ReadFile, Tool::WriteFile],
+        Tool::RevertFile => &[Tool::WriteFile],
+        _ => &[],
+    };
+    let mut accesses = also.iter().map(|&tool| FileAccess { tool, ..*access }).chain([*access]);
+    accesses.any(|access| paths.iter().any(|path| super::allow::file_fits(pattern, scope, &access, path)))
 }
 
 fn is_known(dir: &str) -> bool {

@@ -26,7 +26,13 @@ pub fn has_sudo_written_out(action: &Action) -> bool {
 
 fn file_subject<'a>(request: &'a FileRequest, facts: &'a FileFacts) -> Subject<'a> {
     let FileFacts { resolved, home, .. } = facts;
-    Subject::File(crate::FileAccess { tool: request.tool(), requested: &request.path, resolved, home })
+    Subject::File(crate::FileAccess {
+        tool: request.tool(),
+        sudo: request.sudo,
+        requested: &request.path,
+        resolved,
+        home,
+    })
 }
 
 fn plain_command(command: &ShellCommand) -> crate::Command<'_> {

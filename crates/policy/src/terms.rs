@@ -138,6 +138,11 @@ fn undeclared(subject: &Subject, context: &Context) -> Option<Ground> {
 }
 
 fn lacks_pattern(subject: &Subject, context: &Context, session: &WorkSession) -> Option<Ground> {
+    if let Subject::File(access) = subject {
+        let is_uncovered = || context.terms.requires_session && !decision::uncovered(subject, context).is_empty();
+        let lacks = access.sudo && (!session.scopes.contains(&WorkScope::Sudo) || is_uncovered());
+        return lacks.then_some(Ground::NoSudoPattern { work_session: session.id });
+    }
     let command = command(subject).filter(|command| uses_sudo(command))?;
     let is_sudo = |text: &String| uses_sudo(&Command { text, ..*command });
     // A script's sudo is for its reviewer to judge, since no pattern can speak of its content.

@@ -104,8 +104,8 @@ impl Hosts for SshHosts {
         Ok(Box::new(self.reach(permit).await?))
     }
 
-    async fn look_up(&self, target: &Target, path: &str) -> Result<Box<dyn PathLookup>, FileError> {
-        Ok(Box::new(self.resolve(target, path).await?))
+    async fn look_up(&self, target: &Target, path: &str, sudo: bool) -> Result<Box<dyn PathLookup>, FileError> {
+        Ok(Box::new(self.resolve(target, path, sudo).await?))
     }
 
     async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError> {
@@ -123,8 +123,14 @@ impl Hosts for SshHosts {
         self.remove_job_directory(target, job).await
     }
 
-    async fn remove_temporary(&self, target: &Target, call: CallId, resolved: &str) -> Result<(), FileError> {
-        self.remove_beside(target, call, resolved).await
+    async fn remove_temporary(
+        &self,
+        target: &Target,
+        call: CallId,
+        resolved: &str,
+        sudo: bool,
+    ) -> Result<(), FileError> {
+        self.remove_beside(target, call, resolved, sudo).await
     }
 
     async fn offered_key(&self, target: &Target) -> Result<HostKey, SshError> {

@@ -1,13 +1,16 @@
 //! Requests for files, what the host said of them, and how they ended.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Time, Tool};
+use crate::{Actor, CallId, Digest, Time, Tool};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileRequest {
     /// As the agent wrote it.
     pub path: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sudo: bool,
     #[serde(flatten)]
     pub operation: FileOperation,
 }
@@ -23,10 +26,31 @@ pub enum FileOperation {
     Write {
         bytes: u64,
         in_place: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        create_dirs: bool,
+    },
+    /// The same holds for its two texts, of which these are the sizes.
+    Edit {
+        old_bytes: u64,
+        new_bytes: u64,
+        replace_all: bool,
+        in_place: bool,
+    },
+    /// Puts back what that call replaced. The gateway fills in the path, and `in_place` as that call had it.
+    Revert {
+        call_id: CallId,
+        in_place: bool,
+        /// Set where a person asked for it, and no agent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Actor>,
     },
     List,
     Upload {
         sha256: Option<Digest>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bytes: Option<u64>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        create_dirs: bool,
     },
     Download,
 }
@@ -36,10 +60,37 @@ impl FileRequest {
         match self.operation {
             FileOperation::Read { .. } => Tool::ReadFile,
             FileOperation::Write { .. } => Tool::WriteFile,
+            FileOperation::Edit { .. } => Tool::EditFile,
+            FileOperation::Revert { .. } => Tool::RevertFile,
             FileOperation::List => Tool::ListDir,
             FileOperation::Upload { .. } => Tool::Upload,
             FileOperation::Download => Tool::Download,
         }
+    }
+
+    pub fn creates_directories(&self) -> bool {
+        use FileOperation::{Upload, Write};
+
+        matches!(self.operation, Write { create_dirs: true, .. } | Upload { create_dirs: true, .. })
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        use FileOperation::{Edit, Revert, Write};
+
+        matches!(
+            self.operation,
+            Write { in_place: true, .. } | Edit { in_place: true, .. } | Revert { in_place: true, .. }
+        )
+    }
+
+    /// The call that it reverts.
+    pub fn reverted(&self) -> Option<CallId> {
+        if let FileOperation::Revert { call_id, .. } = self.operation { Some(call_id) } else { None }
+    }
+
+    /// The person who asked for it, where no agent did.
+    pub fn requested_by(&self) -> Option<&Actor> {
+        if let FileOperation::Revert { by, .. } = &self.operation { by.as_ref() } else { None }
     }
 
     pub fn summary(&self) -> String {
@@ -58,6 +109,12 @@ pub struct FileFacts {
     /// A keyed hash of the file against which an approver is shown a diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Digest>,
+}
+
+/// What the call is about to replace, encrypted. It is erased as output is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replaced {
+    pub encrypted: Bytes,
 }
 
 /// The agent was given the transfer's URL and secret.
@@ -92,4 +149,10 @@ pub struct FileEnd {
     /// The file was overwritten, and not replaced atomically.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub in_place: bool,
+    /// In how many places an edit changed the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacements: Option<u64>,
+    /// A revert removed the file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub removed: bool,
 }

@@ -93,6 +93,7 @@ kinds! {
     StopRequested(StopRequested) = 27 "stop_requested",
     TransferOffered(TransferOffered) = 28 "transfer_offered",
     TransferClaimed(TransferClaimed) = 29 "transfer_claimed",
+    Replaced(Replaced) = 30 "replaced",
 
     JobCreated(JobCreated) = 34 "job_created",
     JobStarted(JobStarted) = 35 "job_started",

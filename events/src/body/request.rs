@@ -27,7 +27,7 @@ impl Request {
     /// By the flag or in its text. The first word also counts, for requests that were recorded without `elevates`.
     pub fn uses_sudo(&self) -> bool {
         let asks = |command: &ShellCommand| command.sudo || command.text.split_whitespace().next() == Some("sudo");
-        self.elevates || self.action.command().is_some_and(asks)
+        self.elevates || self.action.command().is_some_and(asks) || self.action.file().is_some_and(|file| file.sudo)
     }
 }
 
@@ -261,6 +261,7 @@ impl Action {
             | Self::AwaitCall { call_id: id, .. }
             | Self::StateCommandPurpose { command_id: id }
             | Self::CancelCall { call_id: id } => Some(*id),
+            Self::File(request) => request.reverted(),
             _ => self.job(),
         }
     }
@@ -273,8 +274,8 @@ impl Action {
         match (self.command(), self.parent()) {
             (Some(command), Some(job)) if self.job().is_some() => format!("{} {job}: {}", self.tool(), command.text),
             (Some(command), _) => command.text.clone(),
-            (None, Some(parent)) => format!("{} {parent}", self.tool()),
-            (None, None) => self.file().map_or_else(|| self.tool().to_string(), FileRequest::summary),
+            (None, Some(parent)) if self.file().is_none() => format!("{} {parent}", self.tool()),
+            (None, _) => self.file().map_or_else(|| self.tool().to_string(), FileRequest::summary),
         }
     }
 }

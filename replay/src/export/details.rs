@@ -183,6 +183,7 @@ impl<'a> Details<'a> {
             // Either the call's context has what these say, or only their bodies do.
             Body::Requested(_) | Body::Decided(_) | Body::PurposeStated(_) | Body::Dispatched(_) => none(),
             Body::Started(_) | Body::Stdout(_) | Body::Stderr(_) | Body::TransferOffered(_) => none(),
+            Body::Replaced(_) => none(),
             Body::StopRequested(_) | Body::AskedAhead(_) | Body::GroupFormed(_) | Body::TurnCame(_) => none(),
             Body::JobCreated(_) | Body::JobOutput(_) | Body::JobGap(_) | Body::JobCancelRequested(_) => none(),
             Body::JobClosed(_) | Body::GatewayStarted(_) | Body::GatewayStopped(_) => none(),

@@ -74,7 +74,8 @@ impl Class {
     fn of(tool: Option<Tool>) -> Self {
         match tool {
             Some(tool) if tool.runs_a_command() || tool == Tool::StartJob => Self::Process,
-            Some(Tool::ReadFile | Tool::WriteFile | Tool::ListDir | Tool::Upload | Tool::Download) => Self::File,
+            Some(tool) if tool.changes_a_file() => Self::File,
+            Some(Tool::ReadFile | Tool::ListDir | Tool::Download) => Self::File,
             _ => Self::Api,
         }
     }
@@ -122,13 +123,13 @@ impl Mapping {
                 class => step(class, None),
             },
             Kind::Started | Kind::Stdout | Kind::Stderr => step(on_host, None),
-            Kind::TransferOffered | Kind::TransferClaimed => step(Class::File, None),
+            Kind::TransferOffered | Kind::TransferClaimed | Kind::Replaced => step(Class::File, None),
             Kind::Finished | Kind::Interrupted => match (on_host, tool) {
                 _ if !call.dispatched && call.status == Some(Status::Denied) => Self::control(Some(Control::Blocked)),
                 _ if !call.dispatched => step(Api, None),
                 (Process, Some(Tool::StartJob)) => step(Process, None),
                 (Process, _) => step(Process, Some((2, "Terminate"))),
-                (Class::File, Some(Tool::WriteFile | Tool::Upload)) => step(Class::File, Some(UPDATE)),
+                (Class::File, Some(tool)) if tool.changes_a_file() => step(Class::File, Some(UPDATE)),
                 (Class::File, _) => step(Class::File, Some(READ)),
                 (class, _) => step(class, None),
             }

@@ -19,6 +19,9 @@ pub struct CallRecord {
     pub why: Option<String>,
     pub stdout_bytes: u64,
     pub stderr_bytes: u64,
+    /// What it replaced in a file is kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub revertible: bool,
     /// The job that it started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRow>,
@@ -43,7 +46,7 @@ pub fn record(evidence: &impl Evidence, id: CallId) -> Result<CallRecord, QueryE
         let (header, body) = reader.event(seq)?;
         events.push(EventRow::new(&header, Some(&body)));
     }
-    let chunks = outline.stdout.iter().chain(&outline.stderr).map(|chunk| chunk.seq);
+    let chunks = outline.stdout.iter().chain(&outline.stderr).map(|chunk| chunk.seq).chain(outline.replaced);
     for seq in chunks.chain(outline.steps.iter().copied().filter(|_| timeline.is_none())) {
         events.push(EventRow::new(&reader.header(seq)?, None));
     }
@@ -68,6 +71,7 @@ pub fn record(evidence: &impl Evidence, id: CallId) -> Result<CallRecord, QueryE
         decision,
         stdout_bytes: outline.output_bytes(Stream::Stdout),
         stderr_bytes: outline.output_bytes(Stream::Stderr),
+        revertible: outline.replaced.is_some() && outline.erasure.is_none(),
         job: job.map(|job| job.row()),
         events,
     })

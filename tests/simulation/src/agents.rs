@@ -66,9 +66,9 @@ fn request(gateway: &Arc<Gateway>) {
         0..12 => Action::StartJob(command),
         12..26 => {
             env.clear();
-            let write = FileOperation::Write { bytes: WRITTEN.len() as u64, in_place: false };
+            let write = FileOperation::Write { bytes: WRITTEN.len() as u64, in_place: false, create_dirs: false };
             let operation = if chance(65) { write } else { FileOperation::Read { offset: None, limit: None } };
-            Action::File(FileRequest { path: format!("/srv/{number}"), operation })
+            Action::File(FileRequest { path: format!("/srv/{number}"), sudo: false, operation })
         }
         26..54 => Action::Exec(Exec { command, timeout_sec: chance(40).then_some(2), max_output: None }),
         54..88 => {

@@ -45,10 +45,17 @@ pub struct PendingCall {
     pub unmasked: bool,
     pub timeout_sec: Option<u64>,
     pub resolved_path: Option<String>,
-    /// What a `write_file` would change.
+    /// What a write, an edit or a revert would change.
     pub diff: Option<String>,
+    /// Why it is sure to fail, as things were when it was asked for.
+    pub will_fail: Option<String>,
     pub in_place: bool,
+    #[serde(default)]
+    pub create_dirs: bool,
+    /// The call that it reverts.
+    pub reverts: Option<CallId>,
     /// What an upload must have.
+    pub bytes: Option<u64>,
     pub sha256: Option<Digest>,
     pub reason: Option<String>,
     pub session_label: Option<String>,
@@ -78,6 +85,16 @@ impl PendingCall {
     /// Whom it acts as, if it uses sudo.
     pub fn sudo_account(&self) -> Option<String> {
         self.sudo.then(|| if self.sudo_as_written { "its text says".into() } else { self.run_as.account() })
+    }
+
+    /// What an approval of an upload covers.
+    pub fn upload_content(&self) -> Option<String> {
+        (self.tool == Tool::Upload).then(|| match (self.bytes, self.sha256) {
+            (Some(bytes), Some(_)) => format!("{bytes} bytes, with the SHA-256 below"),
+            (None, Some(_)) => "of a size that is not given, with the SHA-256 below".into(),
+            (Some(bytes), None) => format!("ANY content of {bytes} bytes is approved: no checksum was given"),
+            (None, None) => "ANY content is approved: neither size nor checksum was given".into(),
+        })
     }
 }
 
@@ -126,7 +143,7 @@ impl Operator {
         let live = self.gateway.ledger.lock().live(call.id)?;
         let command = request.action.command();
         // If the values are gone the call cannot run, and the person can still deny it.
-        let Payload { env: values, diff, .. } =
+        let Payload { env: values, diff, warning, .. } =
             Payload::load(&self.gateway.ledger.secrets, queued.env).unwrap_or_default();
         let operation = request.action.file().map(|file| &file.operation);
         let variable = |name: &String| {
@@ -139,7 +156,9 @@ impl Operator {
         };
         let proposals = proposals(&configuration, call, timeline);
         // It shows the file as it is, which a member could otherwise read by asking to write it.
-        let diff = diff.filter(|_| self.may(Permission::Decide) || self.may(Permission::Audit));
+        let may_see_files = self.may(Permission::Decide) || self.may(Permission::Audit);
+        let [diff, warning] =
+            [diff, warning].map(|text| text.filter(|text| may_see_files && !text.expose().is_empty()));
         Some(PendingCall {
             call_id: call.id,
             tool: call.tool,
@@ -150,7 +169,7 @@ impl Operator {
             user: target.user,
             command: request.action.summary(),
             sudo: request.uses_sudo(),
-            sudo_as_written: request.uses_sudo() && command.and_then(policy::as_root).is_none(),
+            sudo_as_written: request.uses_sudo() && command.is_some_and(|command| policy::as_root(command).is_none()),
             run_as: request.action.run_as().cloned().unwrap_or_default(),
             data: request.action.input().map(str::to_owned),
             script: None,
@@ -163,8 +182,12 @@ impl Operator {
             timeout_sec: if let Action::Exec(exec) = &request.action { exec.timeout_sec } else { None },
             resolved_path: file.map(|facts| facts.resolved),
             diff: diff.map(|diff| diff.expose().to_owned()),
-            in_place: matches!(operation, Some(FileOperation::Write { in_place: true, .. })),
-            sha256: if let Some(FileOperation::Upload { sha256 }) = operation { *sha256 } else { None },
+            will_fail: warning.map(|warning| warning.expose().to_owned()),
+            in_place: request.action.file().is_some_and(|file| file.is_in_place()),
+            create_dirs: request.action.file().is_some_and(|file| file.creates_directories()),
+            reverts: request.action.file().and_then(|file| file.reverted()),
+            bytes: if let Some(FileOperation::Upload { bytes, .. }) = operation { *bytes } else { None },
+            sha256: if let Some(FileOperation::Upload { sha256, .. }) = operation { *sha256 } else { None },
             reason: timeline.reason().cloned(),
             session_label: request.context.session_label.clone(),
             allow_destructive: request.context.allow_destructive,

@@ -274,9 +274,10 @@ impl Operator {
         }
         let (action, facts) = match policy::file_request(&trial.command.text) {
             // The host is not asked, so the path is taken to be no link.
-            Some((tool, path)) => {
+            Some((tool, sudo, path)) => {
                 let home = policy::Context::new(&configuration, connection, agent).home_path();
-                let request = FileRequest { path: path.into(), operation: operation_of(tool) };
+                let request =
+                    FileRequest { path: path.into(), sudo: sudo || trial.command.sudo, operation: operation_of(tool) };
                 (Action::File(request), Some(FileFacts { resolved: path.into(), home, before: None }))
             }
             None => (Action::Exec(Exec { command: trial.command, timeout_sec: None, max_output: None }), None),
@@ -290,9 +291,11 @@ impl Operator {
 
 fn operation_of(tool: Tool) -> FileOperation {
     match tool {
-        Tool::WriteFile => FileOperation::Write { bytes: 0, in_place: false },
+        Tool::WriteFile => FileOperation::Write { bytes: 0, in_place: false, create_dirs: false },
+        Tool::EditFile => FileOperation::Edit { old_bytes: 0, new_bytes: 0, replace_all: false, in_place: false },
+        Tool::RevertFile => FileOperation::Revert { call_id: CallId(0), in_place: false, by: None },
         Tool::ListDir => FileOperation::List,
-        Tool::Upload => FileOperation::Upload { sha256: None },
+        Tool::Upload => FileOperation::Upload { sha256: None, bytes: None, create_dirs: false },
         Tool::Download => FileOperation::Download,
         _ => FileOperation::Read { offset: None, limit: None },
     }

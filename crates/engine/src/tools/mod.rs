@@ -164,6 +164,7 @@ impl LookUp<'_> {
 pub(crate) struct Found {
     pub facts: Option<FileFacts>,
     pub diff: Option<Secret>,
+    pub warning: Option<Secret>,
 }
 
 /// A call that was dispatched.

@@ -5,15 +5,17 @@ use super::SshError;
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum FileError {
     // The call has to change.
-    #[error("No such file or directory. Check the path with list_dir; a directory is never created for you.")]
+    #[error("No such file or directory. Check the path with list_dir.")]
     NoSuchFile,
+    #[error("No such file or directory: the file's directory is missing. Check the path, or pass createDirs: true.")]
+    NoDirectory,
     #[error("Not a directory. Check the path with list_dir.")]
     NotADirectory,
     #[error("Is a directory. Give the path of a file, or use list_dir.")]
     IsADirectory,
     #[error("Not a regular file. Directories, devices, pipes and sockets cannot be read or written this way.")]
     NotRegular,
-    #[error("Permission denied. File tools work as the login account; for root's rights use exec with sudo.")]
+    #[error("Permission denied. If it takes root's rights, send the call with sudo: true.")]
     PermissionDenied,
     #[error("The path leads to a name that is not valid UTF-8. Use exec for this file.")]
     NotUnicode,
@@ -32,6 +34,8 @@ pub enum FileError {
          `Subsystem sftp` in the host's sshd_config."
     )]
     NoSftp,
+    #[error("The host's SFTP server could not be started with sudo, so nothing was done. Use exec with sudo: true.")]
+    NoSftpWithSudo,
     #[error("The host's SFTP server refused ({said}). Its disk may be full or read-only: check with exec.")]
     Refused { said: String },
     #[error("Connection dropped, or the host's SFTP server stopped answering. Check the file before you try again.")]
@@ -45,7 +49,7 @@ pub enum FileError {
 impl FileError {
     pub fn code(&self) -> &'static str {
         match self {
-            Self::NoSuchFile => "no_such_file",
+            Self::NoSuchFile | Self::NoDirectory => "no_such_file",
             Self::NotADirectory => "not_a_directory",
             Self::IsADirectory => "is_a_directory",
             Self::NotRegular => "not_a_regular_file",
@@ -54,7 +58,7 @@ impl FileError {
             Self::PathChanged => "path_changed",
             Self::NotPermitted => "approval_required",
             Self::FileChanged | Self::Shrank => "file_changed",
-            Self::NoSftp => "no_sftp",
+            Self::NoSftp | Self::NoSftpWithSudo => "no_sftp",
             Self::Refused { .. } => "sftp_refused",
             Self::LinkLost => "connection_dropped",
             Self::HalfWritten(_) => "partly_written",

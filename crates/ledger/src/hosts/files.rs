@@ -9,12 +9,19 @@ use sshledger_events::{FileFacts, Seq};
 
 use super::FileError;
 
+/// The most of a file that is read to compare or edit it: as much as one request can carry.
+pub const LARGEST_COMPARED: u64 = 16 << 20;
+
 /// The file that a permit is for.
 pub struct FileAccess {
     pub requested: String,
     /// Where the path led when the call was decided.
     pub resolved: String,
     pub lane: Lane,
+    /// As root.
+    pub sudo: bool,
+    /// A write makes the directories that the path lacks.
+    pub create_dirs: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +33,9 @@ pub enum Lane {
 
 #[derive(Debug, Serialize)]
 pub struct Entry {
-    pub name: String,
+    /// Any bytes, so whoever shows it must make text of it.
+    #[serde(skip)]
+    pub name: Vec<u8>,
     #[serde(rename = "type")]
     pub kind: &'static str,
     pub size: u64,
@@ -66,6 +75,9 @@ pub trait PathLookup: Send + Sync {
     fn facts(&self) -> FileFacts;
 
     async fn present(&self) -> Result<Present, FileError>;
+
+    /// The error that a write is sure to meet. In doubt there is none. It opens nothing for writing.
+    async fn foresee_write(&self, create_dirs: bool) -> Result<(), FileError>;
 }
 
 #[async_trait]
@@ -75,7 +87,8 @@ pub trait RemoteFile: Send + Sync {
 
     async fn read(&self) -> Result<Box<dyn FileReader>, FileError>;
 
-    async fn present(&self) -> Result<Present, FileError>;
+    /// A file of over `most` bytes is opaque.
+    async fn present(&self, most: u64) -> Result<Present, FileError>;
 
     /// In the host's order, for as long as `take` says yes. False if it said no.
     async fn list(&self, take: &mut (dyn FnMut(Entry) -> bool + Send)) -> Result<bool, FileError>;
@@ -84,6 +97,8 @@ pub trait RemoteFile: Send + Sync {
 
     /// Gives the reason if the file had to be written in place.
     async fn write(&self, content: &[u8], in_place: bool) -> Result<Option<Obstacle>, FileError>;
+
+    async fn remove(&self) -> Result<(), FileError>;
 
     async fn stage<'a>(&'a self) -> Result<Box<dyn StagedFile + 'a>, FileError>;
 }

@@ -19,7 +19,9 @@ pub use self::{
     command::{Command, End, Exit, Progress, Sudo},
     error::{SshError, excerpt},
     file_error::FileError,
-    files::{Entry, FileAccess, FileReader, Lane, Obstacle, PathLookup, Present, RemoteFile, StagedFile},
+    files::{
+        Entry, FileAccess, FileReader, LARGEST_COMPARED, Lane, Obstacle, PathLookup, Present, RemoteFile, StagedFile,
+    },
     jobs::{CancelJob, JobLife, JobReport, JobStart, StartJob},
     key_error::KeyError,
     target::{LinkRecorder, LoginSecret, Target, TargetError},
@@ -47,7 +49,7 @@ pub trait Hosts: Send + Sync {
     async fn open_file(&self, permit: Permit<FileAccess>) -> Result<Box<dyn RemoteFile>, FileError>;
 
     /// Never fails on account of the path, so that an agent learns nothing of a file before the decision.
-    async fn look_up(&self, target: &Target, path: &str) -> Result<Box<dyn PathLookup>, FileError>;
+    async fn look_up(&self, target: &Target, path: &str, sudo: bool) -> Result<Box<dyn PathLookup>, FileError>;
 
     /// Runs nothing. None if the host names no home, or its connection has no shell to ask.
     async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError>;
@@ -59,7 +61,13 @@ pub trait Hosts: Send + Sync {
     async fn clear_job(&self, target: &Target, job: CallId) -> Result<(), SshError>;
 
     /// Removes the temporary file that this call made beside the file `resolved`, if it is still there.
-    async fn remove_temporary(&self, target: &Target, call: CallId, resolved: &str) -> Result<(), FileError>;
+    async fn remove_temporary(
+        &self,
+        target: &Target,
+        call: CallId,
+        resolved: &str,
+        sudo: bool,
+    ) -> Result<(), FileError>;
 
     /// The key that the host shows. It is sent no credential, though its jump hosts are.
     async fn offered_key(&self, target: &Target) -> Result<HostKey, SshError>;

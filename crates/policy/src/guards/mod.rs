@@ -5,7 +5,7 @@ mod sensitive;
 mod ssh_config;
 mod tunnel;
 
-use sshledger_events::{Guard, Tool};
+use sshledger_events::Guard;
 
 pub use self::sensitive::leads_to_secrets;
 use super::{FileAccess, survey::Survey};
@@ -21,7 +21,7 @@ pub fn command(guard: Guard, survey: &Survey) -> Box<dyn Iterator<Item = String>
 
 /// `paths` are the requested and the resolved one.
 pub fn file(guard: Guard, access: &FileAccess, paths: &[String]) -> Option<String> {
-    let writes = matches!(access.tool, Tool::WriteFile | Tool::Upload);
+    let writes = access.tool.changes_a_file();
     let matches = |path: &&String| match guard {
         Guard::Destructive => writes && destructive::is_device(path),
         Guard::SensitivePath => sensitive::is_sensitive(path, access.home),

@@ -50,7 +50,7 @@ fn with_sudo(text: &str) -> Command<'_> {
 }
 
 fn file<'a>(tool: Tool, requested: &'a str, resolved: &'a str) -> Subject<'a> {
-    Subject::File(FileAccess { tool, requested, resolved, home: "/home/deploy" })
+    Subject::File(FileAccess { tool, sudo: false, requested, resolved, home: "/home/deploy" })
 }
 
 impl Setup {

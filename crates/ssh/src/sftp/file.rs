@@ -8,18 +8,19 @@ use sshledger_events::{CallId, Seq};
 use sshledger_ledger::hosts::{Entry, FileError, FileReader, Obstacle, Present, RemoteFile, StagedFile, Target};
 
 use super::{
+    names::Answers,
     reading::Reading,
     session::{Session, until_end},
 };
 use crate::pool::Pool;
 
-/// As much as one request can carry.
-const LARGEST_COMPARED: u64 = 16 << 20;
-
 pub struct SftpFile {
     pub(super) session: Session,
+    pub(super) answers: Answers,
     /// Where a shell on the same host comes from.
     pub(super) shells: (Arc<Pool>, Target),
+    pub(super) sudo: bool,
+    pub(super) create_dirs: bool,
     pub(super) call: CallId,
     pub(super) requested: String,
     /// Resolved.
@@ -29,7 +30,7 @@ pub struct SftpFile {
 impl SftpFile {
     pub(super) async fn confirm_path(&self) -> Result<(), FileError> {
         let now = self.session.resolve(&self.requested).await?;
-        if now.path == self.path { now.flaw.map_or(Ok(()), Err) } else { Err(FileError::PathChanged) }
+        if now.path == self.path { now.check(self.create_dirs) } else { Err(FileError::PathChanged) }
     }
 }
 
@@ -44,8 +45,8 @@ impl RemoteFile for SftpFile {
         Ok(Box::new(self.session.read(&self.path, &attributes).await?))
     }
 
-    async fn present(&self) -> Result<Present, FileError> {
-        self.session.present(&self.path).await
+    async fn present(&self, most: u64) -> Result<Present, FileError> {
+        self.session.present(&self.path, most).await
     }
 
     async fn list(&self, take: &mut (dyn FnMut(Entry) -> bool + Send)) -> Result<bool, FileError> {
@@ -54,12 +55,14 @@ impl RemoteFile for SftpFile {
             return Err(FileError::NotADirectory);
         }
         let handle = self.session.ask(raw.opendir(&self.path)).await?.handle;
+        self.answers.keep();
         while let Some(batch) = self.session.ask(async { until_end(raw.readdir(&handle).await) }).await? {
             if batch.files.is_empty() {
                 break;
             }
-            let files = batch.files.into_iter().filter(|file| !matches!(file.filename.as_str(), "." | ".."));
-            if !files.map(|file| entry(file.filename, &file.attrs)).all(&mut *take) {
+            let files = self.answers.names_of(&batch.files).into_iter().zip(&batch.files);
+            let files = files.filter(|(name, _)| !matches!(&name[..], b"." | b".."));
+            if !files.map(|(name, file)| entry(name, &file.attrs)).all(&mut *take) {
                 return Ok(false);
             }
         }
@@ -72,6 +75,10 @@ impl RemoteFile for SftpFile {
 
     async fn write(&self, content: &[u8], in_place: bool) -> Result<Option<Obstacle>, FileError> {
         self.replace(content, in_place).await
+    }
+
+    async fn remove(&self) -> Result<(), FileError> {
+        self.session.remove(&self.path).await
     }
 
     async fn stage<'a>(&'a self) -> Result<Box<dyn StagedFile + 'a>, FileError> {
@@ -88,7 +95,7 @@ impl Session {
         Ok(Reading::new(self, self.open(path, OpenFlags::READ, None).await?, attributes.len()))
     }
 
-    pub(super) async fn present(&self, path: &str) -> Result<Present, FileError> {
+    pub(super) async fn present(&self, path: &str, most: u64) -> Result<Present, FileError> {
         let attributes = match self.attributes(path).await {
             Ok(Some(attributes)) => attributes,
             Ok(None) => return Ok(Present::Nothing),
@@ -96,18 +103,18 @@ impl Session {
             Err(_) => FileAttributes::empty(),
         };
         let opaque = Present::Opaque { size: attributes.size, modified: attributes.mtime };
-        if attributes.len() > LARGEST_COMPARED {
+        if attributes.len() > most {
             return Ok(opaque);
         }
-        match async { self.read(path, &attributes).await?.part(0..LARGEST_COMPARED + 1).await }.await {
-            Ok(content) if content.len() as u64 <= LARGEST_COMPARED => Ok(Present::Content(content.into())),
+        match async { self.read(path, &attributes).await?.part(0..most + 1).await }.await {
+            Ok(content) if content.len() as u64 <= most => Ok(Present::Content(content.into())),
             Err(FileError::LinkLost) => Err(FileError::LinkLost),
             _ => Ok(opaque),
         }
     }
 }
 
-fn entry(name: String, attributes: &FileAttributes) -> Entry {
+fn entry(name: Vec<u8>, attributes: &FileAttributes) -> Entry {
     let kind = match attributes.file_type() {
         FileType::File => "file",
         FileType::Dir => "directory",

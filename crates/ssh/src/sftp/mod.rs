@@ -1,47 +1,66 @@
 //! Files on a host, over SFTP. `docs/files.md` tells what happens there.
 
+mod directories;
 mod file;
 mod lifeline;
+mod names;
 mod reading;
 mod replace;
 mod resolve;
 mod session;
+mod writable;
 mod writing;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use sshledger_events::{CallId, FileFacts};
 use sshledger_ledger::{
     Permit,
-    hosts::{FileAccess, FileError, Lane, PathLookup, Present, Target},
+    hosts::{FileAccess, FileError, LARGEST_COMPARED, Lane, PathLookup, Present, Target},
 };
 
-use self::{file::SftpFile, session::Session};
-use super::SshHosts;
+use self::{file::SftpFile, names::Answers, resolve::Resolved, session::Session};
+use super::{SshHosts, pool::Pool};
 
 pub struct Lookup {
     session: Session,
-    resolved: String,
+    shells: (Arc<Pool>, Target),
+    sudo: bool,
+    requested: String,
+    resolved: Resolved,
 }
 
 impl SshHosts {
-    pub(super) async fn resolve(&self, target: &Target, path: &str) -> Result<Lookup, FileError> {
-        let session = self.sftp(target, Lane::Shared).await?;
-        Ok(Lookup { resolved: session.resolve(path).await?.path, session })
+    pub(super) async fn resolve(&self, target: &Target, path: &str, sudo: bool) -> Result<Lookup, FileError> {
+        let (session, _) = self.sftp(target, Lane::Shared, sudo).await?;
+        let (resolved, shells) = (session.resolve(path).await?, (self.pool(target), target.clone()));
+        Ok(Lookup { session, shells, sudo, requested: path.into(), resolved })
     }
 
     pub(super) async fn reach(&self, permit: Permit<FileAccess>) -> Result<SftpFile, FileError> {
-        let (target, FileAccess { requested, resolved: path, lane }, check) = permit.spend();
-        let session = self.sftp(&target, lane).await?;
-        let file = SftpFile { session, shells: (self.pool(&target), target), call: check.call(), requested, path };
+        let (target, FileAccess { requested, resolved: path, lane, sudo, create_dirs }, check) = permit.spend();
+        let (session, answers) = self.sftp(&target, lane, sudo).await?;
+        let (shells, call) = ((self.pool(&target), target), check.call());
+        let file = SftpFile { session, answers, shells, sudo, create_dirs, call, requested, path };
         file.confirm_path().await?;
         if check.passes(None) { Ok(file) } else { Err(FileError::NotPermitted) }
     }
 
-    pub(super) async fn remove_beside(&self, target: &Target, call: CallId, resolved: &str) -> Result<(), FileError> {
-        self.sftp(target, Lane::Shared).await?.remove(&replace::beside(resolved, call)).await
+    pub(super) async fn remove_beside(
+        &self,
+        target: &Target,
+        call: CallId,
+        resolved: &str,
+        sudo: bool,
+    ) -> Result<(), FileError> {
+        self.sftp(target, Lane::Shared, sudo).await?.0.remove(&replace::beside(resolved, call)).await
     }
 
-    async fn sftp(&self, target: &Target, lane: Lane) -> Result<Session, FileError> {
+    async fn sftp(&self, target: &Target, lane: Lane, sudo: bool) -> Result<(Session, Answers), FileError> {
+        if sudo {
+            return Err(FileError::NoSftpWithSudo);
+        }
         let pool = match lane {
             Lane::Shared => self.pool(target),
             Lane::Bulk => self.dedicated_pool(),
@@ -51,17 +70,22 @@ impl SshHosts {
             Ok(channel.subsystem("sftp").await?.map(|stream| (stream, login)))
         });
         let (stream, login) = Box::pin(opening).await?.ok_or(FileError::NoSftp)?;
-        Session::begin(stream, login).await
+        let (stream, answers) = Answers::of(stream);
+        Ok((Session::begin(stream, login).await?, answers))
     }
 }
 
 #[async_trait]
 impl PathLookup for Lookup {
     fn facts(&self) -> FileFacts {
-        FileFacts { resolved: self.resolved.clone(), home: self.session.home.clone(), before: None }
+        FileFacts { resolved: self.resolved.path.clone(), home: self.session.home.clone(), before: None }
     }
 
     async fn present(&self) -> Result<Present, FileError> {
-        self.session.present(&self.resolved).await
+        self.session.present(&self.resolved.path, LARGEST_COMPARED).await
+    }
+
+    async fn foresee_write(&self, create_dirs: bool) -> Result<(), FileError> {
+        self.check_writable(create_dirs).await
     }
 }

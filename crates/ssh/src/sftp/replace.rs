@@ -36,10 +36,14 @@ pub(super) fn beside(resolved: &str, call: CallId) -> String {
 impl SftpFile {
     /// Finds out whether an upload could be staged, and leaves nothing behind.
     pub(super) async fn try_staging(&self) -> Result<(), FileError> {
+        if self.lacks_directories().await? {
+            return Ok(());
+        }
         self.begin_staging().await?.abandon().await
     }
 
     pub(super) async fn begin_staging(&self) -> Result<Staged<'_>, FileError> {
+        self.make_directories().await?;
         let old = self.old_file().await?;
         let (handle, obstacle) = match self.stage_beside(old.as_ref()).await? {
             Some(staged) => staged,
@@ -50,6 +54,7 @@ impl SftpFile {
 
     /// For content that is whole already, and so needs no staging where it cannot be renamed into place.
     pub(super) async fn replace(&self, content: &[u8], in_place: bool) -> Result<Option<Obstacle>, FileError> {
+        self.make_directories().await?;
         let old = self.old_file().await?;
         let staged = if in_place && old.is_some() { None } else { self.stage_beside(old.as_ref()).await? };
         let Some((handle, obstacle)) = staged else {
@@ -107,6 +112,10 @@ impl SftpFile {
 
     /// Gives the staged file what the old one has beside its content, or says why that is in doubt.
     async fn copy_attributes(&self, staged: &str) -> Result<(), Obstacle> {
+        // The login account's shell cannot read or set them on root's files.
+        if self.sudo {
+            return Err(Obstacle::Attributes);
+        }
         let (pool, target) = &self.shells;
         let script = Script::default().set("_sl_old", &self.path).set("_sl_new", staged);
         let script = in_sh(target, script.code(&without_comments(include_str!("attributes.sh"))), ATTRIBUTES_TIMEOUT);

@@ -14,6 +14,17 @@ pub(super) struct Resolved {
     pub flaw: Option<FileError>,
 }
 
+impl Resolved {
+    /// Directories that are still to be made are no flaw, unless the path goes on through `.` or `..`.
+    pub fn check(&self, create_dirs: bool) -> Result<(), FileError> {
+        let is_direct = || self.path.split('/').skip(1).all(|name| !matches!(name, "" | "." | ".."));
+        match &self.flaw {
+            Some(FileError::NoSuchFile) if create_dirs && is_direct() => Ok(()),
+            flaw => flaw.clone().map_or(Ok(()), Err),
+        }
+    }
+}
+
 impl Session {
     pub async fn resolve(&self, requested: &str) -> Result<Resolved, FileError> {
         let absolute = absolute(requested, &self.home);

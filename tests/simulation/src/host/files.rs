@@ -45,6 +45,10 @@ impl PathLookup for LookedUp {
         reach().await?;
         Ok(Present::Content(content_of(&self.0).into()))
     }
+
+    async fn foresee_write(&self, _: bool) -> Result<(), FileError> {
+        Ok(())
+    }
 }
 
 struct OpenFile {
@@ -76,7 +80,7 @@ impl RemoteFile for OpenFile {
     }
 
     /// Sometimes someone else has changed it since it was looked up.
-    async fn present(&self) -> Result<Present, FileError> {
+    async fn present(&self, _: u64) -> Result<Present, FileError> {
         Ok(if chance(10) { Present::Nothing } else { Present::Content(content_of(&self.path).into()) })
     }
 
@@ -91,6 +95,10 @@ impl RemoteFile for OpenFile {
 
     async fn check_writable(&self) -> Result<(), FileError> {
         unreachable!("no simulated agent uploads")
+    }
+
+    async fn remove(&self) -> Result<(), FileError> {
+        unreachable!("no simulated agent reverts")
     }
 
     async fn stage<'a>(&'a self) -> Result<Box<dyn StagedFile + 'a>, FileError> {

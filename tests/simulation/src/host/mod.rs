@@ -48,7 +48,7 @@ impl Hosts for SimulatedHosts {
         files::open(permit).await
     }
 
-    async fn look_up(&self, _: &Target, path: &str) -> Result<Box<dyn PathLookup>, FileError> {
+    async fn look_up(&self, _: &Target, path: &str, _: bool) -> Result<Box<dyn PathLookup>, FileError> {
         files::look_up(path).await
     }
 
@@ -64,7 +64,7 @@ impl Hosts for SimulatedHosts {
         jobs::clear(job).await
     }
 
-    async fn remove_temporary(&self, _: &Target, _: CallId, _: &str) -> Result<(), FileError> {
+    async fn remove_temporary(&self, _: &Target, _: CallId, _: &str, _: bool) -> Result<(), FileError> {
         Ok(reach().await?)
     }
 

@@ -38,6 +38,7 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
                 Some(reason) => p.reason { span.muted { "Its reason: " } (text::line(reason)) },
                 None => p.muted { "It gave no reason." },
             }
+            @if let Some(why) = &call.will_fail { p.notice.warn { b { "This will fail. " } (text::line(why)) } }
             @if let Some(group) = &call.group { (hosts(group)) }
             @if let Some(diff) = &call.diff { (text::listing("Lines of the file", diff, true)) }
             @if let Some(script) = &call.script { (script_review(script)) }
@@ -73,7 +74,9 @@ fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
         (!call.secrets.is_empty(), "warn", "uses a secret"),
         (call.allow_destructive, "warn", "declared destructive"),
         (call.env.iter().any(|variable| variable.value.is_some()), "warn", "variables change what runs"),
-        (matches!(call.tool, Tool::WriteFile | Tool::Upload), "warn", "writes a file"),
+        (call.tool.changes_a_file(), "warn", "writes a file"),
+        (call.tool == Tool::Upload && call.sha256.is_none(), "warn", "any content"),
+        (call.will_fail.is_some(), "warn", "will fail"),
         (call.demands.needs_code, "busy", "takes a TOTP code"),
         (call.demands.two_approvers && call.demands.approved_by.is_none(), "busy", "takes two approvers"),
         (call.demands.approved_by.is_some(), "ok", "1 of 2 approvals"),
@@ -109,6 +112,9 @@ fn facts(call: &PendingCall) -> Markup {
             (fact("Secrets", (!call.secrets.is_empty()).then(|| code(&call.secrets.join(" ")))))
             (fact("Leads to", leads_to.map(code)))
             (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
+            (fact("Creates", call.create_dirs.then(|| html! { "The directories that are missing" })))
+            (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
+            (fact("Content", call.upload_content().map(|content| html! { (text::capitalised(&content)) })))
             (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
             (fact("Timeout", call.timeout_sec.map(|seconds| html! { (seconds) " s" })))
             (fact("Runs at", call.schedule.scheduled_at.map(parts::time)))

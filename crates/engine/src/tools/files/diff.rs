@@ -1,4 +1,4 @@
-//! What a write would change, for the person who approves it.
+//! What a call changes in a file, for a person to read.
 
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ const SHOWN_OF_BINARY: usize = 4096;
 const MOST_LINES: usize = 200_000;
 /// After this the diff is still right, and no longer the shortest.
 const TIMEOUT: Duration = Duration::from_secs(1);
+const CUT: &str = "NOT SHOWN.";
+const SAME_LINES: &str = "No line changes, apart from what masks stand for.";
 
 pub(crate) fn describe(present: &Present, content: &[u8], masker: &Masker) -> String {
     let old = if let Present::Content(old) = present { &old[..] } else { &[] };
@@ -21,25 +23,69 @@ pub(crate) fn describe(present: &Present, content: &[u8], masker: &Masker) -> St
     let replaces = format!("This puts {} in the place of {}.", name(content), name_present(present));
     if matches!(present, Present::Content(_)) && old == content {
         return "The content stays the same.".into();
-    } else if [old, content].iter().any(|side| memchr::memchr2_iter(b'\n', b'\r', side).nth(MOST_LINES).is_some()) {
-        return format!("{replaces} There are too many lines to compare, so the content is NOT SHOWN.");
+    } else if has_too_many_lines(old) || has_too_many_lines(content) {
+        return format!("{replaces} There are too many lines to compare, so the content is {CUT}");
     }
     let (old, new) = (masker.whole(if comparable { old } else { &[] }), masker.input(content));
     if comparable && old == new {
-        return "No line changes, apart from what masks stand for.".into();
+        return SAME_LINES.into();
     }
-    // One stray byte must not hide a whole file from the approver.
-    let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
-    let changes = TextDiff::configure().timeout(TIMEOUT).diff_lines(&old, &new).unified_diff().to_string();
-    let changes = changes.strip_suffix('\n').unwrap_or(&changes);
     let is_text = as_text(content).is_some();
-    let (shown, rest) = changes.split_at(changes.floor_char_boundary(if is_text { SHOWN } else { SHOWN_OF_BINARY }));
-    let lines = [
-        (!(comparable && is_text)).then_some(replaces),
-        (!shown.is_empty()).then(|| shown.into()),
-        (!rest.is_empty()).then(|| format!("The last {} bytes of this diff are NOT SHOWN.", rest.len())),
-    ];
-    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let changes = unified(&old, &new, if is_text { SHOWN } else { SHOWN_OF_BINARY });
+    if comparable && is_text { changes } else { format!("{replaces}\n{changes}").trim_end_matches('\n').into() }
+}
+
+/// Of two contents that are masked already.
+pub(super) fn between(old: &[u8], new: &[u8]) -> String {
+    if old == new {
+        SAME_LINES.into()
+    } else if has_too_many_lines(old) || has_too_many_lines(new) {
+        format!("There are too many lines to compare, so the content is {CUT}")
+    } else {
+        unified(old, new, if old.contains(&0) || new.contains(&0) { SHOWN_OF_BINARY } else { SHOWN })
+    }
+}
+
+/// Where the diff is cut, the two texts come first, since they are all that changes.
+pub(super) fn of_edit(before: &[u8], after: &[u8], (old, new): (&[u8], &[u8]), replacements: u64) -> String {
+    let changes = between(before, after);
+    if !changes.ends_with(CUT) {
+        return changes;
+    }
+    let texts = cut(&String::from_utf8_lossy(&of_texts(old, new)), SHOWN);
+    let places = if replacements == 1 { "one place".into() } else { format!("{replacements} places") };
+    format!("In {places}:\n{texts}\n{changes}")
+}
+
+/// All lines of the one with `-`, then those of the other with `+`.
+pub(super) fn of_texts(old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for (sign, text) in [(b'-', old), (b'+', new)] {
+        for line in text.split_inclusive(|byte| *byte == b'\n') {
+            lines.push(sign);
+            lines.extend_from_slice(line.strip_suffix(b"\n").unwrap_or(line));
+            lines.push(b'\n');
+        }
+    }
+    lines
+}
+
+fn has_too_many_lines(content: &[u8]) -> bool {
+    memchr::memchr2_iter(b'\n', b'\r', content).nth(MOST_LINES).is_some()
+}
+
+fn unified(old: &[u8], new: &[u8], most: usize) -> String {
+    // One stray byte must not hide a whole file from the approver.
+    let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
+    cut(&TextDiff::configure().timeout(TIMEOUT).diff_lines(&old, &new).unified_diff().to_string(), most)
+}
+
+fn cut(changes: &str, most: usize) -> String {
+    let changes = changes.strip_suffix('\n').unwrap_or(changes);
+    match changes.split_at(changes.floor_char_boundary(most)) {
+        (shown, "") => shown.into(),
+        (shown, rest) => format!("{shown}\nThe last {} bytes of this diff are {CUT}", rest.len()),
+    }
 }
 
 fn name(content: &[u8]) -> String {

@@ -1,82 +1,90 @@
-//! What the gateway asks a host before it decides on a file: where the path leads, and what a write would replace.
+//! What the gateway asks a host before it decides on a file: where the path leads, what a change would replace, and
+//! whether it is sure to fail.
 
-use bytes::Bytes;
-use sshledger_events::{Digest, FileFacts, FileRequest, Verdict};
-use sshledger_ledger::{Ledger, blocking, hosts::Present};
-use sshledger_masking::{Masker, damaged_masks_in, masks_in};
+use std::sync::Arc;
+
+use sshledger_events::{Action, FileFacts, FileOperation, FileRequest, RequestContext, Setting, Verdict};
+use sshledger_ledger::{Secret, blocking, hosts::FileError};
 use sshledger_policy as policy;
 
-use super::diff;
+use super::{
+    TransferError,
+    change::{Change, fingerprint},
+    with_next_step,
+};
 use crate::{
     CallError,
-    masking::{Given, redactions_in},
+    masking::Given,
     tools::{Found, LookUp},
 };
 
-/// How much longer a file may be with its secrets than with their masks.
-const MOST_GROWTH: usize = 1 << 20;
-
 pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Result<Found, CallError> {
-    let LookUp { engine, configuration, agent, connection, submission } = *asking;
+    let LookUp { engine, agent, submission, .. } = *asking;
     let target = asking.target()?;
-    let path = engine.hosts.look_up(&target, &request.path).await?;
+    let only = |facts| Found { facts: Some(facts), ..Found::default() };
+    let verdict = |facts: &FileFacts| asking.verdict(&submission.action, &submission.context, facts);
+    let mut path = engine.hosts.look_up(&target, &request.path, false).await?;
+    // sudo is not started for a request that is denied as far as the login account can see.
+    if request.sudo && verdict(&path.facts()).is_some() {
+        drop(path);
+        path = engine.hosts.look_up(&target, &request.path, true).await?;
+    }
     let facts = path.facts();
-    let without_diff = Found { facts: Some(facts.clone()), diff: None };
-    let Some(content) = submission.payload.content.clone() else { return Ok(without_diff) };
+    if !request.tool().changes_a_file() || verdict(&facts) != Some(Verdict::Ask) {
+        return Ok(only(facts));
+    }
 
-    let (action, context, purpose) = (&submission.action, &submission.context, policy::Purpose::Given);
-    let judged = policy::Request {
-        agent: Some(agent),
-        connection: Some(connection),
-        action,
-        context,
-        facts: Some(&facts),
-        purpose,
+    let foresee_write = async || match path.foresee_write(request.creates_directories()).await {
+        Err(error @ (FileError::LinkLost | FileError::Ssh(_))) => Err(error),
+        foreseen => Ok(foreseen.err().map(|error| with_next_step(request, error.into()))),
     };
-    let policy::Judgement { decided, objection } = policy::judge(configuration, judged);
-    let needs_diff = decided.is_some_and(|decided| decided.decision.decision == Verdict::Ask);
-    let masker = engine.masking.masker(agent, &target, &Given::default())?;
-    let has_redactions = masker.redacts() && redactions_in(&content) > 0;
-    if objection.is_some() || !(needs_diff || has_redactions || has_masks(&content)) {
-        return Ok(without_diff);
-    }
-    let present = path.present().await?;
-    if has_redactions && !keeps_redactions_only(&present, &content, &masker) {
-        return Err(CallError::RedactedContent);
-    }
-    with_secrets(content.clone(), present.clone(), masker.clone()).await?;
-    if !needs_diff {
-        return Ok(without_diff);
-    }
-    let before = Some(fingerprint(&engine.ledger, &present));
-    let diff = blocking(move || diff::describe(&present, &content, &masker)).await;
-    Ok(Found { facts: Some(FileFacts { before, ..facts }), diff: Some(diff.into()) })
-}
-
-/// Keyed, or it would allow guesses at the file's content.
-pub(super) fn fingerprint(ledger: &Ledger, present: &Present) -> Digest {
-    ledger.secrets.keyed_hash(&("file", present))
-}
-
-pub(super) fn has_masks(content: &[u8]) -> bool {
-    masks_in(content).next().is_some() || damaged_masks_in(content) > 0
-}
-
-/// `content` with the file's secrets in the place of their masks.
-pub(super) async fn with_secrets(content: Bytes, present: Present, masker: Masker) -> Result<Bytes, CallError> {
-    match present {
-        _ if !has_masks(&content) => Ok(content),
-        Present::Content(old) => {
-            let restored = blocking(move || masker.restore(&content, &old, MOST_GROWTH)).await;
-            restored.map(Bytes::from).ok_or(CallError::UnknownMask)
+    if let FileOperation::Upload { bytes, .. } = request.operation {
+        let limit = asking.configuration.settings.number(Setting::TransferMaxBytes);
+        if let Some(bytes) = bytes.filter(|bytes| *bytes > limit) {
+            return Err(TransferError::TooLarge { bytes, so_far: false, limit }.into());
         }
-        _ if masks_in(&content).next().is_none() => Ok(content),
-        _ => Err(CallError::UnknownMask),
+        let warning = refuse_or_warn(foresee_write().await?, || asking.may_read(request, &facts))?;
+        return Ok(Found { warning, ..only(facts) });
+    }
+    let change = Change::of(&engine.ledger, request, &submission.payload).await?;
+    let unwritable = if change.removes_the_file() { None } else { foresee_write().await? };
+    let (present, ledger) = (path.present().await?, Arc::clone(&engine.ledger));
+    let masker = engine.masking.masker(agent, &target, &Given::default())?;
+    let (before, diff, failure) = blocking(move || {
+        let changed = change.apply(&ledger, &present, &masker);
+        (fingerprint(&ledger, &present), change.describe(&present, changed.as_ref().ok(), &masker), changed.err())
+    })
+    .await;
+    let warning = refuse_or_warn(unwritable.or(failure), || asking.may_read(request, &facts))?;
+    Ok(Found { facts: Some(FileFacts { before: Some(before), ..facts }), diff: diff.map(Secret::from), warning })
+}
+
+/// A failure tells something of the file. So the agent is told only if it may know, and otherwise the approver is.
+pub(crate) fn refuse_or_warn(
+    failure: Option<CallError>,
+    may_know: impl FnOnce() -> bool,
+) -> Result<Option<Secret>, CallError> {
+    match failure {
+        Some(failure) if may_know() => Err(failure),
+        // An empty one is stored too, so that the record does not show whether there is a warning.
+        failure => Ok(Some(failure.map(|failure| failure.to_string()).unwrap_or_default().into())),
     }
 }
 
-/// Whether each `[REDACTED]` in `content` is text that the file has already, and can stand for no password.
-fn keeps_redactions_only(present: &Present, content: &[u8], masker: &Masker) -> bool {
-    let Present::Content(old) = present else { return false };
-    redactions_in(content) <= redactions_in(old) && redactions_in(&masker.whole(old)) == redactions_in(old)
+impl LookUp<'_> {
+    /// Whether the agent could read the file of this request without approval.
+    pub(crate) fn may_read(&self, request: &FileRequest, facts: &FileFacts) -> bool {
+        let read = FileRequest { operation: FileOperation::Read { offset: None, limit: None }, ..request.clone() };
+        let context = RequestContext { unmasked: false, ..self.submission.context.clone() };
+        self.verdict(&Action::File(read), &context, facts) == Some(Verdict::Allow)
+    }
+
+    /// None if it may not go on.
+    fn verdict(&self, action: &Action, context: &RequestContext, facts: &FileFacts) -> Option<Verdict> {
+        let (agent, connection) = (Some(self.agent), Some(self.connection));
+        let purpose = if context.reason.is_some() { policy::Purpose::Given } else { policy::Purpose::Awaited };
+        let judged = policy::Request { agent, connection, action, context, facts: Some(facts), purpose };
+        let policy::Judgement { decided, objection } = policy::judge(self.configuration, judged);
+        decided.filter(|_| objection.is_none()).map(|decided| decided.decision.decision)
+    }
 }

@@ -1,39 +1,45 @@
-//! `read_file`, `write_file`, `list_dir`, `upload` and `download`.
+//! `read_file`, `write_file`, `edit_file`, `revert_file`, `list_dir`, `upload` and `download`.
 
+mod change;
 mod diff;
 mod download;
+mod locks;
 mod look_up;
 pub(crate) mod offer;
 mod read;
 pub(crate) mod result;
+mod revert;
 mod transfer;
 mod upload;
 mod write;
 
 use async_trait::async_trait;
 use sshledger_events::{
-    Body, Chunk, FileEnd, FileFacts, FileOperation, FileRequest, Finished, LogError, Outcome, Sealed, Started,
+    AgentId, Body, Chunk, FileEnd, FileFacts, FileOperation, FileRequest, Finished, LogError, Outcome, Sealed, Started,
     StopRequested,
 };
 use sshledger_ledger::CallStep;
 use sshledger_ledger::{
     Authorization,
-    hosts::{FileAccess, Lane, Obstacle, RemoteFile, Target},
+    hosts::{FileAccess, FileError, Lane, Obstacle, RemoteFile, Target},
 };
 use sshledger_policy::Objection;
 
 use self::result::FileResult;
+pub(crate) use self::{
+    change::ChangeError,
+    locks::FileLocks,
+    look_up::refuse_or_warn,
+    offer::{Offers, Ticket},
+    write::clean_up_after_crash,
+};
 pub use self::{
     offer::{Attempt, Outflow},
     transfer::TransferError,
 };
-pub(crate) use self::{
-    offer::{Offers, Ticket},
-    write::clean_up_after_crash,
-};
 use super::{HostTool, LookUp, RunningCall, command::recorder::CHUNK_BYTES};
 use crate::{
-    Answer, CallError, Engine,
+    Answer, CallError, Engine, Submission,
     admission::Assessment,
     answer::RecordedCall,
     tools::{Found, Tool},
@@ -44,7 +50,12 @@ pub const TRANSFER_PATH: &str = "/transfer/";
 
 pub(crate) struct FileTool<'a>(pub &'a FileRequest);
 
+#[async_trait]
 impl Tool for FileTool<'_> {
+    async fn prepare(&self, engine: &Engine, agent: AgentId, submission: &mut Submission) -> Result<(), LogError> {
+        revert::prepare(engine, agent, submission).await
+    }
+
     fn add_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         if let Some((ticket, url)) = &record.sources.ticket {
             FileResult::offer(record.timeline, self.0, url, ticket).add_to(answer);
@@ -54,7 +65,7 @@ impl Tool for FileTool<'_> {
 
     fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         let RecordedCall { reader, outline, timeline, sources } = record;
-        if let Some(result) = FileResult::read(reader, outline, timeline, self.0, sources.budget.json_bytes)? {
+        if let Some(result) = FileResult::read(reader, outline, timeline, self.0, sources.budget)? {
             result.add_to(answer);
         }
         Ok(())
@@ -79,11 +90,26 @@ impl HostTool for FileTool<'_> {
         let outcome = match self.0.operation {
             FileOperation::Read { offset, limit } => file.unless_stopped(file.read(authorization, offset, limit)).await,
             FileOperation::List => file.unless_stopped(file.list(authorization)).await,
-            FileOperation::Write { in_place, .. } => file.write(authorization, in_place).await,
-            FileOperation::Upload { sha256 } => file.upload(authorization, sha256).await,
+            FileOperation::Write { .. } | FileOperation::Edit { .. } | FileOperation::Revert { .. } => {
+                file.write(authorization).await
+            }
+            FileOperation::Upload { sha256, bytes, .. } => file.upload(authorization, bytes, sha256).await,
             FileOperation::Download => file.download(authorization).await,
         };
-        Ok(outcome.unwrap_or_else(CallError::into_stopped))
+        Ok(outcome.unwrap_or_else(|error| with_next_step(self.0, error).into_stopped()))
+    }
+}
+
+/// For a call that can make its file, only a directory can be missing.
+fn with_next_step(request: &FileRequest, error: CallError) -> CallError {
+    use FileOperation::{Upload, Write};
+
+    match (&request.operation, error) {
+        (
+            Write { create_dirs: false, .. } | Upload { create_dirs: false, .. },
+            CallError::File(FileError::NoSuchFile),
+        ) => FileError::NoDirectory.into(),
+        (_, error) => error,
     }
 }
 
@@ -107,7 +133,13 @@ pub(crate) fn cut_short(tool: sshledger_events::Tool) -> CallError {
 
 impl FileCall<'_> {
     async fn open(&self, authorization: Authorization, lane: Lane) -> Result<Box<dyn RemoteFile>, CallError> {
-        let access = FileAccess { requested: self.request.path.clone(), resolved: self.facts.resolved.clone(), lane };
+        let access = FileAccess {
+            requested: self.request.path.clone(),
+            resolved: self.facts.resolved.clone(),
+            lane,
+            sudo: self.request.sudo,
+            create_dirs: self.request.creates_directories(),
+        };
         let file = self.engine.hosts.open_file(authorization.permit(access)).await?;
         self.engine.ledger.lock().step(self.call.id, None, CallStep::Started(Started { login: file.login() }))?;
         Ok(file)

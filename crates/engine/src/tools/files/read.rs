@@ -1,5 +1,6 @@
 //! `read_file` and `list_dir`.
 
+use serde::Serialize;
 use sshledger_events::{FileEnd, Finished, Setting};
 use sshledger_ledger::{
     Authorization,
@@ -11,6 +12,19 @@ use crate::{CallError, excerpt::whole_characters};
 
 /// No file is this long, and a host takes a larger offset for a negative one.
 const FARTHEST_OFFSET: u64 = 1 << 62;
+/// Half of it still holds any character.
+const SMALLEST_HALVED: usize = 8;
+
+/// One entry of a listing.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    name_escaped: bool,
+    #[serde(flatten)]
+    entry: Entry,
+}
 
 impl FileCall<'_> {
     pub(crate) async fn read(
@@ -33,23 +47,33 @@ impl FileCall<'_> {
         }
         // With a margin on each side, a secret is also found where the page holds only a part of it.
         let (start, margin) = (offset.unwrap_or(0).min(FARTHEST_OFFSET), masker.margin() as u64);
-        let (from, end) = (start.saturating_sub(margin), start + limit.unwrap_or(most).min(most));
+        // A part is no more than one result holds, so that the next one starts where this one ends.
+        let room = if whole { most } else { self.agents_limit().map_or(most, |own| own.min(most)) };
+        let (from, end) = (start.saturating_sub(margin), start + limit.unwrap_or(room).min(room));
         let around = reading.part(from..end + margin + 1).await?;
         let place = |offset: u64| around.len().min((offset - from) as usize);
-        let (mut page, more) = (place(start)..place(end), place(end) < around.len());
+        let (mut page, mut more) = (place(start)..place(end), place(end) < around.len());
         if more && whole {
             return Err(too_large());
         } else if more {
             page.end = page.start + whole_characters(around.get(page.clone()).unwrap_or_default());
         }
-        let (bytes, seen) = (page.len() as u64, from + around.len() as u64);
+        let seen = from + around.len() as u64;
         // The reported size is a mere figure in `/proc` and `/sys`, so an end that was met counts for more.
         let size = match (more, around.is_empty() && from > 0) {
             (true, _) => reported.max(seen),
             (false, true) => reported,
             (false, false) => seen,
         };
-        let shown = masker.part(&around, page, self.call.seen.as_ref().map(|seen| seen.lock()).as_deref_mut());
+        let mask = |page| masker.part(&around, page, self.call.seen.as_ref().map(|seen| seen.lock()).as_deref_mut());
+        let mut shown = mask(page.clone());
+        // Masks can be longer than their secrets.
+        while !whole && shown.len() as u64 > room && page.len() >= SMALLEST_HALVED {
+            let half = around.get(page.start..page.start + page.len() / 2).unwrap_or_default();
+            (page.end, more) = (page.start + whole_characters(half), true);
+            shown = mask(page.clone());
+        }
+        let bytes = page.len() as u64;
         self.record(shown).await?;
         let end = FileEnd { bytes, size: Some(size), next_offset: more.then_some(start + bytes), ..FileEnd::default() };
         Ok(done(end, None))
@@ -59,12 +83,15 @@ impl FileCall<'_> {
     pub(crate) async fn list(&self, authorization: Authorization) -> Result<Finished, CallError> {
         let (most, masker) = (self.result_limit(), &self.call.masker);
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        let mut take = |mut entry: Entry| {
+        let mut take = |entry: Entry| {
             // Before JSON escapes it, or a password with a quote in it would be missed.
-            entry.name = masker.text(&entry.name);
-            let line = serde_json::to_string(&entry).unwrap_or_default() + "\n";
+            let (name, name_escaped) = match String::from_utf8(masker.whole(&entry.name)) {
+                Ok(name) => (name, false),
+                Err(other) => (escaped(other.as_bytes()), true),
+            };
+            let line = serde_json::to_string(&Line { name: &name, name_escaped, entry }).unwrap_or_default() + "\n";
             bytes += line.len() as u64;
-            lines.push((entry.name, line));
+            lines.push((name, line));
             bytes <= most
         };
         if !self.open(authorization, Lane::Shared).await?.list(&mut take).await? {
@@ -77,7 +104,19 @@ impl FileCall<'_> {
         Ok(done(FileEnd { bytes, ..FileEnd::default() }, None))
     }
 
+    fn agents_limit(&self) -> Option<u64> {
+        let agent = self.engine.ledger.state().history.get(self.call.id)?.agent;
+        self.call.configuration.agents.get(&agent)?.agent.output_limit
+    }
+
     fn result_limit(&self) -> u64 {
         self.call.configuration.settings.number(Setting::ExecOutputLimitBytes)
     }
+}
+
+/// With `\xNN` for each byte that is not UTF-8, and `\\` for a backslash.
+fn escaped(name: &[u8]) -> String {
+    name.utf8_chunks()
+        .map(|part| format!("{}{}", part.valid().replace('\\', r"\\"), part.invalid().escape_ascii()))
+        .collect()
 }

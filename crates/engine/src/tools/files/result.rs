@@ -11,7 +11,7 @@ use sshledger_replay::{Timeline, read_output};
 use super::Ticket;
 use crate::{
     Answer,
-    answer::Detail,
+    answer::{Budget, Detail},
     excerpt::{Encoding, Excerpt},
     unmasking::OutputText,
 };
@@ -47,6 +47,11 @@ enum FileOutcome {
     },
     Written {
         bytes_written: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        replacements: Option<u64>,
+        #[serde(skip_serializing_if = "Not::not")]
+        removed: bool,
+        revertible: bool,
         #[serde(skip_serializing_if = "Not::not")]
         in_place: bool,
     },
@@ -75,7 +80,7 @@ struct Page {
     next_offset: Option<u64>,
 }
 
-/// What was read is more than this client takes in one message.
+/// What was read is more than one result may hold.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Rest {
@@ -93,21 +98,28 @@ impl FileResult {
         }
     }
 
-    /// None unless the call is done. `room` is the most encoded output that the door can carry.
+    /// None unless the call is done.
     pub fn read(
         reader: &Reader,
         outline: &Outline,
         timeline: &Timeline,
         request: &FileRequest,
-        room: usize,
+        budget: Budget,
     ) -> Result<Option<Self>, LogError> {
         let Some(end) = timeline.finished().and_then(|finished| finished.file_end()) else { return Ok(None) };
         let (recorded, in_place) = (outline.output_bytes(Stream::Stdout), end.in_place);
-        let output = || read_output(reader, &outline.stdout, 0..recorded);
+        let output = || read_output(reader, &outline.stdout, 0..recorded.min(budget.bytes));
+        let room = budget.json_bytes;
         let (outcome, shown) = match request.operation {
             FileOperation::Read { offset, limit } => {
-                let Excerpt { content, encoding, bytes } = Excerpt::head(&output()?, false, room);
-                let page = offset.or(limit).map(|_| Page { offset: offset.unwrap_or(0), next_offset: end.next_offset });
+                let output = output()?;
+                let Excerpt { content, encoding, bytes } = Excerpt::head(&output, budget.bytes < recorded, room);
+                let start = offset.unwrap_or(0);
+                // Where masks have changed the length, only the record has an offset for the cut.
+                let is_cut_in_the_file = (bytes as u64) < recorded && recorded == end.bytes;
+                let next_offset =
+                    if is_cut_in_the_file { Some(start.saturating_add(bytes as u64)) } else { end.next_offset };
+                let page = offset.or(limit).map(|_| Page { offset: start, next_offset });
                 (FileOutcome::Read { content, encoding, size: end.size, page }, bytes as u64)
             }
             FileOperation::List => {
@@ -118,7 +130,13 @@ impl FileResult {
                 let shown = shown.sum::<usize>() as u64;
                 (FileOutcome::Listed { entries }, shown)
             }
-            FileOperation::Write { .. } => (FileOutcome::Written { bytes_written: end.bytes, in_place }, recorded),
+            FileOperation::Write { .. } | FileOperation::Edit { .. } | FileOperation::Revert { .. } => {
+                let (replacements, removed, revertible) = (end.replacements, end.removed, outline.replaced.is_some());
+                (
+                    FileOutcome::Written { bytes_written: end.bytes, replacements, removed, revertible, in_place },
+                    recorded,
+                )
+            }
             FileOperation::Upload { .. } | FileOperation::Download => {
                 (FileOutcome::Transferred { bytes: end.bytes, sha256: end.sha256, in_place }, recorded)
             }
@@ -167,7 +185,7 @@ impl FileResult {
                  await_call with this callId tells why. Keep the header secret."
             }
             _ if self.rest.is_some() => {
-                "This is only the start: the whole is too large for one message. Get the rest from exec_output, with \
+                "This is only the start: the whole is too large for one result. Get the rest from exec_output, with \
                  outputId, and stdoutNextOffset as its offset."
             }
             _ => return None,

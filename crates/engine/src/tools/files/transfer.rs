@@ -27,6 +27,10 @@ pub enum TransferError {
     )]
     Checksum { got: Digest },
     #[error(
+        "Size mismatch: the content does not have the {0} bytes that the call named. The file on the host is as it was; call upload again."
+    )]
+    Size(u64),
+    #[error(
         "The HTTP client went away or stalled after {0} bytes. Nothing was changed; call the tool again for a new URL."
     )]
     Broken(u64),
@@ -47,6 +51,7 @@ impl TransferError {
         match self {
             Self::TooLarge { .. } => (Status::Failed, "file_too_large"),
             Self::Checksum { .. } => (Status::Failed, "checksum_mismatch"),
+            Self::Size(_) => (Status::Failed, "size_mismatch"),
             Self::Broken(_) => (Status::Failed, "transfer_broken"),
             Self::WrongMethod(_) => (Status::Failed, "wrong_method"),
             Self::Unused => (Status::TimedOut, "url_unused"),

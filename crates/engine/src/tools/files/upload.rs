@@ -21,8 +21,10 @@ impl FileCall<'_> {
     pub(crate) async fn upload(
         &self,
         authorization: Authorization,
+        size: Option<u64>,
         expected: Option<Digest>,
     ) -> Result<Finished, CallError> {
+        self.within_limit(size.unwrap_or(0), false)?;
         let file = self.unless_stopped(self.open(authorization, Lane::Shared)).await?;
         self.cleaning_up(file.check_writable().await).await?;
         drop(file);
@@ -32,9 +34,10 @@ impl FileCall<'_> {
             return Err(TransferError::WrongMethod("PUT").into());
         };
         self.within_limit(announced.unwrap_or(0), false)?;
+        check_size(size, |size| announced.is_none_or(|announced| announced == size))?;
         let file = self.unless_stopped(self.open(authorization, Lane::Bulk)).await?;
         let mut staged = self.cleaning_up(file.stage().await).await?;
-        match self.unless_stopped(self.receive(content, &mut *staged, expected)).await {
+        match self.unless_stopped(self.receive(content, &mut *staged, size, expected)).await {
             // The content is whole and checked. Stopping now could leave half a file.
             Ok(end) => Ok(done(end, self.cleaning_up(staged.commit().await).await?)),
             Err(error) => {
@@ -48,6 +51,7 @@ impl FileCall<'_> {
         &self,
         mut content: BoxStream<'static, io::Result<Bytes>>,
         staged: &mut (dyn StagedFile + '_),
+        size: Option<u64>,
         expected: Option<Digest>,
     ) -> Result<FileEnd, CallError> {
         let (mut bytes, mut hasher) = (0, Sha256::default());
@@ -57,13 +61,19 @@ impl FileCall<'_> {
             let piece = piece.map_err(|_| TransferError::Broken(bytes))?;
             bytes += piece.len() as u64;
             self.within_limit(bytes, true)?;
+            check_size(size, |size| bytes <= size)?;
             hasher.update(&piece);
             staged.write(&piece).await?;
         }
+        check_size(size, |size| bytes == size)?;
         let got = Digest(hasher.finish());
         if expected.is_some_and(|expected| expected != got) {
             return Err(TransferError::Checksum { got }.into());
         }
         Ok(FileEnd { bytes, sha256: Some(got), ..FileEnd::default() })
     }
+}
+
+fn check_size(named: Option<u64>, fits: impl Fn(u64) -> bool) -> Result<(), TransferError> {
+    named.filter(|size| !fits(*size)).map_or(Ok(()), |size| Err(TransferError::Size(size)))
 }

@@ -2,29 +2,33 @@
 //!
 //! The reviewed bytes are sent to the host, compared there with the file, and run. The file itself never is.
 
+mod look_up;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use sshledger_events::{CallId, Finished, LogError, ReviewedScript, ShellCommand, Stream};
+use sshledger_events::{CallId, Finished, LogError, ReviewedScript, ShellCommand, Stream, Verdict};
 use sshledger_ledger::{Authorization, Ledger};
 use sshledger_policy::quote;
 use sshledger_replay::read_output;
 
 use super::{
-    CallContext, HostTool, RunningCall,
+    CallContext, Found, HostTool, LookUp, RunningCall,
     command::{
         add_command_result,
         run::{Invocation, run_command},
         until_due::state_purpose_and_wait,
     },
 };
-use crate::{Answer, CallError, Engine, answer::RecordedCall, pipeline::Admitted, tools::Tool};
+use crate::{Answer, CallError, Engine, admission::Assessment, answer::RecordedCall, pipeline::Admitted, tools::Tool};
 
 pub const LONGEST_STANDING_DAYS: u64 = 90;
 /// How `verify.sh` ends when it refuses. A script may end so too, but it does not know the check's random name.
 const REFUSED: i32 = 125;
 /// A refusal is the last thing that is printed.
 const REFUSAL_BYTES: u64 = 256;
+const MISSING: CallError = CallError::FileMismatch("is missing, unreadable or no regular file");
+const DIFFERENT: CallError = CallError::FileMismatch("does not have exactly the bytes of `content`");
 const POSIX_SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"];
 
 pub(crate) struct ExecuteFile<'a>(pub &'a ReviewedScript);
@@ -46,6 +50,15 @@ impl Tool for ExecuteFile<'_> {
 
 #[async_trait]
 impl HostTool for ExecuteFile<'_> {
+    /// No one should review a script that the host does not have.
+    fn needs_look_up(&self, assessment: &Assessment) -> bool {
+        assessment.decided.as_ref().is_some_and(|decided| decided.decision.decision == Verdict::Ask)
+    }
+
+    async fn look_up(&self, asking: LookUp<'_>) -> Result<Found, CallError> {
+        look_up::look_up(&asking, self.0).await
+    }
+
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
         let (mut script, check) = (self.0.clone(), format!("sshledger-check-{:016x}", rand::random::<u64>()));
         script.content = call.exact_input(script.content);
@@ -59,8 +72,8 @@ impl HostTool for ExecuteFile<'_> {
         match last_words.split_once(&check).and_then(|(_, rest)| rest.split_whitespace().next()) {
             None => Ok(finished),
             Some("unstaged") => Err(CallError::ScriptNotStaged),
-            Some("unreadable") => Err(CallError::FileMismatch("is missing, unreadable or no regular file")),
-            Some(_) => Err(CallError::FileMismatch("does not have exactly the bytes of `content`")),
+            Some("unreadable") => Err(MISSING),
+            Some(_) => Err(DIFFERENT),
         }
     }
 }

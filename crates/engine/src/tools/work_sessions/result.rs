@@ -54,7 +54,9 @@ impl Answer {
         let Some(decision) = timeline.decided().map(|decided| &decided.decision) else { return };
         let denied = call.status == Status::Denied && decision.decision == Verdict::Deny;
         let uses_sudo = || matches!(policy::subject(&timeline.request.action, None), Some(policy::Subject::Command(command)) if policy::uses_sudo(&command));
-        if !(denied || (call.is_pending() && call.status != Status::PurposeRequired)) || !uses_sudo() {
+        if !(denied || (call.is_pending() && call.status != Status::PurposeRequired))
+            || !(uses_sudo() || timeline.request.action.file().is_some_and(|file| file.sudo))
+        {
             return;
         }
         let wait =
