@@ -5,7 +5,7 @@ use clap::Command;
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Getting started", &["setup", "serve", "connection", "agent"]),
     ("Giving agents access", &["rule", "secret", "work-session", "script", "mcp", "action"]),
-    ("Approving", &["pending", "approve", "deny", "stop", "job", "halt", "resume", "webhook"]),
+    ("Approving", &["pending", "approve", "deny", "stop", "revert", "job", "halt", "resume", "webhook"]),
     (
         "Auditing",
         &[

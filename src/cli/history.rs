@@ -4,7 +4,10 @@ use std::{collections::HashMap, io, io::IsTerminal, thread, time::Duration};
 
 use anyhow::bail;
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
-use sshledger_admin::requests::inquiries;
+use sshledger_admin::{
+    operator::ReplacedView,
+    requests::{self, inquiries},
+};
 use sshledger_events::{Anchors, Status, Stream};
 use sshledger_replay::{
     Filter, HistoryRow,
@@ -47,15 +50,22 @@ pub struct History {
 }
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("part").args(["stdout", "stderr", "before", "diff"])))]
 pub struct Show {
     /// The id of a call or a job, or the start of it
     call: String,
     /// Write the recorded standard output: the exact bytes, unless to a terminal
-    #[arg(long, conflicts_with = "stderr")]
+    #[arg(long)]
     stdout: bool,
     /// The same for standard error
     #[arg(long)]
     stderr: bool,
+    /// Write the file as it was before the call changed it, with secrets masked
+    #[arg(long)]
+    before: bool,
+    /// Write what the call changed in the file, with secrets masked
+    #[arg(long)]
+    diff: bool,
 }
 
 impl History {
@@ -162,21 +172,35 @@ fn follow(door: &Door, filter: Filter, mut print: impl FnMut(HistoryRow) -> io::
 
 impl Show {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
+        if self.before || self.diff {
+            let replaced: ReplacedView = door.ask(requests::ShowReplaced(self.call))?;
+            return Ok(match &replaced.before_base64 {
+                _ if out.json => output::json(&replaced),
+                _ if self.diff => write_out(format!("{}\n", replaced.diff).as_bytes()),
+                Some(before) => write_out(&BASE64.decode(before)?),
+                None => {
+                    bail!("there was no such file before the call {}. --diff shows what it wrote", replaced.call_id)
+                }
+            }?);
+        }
         if !self.stdout && !self.stderr {
             return Ok(out.show(&door.ask(inquiries::Show { call: self.call })?, timeline)?);
         }
         let stream = if self.stdout { Stream::Stdout } else { Stream::Stderr };
-        let to_terminal = io::stdout().is_terminal();
         Ok(door.stream(inquiries::Output { call: self.call, stream }, |piece: OutputPiece| {
-            let bytes = BASE64.decode(piece.base64).map_err(io::Error::other)?;
-            if !to_terminal {
-                return output::bytes(&bytes);
-            }
-            let text = String::from_utf8_lossy(&bytes);
-            let lines = text.split('\n').map(|line| line.split('\t').map(visible).collect::<Vec<_>>().join("\t"));
-            output::bytes(lines.collect::<Vec<_>>().join("\n").as_bytes())
+            write_out(&BASE64.decode(piece.base64).map_err(io::Error::other)?)
         })?)
     }
+}
+
+/// The exact bytes, unless to a terminal.
+fn write_out(bytes: &[u8]) -> io::Result<()> {
+    if !io::stdout().is_terminal() {
+        return output::bytes(bytes);
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let lines = text.split('\n').map(|line| line.split('\t').map(visible).collect::<Vec<_>>().join("\t"));
+    output::bytes(lines.collect::<Vec<_>>().join("\n").as_bytes())
 }
 
 fn member_line(row: &HistoryRow) -> String {
@@ -197,6 +221,7 @@ fn timeline(record: &CallRecord) -> String {
         ("gateway", or_blank(call.gateway.as_ref())),
         ("call", format!("{} ({})", call.call_id, call.tool)),
         ("agent", format!("{}, session {} {}", call.agent, call.session_id, or_blank(call.session_label.as_ref()))),
+        ("asked by", or_blank(call.requested_by.as_ref())),
         ("owner", or_blank(call.owner.as_ref())),
         ("work", or_blank(call.work_session_id.map(|id| format!("session {id}")))),
         ("ticket", or_blank(call.ticket.as_ref())),
@@ -206,6 +231,7 @@ fn timeline(record: &CallRecord) -> String {
         ("directory", or_blank(call.cwd.as_ref())),
         ("command", call.command.clone()),
         ("resolved", or_blank(call.resolved_path.as_ref())),
+        ("reverts", or_blank(call.reverts)),
         ("sudo", or_blank(call.uses_sudo().then_some("yes"))),
         ("secrets", call.secrets.join(", ")),
         ("reason", or_blank(call.reason.as_ref())),
@@ -225,6 +251,7 @@ fn timeline(record: &CallRecord) -> String {
         ("error", or_blank(call.error.as_ref())),
         ("content", or_blank(call.erased.as_ref())),
         ("output", output.collect::<Vec<_>>().join(", ")),
+        ("replaced", or_blank(record.revertible.then_some("kept (--before, --diff)"))),
     ]);
     let events = record.events.iter().map(|event| format!("\n{}", evidence::event_line(event, false)));
     format!("{summary}\n{}", events.collect::<String>())

@@ -33,6 +33,7 @@ mod replay;
 mod report;
 mod restore;
 mod retention;
+mod revert;
 mod rule;
 mod script;
 mod secret;
@@ -133,6 +134,8 @@ enum Command {
     Job(job::Command),
     /// End one running call, or withdraw one that has not started
     Stop(stop::Stop),
+    /// Put back what a call replaced in a file, unless the file has changed since
+    Revert(revert::Revert),
     /// End running commands and jobs, and refuse new calls, for all or for one agent or connection
     Halt(halt::Halt),
     /// Lift a halt
@@ -288,6 +291,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Job(command) => command.run(&context()?),
         Command::Halt(halt) => halt.run(&context()?),
         Command::Stop(stop) => stop.run(&context()?),
+        Command::Revert(revert) => revert.run(&context()?),
         Command::Resume(scope) => scope.resume(&context()?),
         Command::Config(command) => command.run(&context()?),
         Command::Settings(command) => command.run(&context()?),

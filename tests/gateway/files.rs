@@ -1,5 +1,10 @@
 //! `read_file`, `write_file` and `list_dir`.
 
+mod edits;
+mod foreseen;
+mod reverts;
+mod sudo;
+
 use std::{
     fs::{self, Permissions},
     os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
@@ -59,6 +64,19 @@ impl Scene {
 
     fn write(&self, path: &str, content: &str) -> Value {
         self.agent.on_host("write_file", json!({"path": path, "content": content}))
+    }
+
+    fn edit(&self, path: &str, old: &str, new: &str) -> Value {
+        self.agent.on_host("edit_file", json!({"path": path, "oldText": old, "newText": new}))
+    }
+
+    fn revert(&self, earlier: &Value) -> Value {
+        self.agent.on_host("revert_file", json!({"callId": id(earlier)}))
+    }
+
+    fn card(&self, waiting: &Value) -> Value {
+        assert_fields(waiting, json!({"status": "awaiting_approval"}));
+        self.gateway.rows(&["pending"]).into_iter().find(|card| id(card) == id(waiting)).unwrap()
     }
 
     fn list(&self, path: &str) -> Value {
@@ -152,6 +170,77 @@ fn what_a_transport_cannot_carry_is_marked_and_can_be_paged() {
     assert_fields(start, json!({"truncated": true, "size": 8 << 20}));
     let rest = json!({"outputId": start["outputId"], "offset": start["stdoutNextOffset"]});
     assert!([content(start), content(&scene.agent.on_host("exec_output", rest))].concat() == bytes);
+}
+
+#[test]
+fn results_keep_to_the_agents_limit_and_their_offsets_are_true() {
+    let Some(scene) = Scene::new("auto") else { return };
+    let token = scene.gateway.row(&["agent", "add", "small", "--output-limit", "2KiB"])["token"].take();
+    let agent = Agent::new(&scene.gateway.url(), token.as_str().unwrap());
+    let with_the_rest = |start: &Value, mut joined: Vec<u8>| {
+        assert!(start["truncated"] == true && (1..=2048).contains(&joined.len()), "{start}");
+        let mut offset = start["stdoutNextOffset"].clone();
+        while !offset.is_null() {
+            let mut page = agent.on_host("exec_output", json!({"outputId": start["outputId"], "offset": offset}));
+            joined.extend(content(&page));
+            offset = page["nextOffset"].take();
+        }
+        joined
+    };
+    for bytes in ["€".repeat(2000).into_bytes(), noise(5000)] {
+        scene.put("long", &bytes);
+        let start = agent.on_host("read_file", json!({"path": "long"}));
+        assert!(with_the_rest(&start, content(&start)) == bytes);
+    }
+
+    // Each mask is longer than its secret.
+    scene.put("masked", (0..200).map(|line| format!("DB_PASSWORD=hunter2\nline={line}\n")).collect::<String>());
+    let (mut joined, mut offset) = (String::new(), json!(0));
+    while !offset.is_null() {
+        let mut page = agent.on_host("read_file", json!({"path": "masked", "offset": offset, "limit": 99_999}));
+        assert!(content(&page).len() <= 2048 && page["truncated"].is_null(), "{page}");
+        joined += page["content"].as_str().unwrap();
+        offset = page["nextOffset"].take();
+    }
+    assert!(joined.lines().filter_map(|line| line.strip_prefix("line=")?.parse::<u32>().ok()).eq(0..200));
+
+    scene.make_directory("d");
+    (0..100).for_each(|number| drop(scene.put(&format!("d/{number}"), "")));
+    let start = agent.on_host("list_dir", json!({"path": "d"}));
+    let lines: String = start["entries"].as_array().unwrap().iter().map(|entry| format!("{entry}\n")).collect();
+    assert!(with_the_rest(&start, lines.into()) == scene.recorded(&scene.list("d")).as_bytes());
+}
+
+#[test]
+fn names_that_are_not_utf8_stay_distinct() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    let Some(scene) = Scene::new("auto") else { return };
+    let directory = scene.make_directory("d");
+    // More than the server sends in one answer.
+    (0..250).for_each(|number| drop(scene.put(&format!("d/z{number}"), "")));
+    for name in [&b"caf\xe8"[..], b"caf\xe9", "caf\u{fffd}".as_bytes(), b"a\\\xff"] {
+        fs::write(directory.join(OsStr::from_bytes(name)), "").unwrap();
+    }
+    let listing = scene.list("d");
+    let names = listing["entries"].as_array().unwrap().iter().take(4);
+    let names: Vec<_> = names.map(|entry| (entry["name"].as_str().unwrap(), entry["nameEscaped"] == true)).collect();
+    assert_eq!(names, [(r"a\\\xff", true), (r"caf\xe8", true), (r"caf\xe9", true), ("caf\u{fffd}", false)]);
+}
+
+#[test]
+fn a_write_makes_its_directories_on_request() {
+    let Some(scene) = Scene::new("auto") else { return };
+    let write = |path| scene.agent.on_host("write_file", json!({"path": path, "content": "x", "createDirs": true}));
+    assert_refused(&scene.write("a/b/c", "x"), "no_such_file", "createDirs: true");
+    assert_fields(&write("a/b/c"), json!({"status": "done"}));
+    assert_eq!(scene.file("a/b/c"), "x");
+    symlink("nowhere/deeper", scene.at("dangling")).unwrap();
+    assert_refused(&write("a/b/c/d/e"), "not_a_directory", "Not a directory");
+    for path in ["new/../other/file", "dangling/d/file"] {
+        assert_refused(&write(path), "no_such_file", "list_dir");
+    }
+    assert!(["new", "other", "nowhere"].iter().all(|name| !scene.at(name).exists()));
 }
 
 #[test]
@@ -478,7 +567,7 @@ fn a_file_that_was_read_with_a_password_masked_is_not_written_back_so() {
     let edited = scene.read("app.conf")["content"].as_str().unwrap().replace("80", "8080");
     assert_eq!(edited, "password=[REDACTED]\nport=8080\n");
     for name in ["app.conf", "app.conf.new"] {
-        assert_refused(&scene.write(name, &edited), "redacted_content", "exec and sed");
+        assert_refused(&scene.write(name, &edited), "redacted_content", "edit_file");
     }
     assert_eq!((scene.file("app.conf"), scene.at("app.conf.new").exists()), (original, false));
 

@@ -18,6 +18,7 @@ const AUDITORS: Roles = &["admin", "auditor"];
 const APPROVERS: Roles = &["admin", "approver"];
 const AGENT_OWNERS: Roles = &["admin", "member"];
 const ALL_BUT_AUDITORS: Roles = &["admin", "approver", "member"];
+const ALL_BUT_MEMBERS: Roles = &["admin", "approver", "auditor"];
 
 const NO_CALL: &str = "0123456789abcdef";
 

@@ -472,3 +472,23 @@ fn an_upload_keeps_all_that_the_file_had_beside_its_content() {
     let Some(scene) = scene() else { return };
     crate::files::assert_only_content_changes(&scene, |name| drop(answer(&scene.send(&scene.upload(name), "new"))));
 }
+
+#[test]
+fn an_upload_keeps_to_its_size_and_makes_its_directories() {
+    let Some(scene) = scene() else { return };
+    scene.put("target", "old");
+    let upload = |path| scene.agent.on_host("upload", json!({"remotePath": path, "bytes": 3, "createDirs": true}));
+    // From a file the size is announced, and from a pipe it is not.
+    for (content, is_piped) in [("four", false), ("four", true), ("tw", true)] {
+        let offer = upload("target");
+        let mut curl = start_curl(&offer, &if is_piped { "-".into() } else { scene.gateway.write("local", content) });
+        let _ = curl.stdin.take().unwrap().write_all(content.as_bytes());
+        assert!(!curl.wait().unwrap().success());
+        assert_refused(&scene.agent.outcome(&offer), "size_mismatch", "3 bytes");
+        scene.assert_untouched();
+    }
+    let offer = upload("a/b/new");
+    assert!(!scene.at("a").exists());
+    assert!(scene.send(&offer, "new").status.success());
+    assert_eq!(scene.file("a/b/new"), "new");
+}

@@ -242,3 +242,78 @@ impl<'a> View<'a> {
 fn redactions(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     memmem::find_iter(text, REDACTED).map(|start| start..start + REDACTED.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Known, Rules};
+
+    fn masker() -> Masker {
+        let known = ["first-password", "second-password"].map(|value| Known {
+            value: value.into(),
+            name: None,
+            is_given: false,
+        });
+        Masker::new(Rules { by_form: true, known: known.into(), ..Rules::default() }).unwrap()
+    }
+
+    fn edit(file: impl AsRef<[u8]>, old: &str, new: &str, replace_all: bool) -> Result<Vec<u8>, EditError> {
+        masker().edit(file.as_ref(), Edit { old, new, replace_all }, 1000).map(|edited| edited.content)
+    }
+
+    #[test]
+    fn the_old_text_occurs_once_or_all_are_replaced() {
+        assert_eq!(edit("a b a", "b", "", false).unwrap(), b"a  a");
+        assert_eq!(edit("a b a", "a", "c", false), Err(EditError::NotUnique(2)));
+        assert_eq!(edit("aaa", "aa", "c", false), Err(EditError::NotUnique(2)));
+        assert_eq!(edit("a b a", "a", "aa", true).unwrap(), b"aa b aa");
+        assert_eq!(edit("a".repeat(600), "a", "aa", true), Err(EditError::TooLarge(1000)));
+    }
+
+    #[test]
+    fn line_ends_follow_the_file() {
+        assert_eq!(edit("a\r\nb\r\n", "a\nb", "c\nd", false).unwrap(), b"c\r\nd\r\n");
+        assert_eq!(edit("a\r\nb\r\n", "a", "a\nc", false).unwrap(), b"a\r\nc\r\nb\r\n");
+        assert_eq!(edit("a\nb\r\nc\r\n", "b\nc", "d\ne", false).unwrap(), b"a\nd\r\ne\r\n");
+        assert_eq!(edit("a\nb\r\n", "a\n", "c\n", false).unwrap(), b"c\nb\r\n");
+        assert_eq!(edit("a\r\nb\r\n", "\r\n", "\n", true).unwrap(), b"a\nb\n");
+    }
+
+    #[test]
+    fn a_miss_names_its_cause() {
+        for (file, old, cause) in [
+            (&b"\tport 80\n"[..], "    port 80", "spaces, tabs"),
+            (b"a\nb", "a\r\nb", "CRLF"),
+            (b"\xff\xfea\0b\0", "ab", "UTF-16"),
+            (b"caf\xe9", "café", "not UTF-8"),
+            (b"DB_PASSWORD=hunter2", "MASKED", "part of a mask"),
+        ] {
+            assert!(edit(file, old, "x", false).unwrap_err().to_string().contains(cause), "{cause}");
+        }
+        assert_eq!(edit(b"caf\xe9 1", "1", "2", false).unwrap(), b"caf\xe9 2");
+        assert_eq!(edit(b"caf\xe9 1", "1", "é", false), Err(EditError::MixedEncodings));
+    }
+
+    #[test]
+    fn secrets_stay_and_cannot_be_guessed_or_uncovered() {
+        let file = "a=1\nDB_PASSWORD=hunter2\nb=2\n";
+        let mask = masker().text(file).lines().nth(1).unwrap().replace("DB_PASSWORD=", "");
+        let moved = edit(file, &format!("DB_PASSWORD={mask}\nb=2"), &format!("b=3\nAPP_PASSWORD={mask}"), false);
+        assert_eq!(moved.unwrap(), b"a=1\nb=3\nAPP_PASSWORD=hunter2\n");
+        assert_eq!(edit(file, &mask, "another", false).unwrap(), b"a=1\nDB_PASSWORD=another\nb=2\n");
+        assert_eq!(edit(file, "=hun", "=x", false).unwrap_err(), edit(file, "=xyz", "=x", false).unwrap_err());
+        assert_eq!(edit(file, "DB_PASSWORD", "colour", false), Err(EditError::Uncovers));
+        assert_eq!(edit(file, "a=1", &format!("a={mask}"), false), Err(EditError::Uncovers));
+        for wrong in ["[MASKED:password:00000000]", &mask[..12]] {
+            assert_eq!(edit(file, &mask, wrong, false), Err(EditError::UnknownMask));
+        }
+    }
+
+    #[test]
+    fn stored_passwords_are_told_apart_by_their_order() {
+        let (file, old) = ("x first-password [REDACTED] second-password", "x [REDACTED] [REDACTED] [REDACTED]");
+        let edited = edit(file, old, "y [REDACTED], [REDACTED], [REDACTED]", false);
+        assert_eq!(edited.unwrap(), b"y first-password, [REDACTED], second-password");
+        assert_eq!(edit(file, old, "[REDACTED]", false), Err(EditError::UnknownMask));
+    }
+}

@@ -54,6 +54,8 @@ fn operations() -> Vec<(Roles, Value)> {
         (APPROVERS, json!({"Approve": [none, {}]})),
         (APPROVERS, json!({"Deny": {"call": none}})),
         (APPROVERS, json!({"Stop": none})),
+        (ALL_BUT_MEMBERS, json!({"ShowReplaced": none})),
+        (APPROVERS, json!({"Revert": {"call": none}})),
         (AUDITORS, json!("ListScripts")),
         (ADMINS, json!({"RevokeScript": none})),
         (EVERYONE, json!({"GetSettings": null})),

@@ -129,6 +129,9 @@ impl Operator {
     pub async fn rotate_agent(&self, name: &str, expires_at: Option<Time>) -> Result<AgentView, OperatorError> {
         let mut change = self.change_as(Permission::OwnAgents).await;
         let agent = self.own_agent(&change.configuration, name)?.agent.clone();
+        if agent.name.ends_with(super::revert::AGENT_SUFFIX) {
+            return Err(OperatorError::AgentWithoutToken(agent.name));
+        }
         self.issue_token(&mut change, agent.id, |token| Agent {
             token,
             expires_at: expires_at.or(agent.expires_at),

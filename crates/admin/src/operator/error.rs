@@ -45,6 +45,14 @@ pub enum OperatorError {
     CertificateWithoutKey,
     #[error("that holds a stored password, and would stay in the log for good. Leave the password out")]
     StoredPassword,
+    #[error(
+        "what the call {0} replaced is not kept. That takes a write, an edit or a revert of a readable file of up to 1 MiB, and it is erased with the call's output"
+    )]
+    NothingKept(CallId),
+    #[error("only a running gateway reverts a call. Start it with `sshledger serve`")]
+    RevertNeedsGateway,
+    #[error("`{0}` stands for a person's own reverts, and gets no token. Add another agent")]
+    AgentWithoutToken(String),
     #[error("the password is empty")]
     EmptyPassword,
     #[error("that jump host leads back to this connection, or through more than seven others")]

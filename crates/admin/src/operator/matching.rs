@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sshledger_events::{CallId, LogError, Reader, Time, Tool};
+use sshledger_events::{Body, CallId, LogError, Time, Tool};
 use sshledger_ledger::{Ledger, Secret, blocking};
 use sshledger_projections::Selection;
 
@@ -53,7 +53,7 @@ fn matching(ledger: &Ledger, index: usize, text: &str) -> Result<Option<Matching
         state.select(&call, false, &mut selection);
         (call, check_erasable(&state, &call).err().map(|why| why.to_string()))
     };
-    let (in_output, in_request) = search(ledger.reader(), &selection, text)?;
+    let (in_output, in_request) = search(ledger, call.id, &selection, text)?;
     let configuration = ledger.configuration();
     Ok((in_output || in_request).then(|| MatchingCall {
         call_id: call.id,
@@ -67,12 +67,20 @@ fn matching(ledger: &Ledger, index: usize, text: &str) -> Result<Option<Matching
     }))
 }
 
-/// Whether the text is in output, also across two chunks, and whether it is in any other body.
-fn search(reader: &Reader, selection: &Selection, text: &str) -> Result<(bool, bool), LogError> {
+/// Whether the text is in output, also across two chunks or in what the call replaced in a file, and whether it is in any other body.
+fn search(ledger: &Ledger, call: CallId, selection: &Selection, text: &str) -> Result<(bool, bool), LogError> {
+    let reader = ledger.reader();
     let (mut in_output, mut elsewhere, mut ends) = (false, false, HashMap::<_, Vec<u8>>::new());
     let end = reader.end()?;
     for seq in selection.events().take_while(|seq| *seq < end) {
         let (header, body) = reader.event(seq)?;
+        if let Body::Replaced(replaced) = &body {
+            let has_it = |bytes: &[u8]| memmem::find(bytes, text.as_bytes()).is_some();
+            let kept = ledger.open_replacement(call, replaced);
+            in_output |=
+                kept.is_some_and(|kept| kept.before.as_deref().is_some_and(has_it) || kept.diff.contains(text));
+            continue;
+        }
         match body.output() {
             Some(chunk) => {
                 let stream = ends.entry(header.kind.code()).or_default();

@@ -110,6 +110,8 @@ operations! {
     Approve(call: String, approval: Approval) -> Review, needs Decide = [operator.approve(&call, approval).await?];
     Deny { call: String, message: Option<String> } -> Review, needs Decide = [operator.deny(&call, message).await?];
     Stop(call: String) -> Stopped, needs Decide = [operator.stop(&call).await?];
+    ShowReplaced(call: String) -> ReplacedView, needs Look = [operator.replaced(&call).await?];
+    Revert { call: String, reason: Option<String> } -> Reverted, needs Decide = [operator.revert(&call, reason).await?];
     CancelJob { job: String, abandon: bool } -> JobCancellation, needs Decide =
         [operator.cancel_job(&job, abandon).await?];
     CancelJobs(scope: HaltView) -> JobCancellation, needs Administer = operator.cancel_jobs(&scope).await?;

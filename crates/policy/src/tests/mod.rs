@@ -1,5 +1,6 @@
 mod bounds;
 mod credentials;
+mod files;
 mod guards;
 mod hand_over;
 mod order;

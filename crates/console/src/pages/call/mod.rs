@@ -114,6 +114,7 @@ fn summary(record: &CallRecord) -> Markup {
                             span.muted { " from " (text::line(&client.address)) @if let Some(name) = &client.name { ", as " (text::line(name)) } }
                         }
                     })))
+                    (fact("Asked by", call.requested_by.as_deref().map(text::line)))
                     (fact("Owner", call.owner.as_deref().map(text::line)))
                     (fact("Session", Some(html! { a href={ "/history?session=" (call.session_id) } { (session) } })))
                     (fact("Connection", call.connection.as_deref().map(|name| html! {
@@ -125,6 +126,7 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Runs as", call.run_as.as_deref().map(code)))
                     (fact("Directory", call.cwd.as_deref().map(code)))
                     (fact("Resolved path", call.resolved_path.as_deref().map(code)))
+                    (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Variables", shell.filter(|shell| !shell.env.is_empty()).map(|shell| code(&shell.env.join(" ")))))
                     (fact("Secrets", shell.filter(|shell| !shell.secrets.is_empty()).map(|shell| code(&shell.secret_uses().join(" ")))))
                 }

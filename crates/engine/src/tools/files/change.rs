@@ -1,7 +1,7 @@
 //! What a write, an edit or a revert makes of a file. It is worked out for the approver, and again when the call runs.
 
 use bytes::Bytes;
-use sshledger_events::{Digest, FileOperation, FileRequest};
+use sshledger_events::{Digest, FileFacts, FileOperation, FileRequest};
 use sshledger_ledger::{
     LARGEST_KEPT, Ledger, Replacement, Secret,
     hosts::{FileError, LARGEST_COMPARED, Present},
@@ -65,6 +65,12 @@ pub(super) struct Changed {
 /// Keyed, or it would allow guesses at the file's content.
 pub(super) fn fingerprint(ledger: &Ledger, present: &Present) -> Digest {
     ledger.secrets.keyed_hash(&("file", present))
+}
+
+/// A revert whose path has become a link would put the kept content into another file, which an agent may be able to read.
+pub(super) fn check_place(request: &FileRequest, facts: &FileFacts) -> Result<(), CallError> {
+    let has_moved = request.reverted().is_some() && facts.resolved != request.path;
+    if has_moved { Err(ChangeError::ChangedSince.into()) } else { Ok(()) }
 }
 
 impl Change {

@@ -9,7 +9,7 @@ use sshledger_policy as policy;
 
 use super::{
     TransferError,
-    change::{Change, fingerprint},
+    change::{Change, check_place, fingerprint},
     with_next_step,
 };
 use crate::{
@@ -55,7 +55,8 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
         (fingerprint(&ledger, &present), change.describe(&present, changed.as_ref().ok(), &masker), changed.err())
     })
     .await;
-    let warning = refuse_or_warn(unwritable.or(failure), || asking.may_read(request, &facts))?;
+    let failure = check_place(request, &facts).err().or(unwritable).or(failure);
+    let warning = refuse_or_warn(failure, || asking.may_read(request, &facts))?;
     Ok(Found { facts: Some(FileFacts { before: Some(before), ..facts }), diff: diff.map(Secret::from), warning })
 }
 

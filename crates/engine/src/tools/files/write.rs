@@ -12,7 +12,7 @@ use sshledger_projections::Call;
 
 use super::{
     FileCall,
-    change::{Change, fingerprint},
+    change::{Change, check_place, fingerprint},
     done,
 };
 use crate::{CallError, Engine};
@@ -23,6 +23,7 @@ impl FileCall<'_> {
     pub(crate) async fn write(&self, authorization: Authorization) -> Result<Finished, CallError> {
         let ledger = &self.engine.ledger;
         let preparing = async {
+            check_place(self.request, self.facts)?;
             let change = Change::of(ledger, self.request, &self.call.payload).await?;
             let alone = self.engine.file_locks.hold(self.target.connection.id, &self.facts.resolved).await;
             let file = self.open(authorization, Lane::Shared).await?;
