@@ -30,7 +30,7 @@ fn the_agent_is_told_if_it_may_read_the_file_and_otherwise_the_approver() {
             (scene.edit("read-only", "old", "new"), "permission_denied", "sudo: true"),
             (scene.edit("file", "a", "b"), "old_text_not_unique", "2 times"),
             (scene.edit("file", "c", "b"), "old_text_not_found", "not in the file"),
-            (script("missing.sh"), "file_hash_mismatch", "missing"),
+            (script("missing.sh"), "file_hash_mismatch", "is missing"),
             (script("file"), "file_hash_mismatch", "exactly the bytes"),
         ]
     };
