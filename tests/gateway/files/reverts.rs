@@ -30,6 +30,11 @@ fn what_was_replaced_is_shown_masked_to_people_alone_and_is_put_back() {
     for text in ["unread-line", "old-Secret-77"] {
         assert_eq!(scene.gateway.places_holding(text), [""; 0]);
     }
+    let exported = scene.gateway.cli(&["export", "--format", "jsonl", "--with-output"]);
+    assert!(exported.contains("\"replaced\"") && !exported.contains("unread-line"));
+    let bundle = scene.gateway.path("bundle").display().to_string();
+    scene.gateway.cli(&["bundle", "--call", id(&edited), "--output", &bundle]);
+    scene.gateway.cli(&["verify", "--from", &bundle]);
     scene.gateway.cli(&["verify"]);
 }
 
