@@ -38,7 +38,10 @@ fn it_works_in_every_form_and_every_tool() {
     let group = scene.agent.outcome(&scene.agent.call("execute_command_multi_server", fleet));
     assert_fields(&group["outcomes"][0], json!({"stdout": "root\n"}));
 
-    for (job, log) in [(json!({"command": "id -un; sudo id -un"}), "tester\nroot\n"), (json!({"command": "id -un >&2", "sudo": true}), "root\n")] {
+    for (job, log) in [
+        (json!({"command": "id -un; sudo id -un"}), "tester\nroot\n"),
+        (json!({"command": "id -un >&2", "sudo": true}), "root\n"),
+    ] {
         let job = json!({"job": scene.agent.on_host("start_job", job)["jobId"]});
         wait_until("the job ends", || scene.agent.on_host("job_status", job.clone())["exitCode"] == 0);
         assert_fields(&scene.agent.on_host("job_logs", job), json!({"content": log}));
@@ -54,7 +57,11 @@ fn nopasswd_needs_no_set_up() {
     let Some(host) = Host::builder().sudoers("tester ALL=(ALL) NOPASSWD: /usr/bin/id").start() else { return };
     let scene = Scene::on(host, "auto");
     assert_fields(&scene.agent.exec("cd / && sudo id -un | cat"), json!({"stdout": "root\n"}));
-    assert_refused(&scene.agent.exec("sudo grep x /root/f 2>/dev/null || echo none"), "sudo_refused", "`grep x /root/f`");
+    assert_refused(
+        &scene.agent.exec("sudo grep x /root/f 2>/dev/null || echo none"),
+        "sudo_refused",
+        "`grep x /root/f`",
+    );
     assert_refused(&scene.agent.exec("sudo grep x $HOME/* || echo none"), "sudo_refused", "`grep`");
 }
 

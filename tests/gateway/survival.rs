@@ -86,11 +86,18 @@ fn a_lost_link_loses_no_command_even_if_the_server_has_not_noticed() {
         scene.gateway.cli(&["connection", "edit", "web", "--port", &relay.port().to_string()]);
         scene.gateway.cli(&["connection", "trust", "web", "--fingerprint", &scene.host.host_key().fingerprint()]);
         let call = start(&scene, json!({"command": in_two_parts("echo after; exit 3")}));
-        if server_notices { relay.cut() } else { relay.cut_for_the_client() }
+        if server_notices {
+            relay.cut()
+        } else {
+            relay.cut_for_the_client()
+        }
         let waiting = || scene.agent.call("await_call", json!({"callId": id(&call), "waitSec": 1}));
         wait_until("it is found", || waiting()["afterwards"]["state"] == "running");
         go(&scene);
-        assert_fields(&ended(&scene, &call), json!({"code": "connection_dropped", "stdout": "before\nafter\n", "exitCode": 3}));
+        assert_fields(
+            &ended(&scene, &call),
+            json!({"code": "connection_dropped", "stdout": "before\nafter\n", "exitCode": 3}),
+        );
     }
 }
 

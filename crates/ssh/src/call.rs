@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, future::pending, time::Duration};
 
 use bytes::Bytes;
-use sshledger_events::{AccountHome, Seq, Stream};
+use sshledger_events::{AccountHome, CallId, Seq, Stream};
 use sshledger_ledger::{
     LastCheck,
     hosts::{End, Progress},
@@ -58,7 +58,7 @@ impl Call {
         stop: CancellationToken,
     ) -> Self {
         let undelivered = VecDeque::new();
-        let name = check.as_ref().map_or("sshledger".into(), |check| format!("sshledger-call-{}", check.call()));
+        let name = name_for_sudo(check.as_ref().map(LastCheck::call));
         Self {
             name,
             stop,
@@ -138,6 +138,11 @@ impl Call {
         deliver(&self.progress, &mut self.undelivered).await;
         duration
     }
+}
+
+/// What sudo's own log shows. None is for the gateway's own steps.
+pub(super) fn name_for_sudo(call: Option<CallId>) -> String {
+    call.map_or("sshledger".into(), |call| format!("sshledger-call-{call}"))
 }
 
 /// Cancel-safe. Without a listener, output is dropped.

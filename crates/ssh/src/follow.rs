@@ -204,7 +204,7 @@ impl Follower<'_> {
             // A command could print any mark, so none that says "did not run" counts once it has started.
             Event::Mark(_, Mark::BadCwd) if !started => return Err(bad_cwd(&mut self.shell, self.command)),
             Event::Mark(_, Mark::BadEnv) if !started => return Err(self.not_started()),
-Event::Mark(_, Mark::NoDirectory) if !started => {
+            Event::Mark(_, Mark::NoDirectory) if !started => {
                 return Err(SshError::JobDirectory { said: excerpt(self.shell.take_said().as_bytes()) });
             }
 

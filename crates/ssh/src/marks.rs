@@ -55,7 +55,7 @@ impl Mark {
             ("stored", "") => Self::InputStored,
             ("cwd", "") => Self::BadCwd,
             ("badenv", "") => Self::BadEnv,
-("started", "") => Self::Started,
+            ("started", "") => Self::Started,
             ("end", "") => Self::End,
             ("exit", code) => Self::Exit(End::Exited { code: Some(code.parse().ok()?), signal: None }),
             ("signal", name) if name.chars().all(|letter| letter.is_ascii_graphic()) => {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use sshledger_ledger::hosts::{Command, End, Exit, Keeping, SshError, Target};
 
-use super::{call::Call, follow, follow::Launch, marks::Mark, plain, pool::Pool, script, script::Script, shell::Shell, sudo};
+use super::{
+    call::Call, follow, follow::Launch, marks::Mark, plain, pool::Pool, script, script::Script, shell::Shell, sudo,
+};
 
 pub(super) async fn run(
     pool: &Arc<Pool>,

@@ -21,7 +21,7 @@ struct State {
     bytes_per_second: Option<u32>,
     bytes_until_cut: Option<usize>,
     keeps_hosts_open: bool,
- closed: bool,
+    closed: bool,
 }
 
 impl Relay {
@@ -126,6 +126,8 @@ fn carry(from: &TcpStream, to: &TcpStream, towards_host: bool, state: Arc<Mutex<
                 state.lock().unwrap().cut();
             }
         }
-        if !(towards_host && state.lock().unwrap().keeps_hosts_open) { let _ = to.shutdown(Shutdown::Both); }
+        if !(towards_host && state.lock().unwrap().keeps_hosts_open) {
+            let _ = to.shutdown(Shutdown::Both);
+        }
     });
 }

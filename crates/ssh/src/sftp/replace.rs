@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use sshledger_events::CallId;
-use sshledger_ledger::hosts::{End, FileError, FileReader, Obstacle, StagedFile};
+use sshledger_ledger::hosts::{Command, End, FileError, FileReader, Obstacle, StagedFile, Sudo};
 
 use super::{file::SftpFile, reading::Reading, resolve::directory_of, writing::Writing};
 use crate::{
@@ -36,10 +36,14 @@ pub(super) fn beside(resolved: &str, call: CallId) -> String {
 impl SftpFile {
     /// Finds out whether an upload could be staged, and leaves nothing behind.
     pub(super) async fn try_staging(&self) -> Result<(), FileError> {
+        if self.lacks_directories().await? {
+            return Ok(());
+        }
         self.begin_staging().await?.abandon().await
     }
 
     pub(super) async fn begin_staging(&self) -> Result<Staged<'_>, FileError> {
+        self.make_directories().await?;
         let old = self.old_file().await?;
         let (handle, obstacle) = match self.stage_beside(old.as_ref()).await? {
             Some(staged) => staged,
@@ -50,6 +54,7 @@ impl SftpFile {
 
     /// For content that is whole already, and so needs no staging where it cannot be renamed into place.
     pub(super) async fn replace(&self, content: &[u8], in_place: bool) -> Result<Option<Obstacle>, FileError> {
+        self.make_directories().await?;
         let old = self.old_file().await?;
         let staged = if in_place && old.is_some() { None } else { self.stage_beside(old.as_ref()).await? };
         let Some((handle, obstacle)) = staged else {
@@ -110,7 +115,7 @@ impl SftpFile {
         let (pool, target) = &self.shells;
         let script = Script::default().set("_sl_old", &self.path).set("_sl_new", staged);
         let script = in_sh(target, script.code(&without_comments(include_str!("attributes.sh"))), ATTRIBUTES_TIMEOUT);
-        let script = script.map_err(|_| Obstacle::Attributes)?;
+        let script = Command { sudo: self.sudo.then(Sudo::default), ..script.map_err(|_| Obstacle::Attributes)? };
         match Box::pin(collect(pool, target, &script, 4096)).await.map(|ran| ran.end) {
             Ok(End::Exited { code: Some(0), .. }) => Ok(()),
             Ok(End::Exited { code: Some(HAS_OTHER_NAMES), .. }) => Err(Obstacle::Links),

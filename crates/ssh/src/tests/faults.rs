@@ -57,7 +57,7 @@ async fn a_watcher_passes_on_no_part_of_a_line() {
     shell.send_bytes(r"send touch ~/m\n".into());
     shell.end_input();
     while shell.await_mark().await.unwrap().is_some() {}
- assert!(was_ready && !rig.has("m"));
+    assert!(was_ready && !rig.has("m"));
 }
 
 #[tokio::test]

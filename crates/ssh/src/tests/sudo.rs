@@ -31,7 +31,11 @@ fn plain(text: &str) -> Command {
 
 /// `uses` are the plain commands that the line gives to sudo.
 fn written(text: &str, uses: &[&str]) -> Command {
-    let exact = |line: &&str| SudoUse { words: line.split(' ').map(Into::into).collect(), is_exact: true, ..SudoUse::default() };
+    let exact = |line: &&str| SudoUse {
+        words: line.split(' ').map(Into::into).collect(),
+        is_exact: true,
+        ..SudoUse::default()
+    };
     Command { written_sudo: Some(WrittenSudo { uses: uses.iter().map(exact).collect(), as_whole: None }), ..sh(text) }
 }
 
@@ -68,7 +72,9 @@ async fn suite(rig: &mut Rig) {
     let by_term = [End::Exited { code: None, signal: Some("TERM".into()) }, exited(143)];
     assert!(killed.out().is_empty() && by_term.contains(&killed.exit.end), "{killed:?}");
 
-    assert!(matches!(rig.run(sudo("kill -KILL $PPID; sleep 1")).await.unwrap().exit.end, End::Exited { code, .. } if code != Some(0)));
+    assert!(
+        matches!(rig.run(sudo("kill -KILL $PPID; sleep 1")).await.unwrap().exit.end, End::Exited { code, .. } if code != Some(0))
+    );
 
     let lines: String = (1..=50_000).map(|line| format!("{line}\n")).collect();
     assert!(rig.output(sudo("[ -t 0 ] || [ -t 1 ] || seq 50000")).await == lines);
