@@ -7,10 +7,9 @@ use super::{
     directory::{self, Whereabouts},
     guards, path,
     pattern::{CommandPattern, Pattern, runs_its_input},
-    preset,
+    preset::{self, Reach, Visit},
     shell::{
-        line::{self, Join, Obstacle, Step},
-        loops,
+        line::{self, Join, Obstacle},
         word::{STAR, base_name},
     },
     survey::{self, Run, Survey},
@@ -77,41 +76,75 @@ pub fn command_parts<'a>(
         |gap| vec![Part { text: command.text.to_owned(), cover: Err(gap), words: Vec::new(), has_input: false }];
     let has_preset = allows.iter().any(|allow| matches!(allow.pattern, Pattern::Preset { .. }));
     let portable = if context.connection.plain_exec { line::check_portable(command.text) } else { Ok(()) };
-    let read = || if has_preset { loops::unrolled(command.text) } else { line::plain(command.text) };
-    let steps = match portable.and_then(|()| read()) {
+    let needs_places = is_guarded || allows.iter().any(|allow| allow.rule.scope.cwd.is_some());
+    let read = || if has_preset { preset::visits(command) } else { plain_visits(command, needs_places) };
+    let visits = match portable.and_then(|()| read()) {
         _ if !survey::is_readable(command.text) => return whole(Gap::NotPlain(Obstacle::Character)),
         _ if survey.cut_short => return whole(Gap::TooComplex),
-        Ok(steps) if steps.is_empty() => return whole(Gap::Empty),
-        Ok(steps) => steps,
+        Ok(visits) if visits.is_empty() => return whole(Gap::Empty),
+        Ok(visits) => visits,
         Err(obstacle) => return whole(Gap::NotPlain(obstacle)),
     };
-    let mut runs_of_steps = vec![Vec::new(); steps.len()];
-    for run in &survey.runs {
+    // csh and fish have globs too, but read every other form of the preset in their own way.
+    let unportable = visits.iter().filter_map(|visit| visit.obstacle).find(|obstacle| *obstacle != Obstacle::Glob);
+    if let Some(obstacle) = unportable.filter(|_| context.connection.plain_exec) {
+        return whole(Gap::NotPlain(obstacle));
+    }
+    // The survey numbers the commands of a plain line as these are numbered, and those of another line in its own way.
+    let again = visits.iter().any(|visit| visit.obstacle.is_some()).then(|| {
+        Survey::of_steps(command, &survey.home, &Vec::from_iter(visits.iter().map(|visit| visit.step.clone())))
+    });
+    if again.as_ref().is_some_and(|again| again.cut_short) {
+        return whole(Gap::TooComplex);
+    }
+    let mut runs_of_steps = vec![Vec::new(); visits.len()];
+    for run in &again.as_ref().unwrap_or(survey).runs {
         if let Some(runs) = runs_of_steps.get_mut(run.origin) {
             runs.push(run);
         }
     }
-    let needs_places = has_preset || is_guarded || allows.iter().any(|allow| allow.rule.scope.cwd.is_some());
-    let mut places = directory::follow(command, &steps).take(if needs_places { steps.len() } else { 0 });
-    let part = |(step, runs): (&Step, &Vec<&Run>)| {
+    let reach = has_preset.then(|| Reach::new(command, context, survey, !is_guarded));
+    let part = |(visit, runs): (&Visit, &Vec<&Run>)| {
+        let (Visit { step, obstacle, .. }, home) = (visit, &survey.home);
         let adds_sudo = command.sudo && step.words.first().is_none_or(|first| first != "sudo");
         let words: Vec<String> = adds_sudo.then(|| "sudo".to_owned()).into_iter().chain(step.words.clone()).collect();
-        let obstacle = if step.in_loop { Some(Obstacle::Compound) } else { line::check_plain(&step.words).err() };
-        let (place, home) = (places.next().unwrap_or_default(), &survey.home);
         let has_input = command.input.is_some() || (is_guarded && step.join == Join::Pipe);
-        let candidate =
-            Candidate { command, context, step, words: &words, runs, obstacle, place, is_guarded, has_input, home };
+        let looks = reach.as_ref().map_or(Err(preset::Miss::Use), |reach| preset::check(visit, reach));
+        let candidate = Candidate { command, context, visit, words: &words, runs, looks, is_guarded, has_input, home };
         let cover = best(allows, |allow| candidate.covered_by(allow));
         let text = if adds_sudo { format!("sudo {}", step.source) } else { step.source.to_owned() };
         Part { text, cover, words: if obstacle.is_none() { words } else { Vec::new() }, has_input }
     };
-    steps.iter().zip(&runs_of_steps).map(part).collect()
+    visits.iter().zip(&runs_of_steps).map(part).collect()
+}
+
+/// For rules with patterns alone.
+fn plain_visits<'a>(command: &Command<'a>, needs_places: bool) -> Result<Vec<Visit<'a>>, Obstacle> {
+    let steps = line::plain(command.text)?;
+    let places: Vec<_> = directory::follow(command, &steps).take(if needs_places { steps.len() } else { 0 }).collect();
+    let places = places.into_iter().chain(std::iter::repeat_with(Whereabouts::default));
+    let visit = |(step, place)| Visit { step, obstacle: None, place, reads_file: false, looks: Err(preset::Miss::Use) };
+    Ok(steps.into_iter().zip(places).map(visit).collect())
 }
 
 /// `paths` are the requested and the resolved one, and a rule must fit both.
-pub fn file_part<'a>(access: &FileAccess, paths: &[String; 2], allows: &[Allow<'a>]) -> Part<'a> {
+pub fn file_part<'a>(
+    access: &FileAccess,
+    paths: &[String; 2],
+    allows: &[Allow<'a>],
+    context: &Context,
+    is_guarded: bool,
+) -> Part<'a> {
     let [requested, resolved] = paths;
     let judge = |allow: &Allow| {
+        if let Pattern::Preset { .. } = allow.pattern {
+            let check = |path: &String| {
+                let is_in_scope = file_in_scope(&allow.rule.scope, access, path) && !path::climbs(access.requested);
+                let answer = preset::check_file(access.tool, path, context, !is_guarded).filter(|_| is_in_scope);
+                answer.ok_or(Gap::NoRule)?.map_err(Gap::Preset)
+            };
+            return paths.iter().try_for_each(check).map(|()| false);
+        }
         let fits = |path| file_fits(&allow.pattern, &allow.rule.scope, access, path);
         if !fits(requested) || path::climbs(access.requested) {
             return Err(Gap::NoRule);
@@ -172,14 +205,13 @@ fn best<'a>(allows: &[Allow<'a>], judge: impl Fn(&Allow) -> Result<bool, Gap>) -
 struct Candidate<'a> {
     command: &'a Command<'a>,
     context: &'a Context<'a>,
-    step: &'a Step<'a>,
+    visit: &'a Visit<'a>,
     /// With `sudo` in front if the request has it.
     words: &'a [String],
     /// The step itself, and all that it might run in turn.
     runs: &'a [&'a Run],
-    /// Why only the preset can cover it.
-    obstacle: Option<Obstacle>,
-    place: Whereabouts,
+    /// The preset's answer, which says whether it uses sudo.
+    looks: Result<bool, preset::Miss>,
     is_guarded: bool,
     has_input: bool,
     home: &'a str,
@@ -204,7 +236,8 @@ impl Candidate<'_> {
     /// says nothing of `/etc`.
     fn sets_off_more_than_in(&self, scope: &RuleScope) -> bool {
         let matches_in = |dir: &str| {
-            let alone = Command { text: self.step.source, cwd: Some(dir), input: None, script: None, ..*self.command };
+            let alone =
+                Command { text: self.visit.step.source, cwd: Some(dir), input: None, script: None, ..*self.command };
             let survey = Survey::of(&alone, self.home);
             let set = Guard::ALL.iter().filter(|guard| self.context.connection.guard_level(**guard) != GuardLevel::Off);
             let matches = set.map(|guard| guards::command(*guard, &survey).count()).sum::<usize>();
@@ -212,7 +245,7 @@ impl Candidate<'_> {
         };
         let surveyed = || self.runs.first().map(|run| run.dirs.to_vec()).unwrap_or_default();
         let spelled_out = matches_in(scope.cwd.as_deref().unwrap_or("~"));
-        self.place.candidates(self.home).unwrap_or_else(surveyed).iter().any(|dir| matches_in(dir) > spelled_out)
+        self.visit.place.candidates(self.home).unwrap_or_else(surveyed).iter().any(|dir| matches_in(dir) > spelled_out)
     }
 
     /// It reaches sudo or its like, by whatever way.
@@ -221,13 +254,7 @@ impl Candidate<'_> {
     }
 
     fn check_preset(&self, allows_sudo: bool) -> Result<(), Gap> {
-        let (words, with_sudo) = match self.words {
-            [sudo, option, rest @ ..] if sudo == "sudo" && option == "-n" => (rest, true),
-            [sudo, rest @ ..] if sudo == "sudo" => (rest, true),
-            words => (words, false),
-        };
-        let as_root = with_sudo || self.context.connection.user == "root";
-        preset::check(words, self.runs, &self.place, self.context, as_root).map_err(Gap::Preset)?;
+        let with_sudo = self.looks.clone().map_err(Gap::Preset)?;
         if (with_sudo || self.is_elevated()) && !allows_sudo { Err(Gap::Sudo) } else { Ok(()) }
     }
 
@@ -240,7 +267,7 @@ impl Candidate<'_> {
                 Gap::NoRule
             });
         }
-        if let Some(obstacle) = self.obstacle {
+        if let Some(obstacle) = self.visit.obstacle {
             return Err(Gap::NotPlain(obstacle));
         }
         // No pattern spells out what is in a script.
@@ -249,7 +276,7 @@ impl Candidate<'_> {
     }
 
     fn check_scope(&self, scope: &RuleScope) -> Result<(), Gap> {
-        if let Some(dir) = scope.cwd.as_ref().filter(|dir| !self.place.is_within(dir)) {
+        if let Some(dir) = scope.cwd.as_ref().filter(|dir| !self.visit.place.is_within(dir)) {
             return Err(Gap::Directory(dir.clone()));
         }
         if let Some(name) = self.command.env.iter().find(|name| !scope.env.contains(name)) {

@@ -127,7 +127,7 @@ impl<'a> Findings<'a> {
         let allows =
             findings.apply_rules(context, |pattern, rule| restrict::matches_file(pattern, &rule.scope, access, &paths));
         findings.apply_guards(context, |guard| guards::file(guard, access, &paths));
-        findings.parts = vec![allow::file_part(access, &paths, &allows)];
+        findings.parts = vec![allow::file_part(access, &paths, &allows, context, !findings.cautions.is_empty())];
         let grants = allows.iter().filter(|allow| matches!(allow.pattern, Pattern::Grant { .. }));
         let in_scope = |rule: &&Rule| paths.iter().all(|path| allow::file_in_scope(&rule.scope, access, path));
         findings.grant = grants.map(|allow| allow.rule).find(in_scope);

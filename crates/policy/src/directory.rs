@@ -1,4 +1,4 @@
-//! Where each command of a plain line is sure to run, for the allow rules that depend on it.
+//! Where each command of a line is sure to run, for the allow rules that depend on it.
 
 use super::{
     Command, path,
@@ -12,7 +12,7 @@ const MAX_CANDIDATES: usize = 8;
 const MAX_PATH: usize = 4096;
 
 /// The directories that a command may run in, one of which it does; `None` if they cannot be listed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Whereabouts(Option<Vec<String>>);
 
 impl Whereabouts {
@@ -32,7 +32,7 @@ impl Whereabouts {
         Some(dir.replace(&format!("/{HOME}"), "~"))
     }
 
-    fn or(&self, other: &Self) -> Self {
+    pub fn or(&self, other: &Self) -> Self {
         let mut all = self.0.as_ref().zip(other.0.as_ref()).map(|(a, b)| [a.as_slice(), b].concat());
         if let Some(all) = &mut all {
             all.sort_unstable();
@@ -49,30 +49,71 @@ impl Whereabouts {
     }
 }
 
-/// One for each step. Only after `cd x &&` is a command known to run in `x`: after `;` the `cd` may have failed.
+/// One for each step.
 pub fn follow<'a>(command: &Command, steps: &'a [Step]) -> impl Iterator<Item = Whereabouts> + 'a {
-    let redefines_cd = command.env.iter().any(|name| name == "CDPATH" || name == "HOME");
-    // Under sudo, `~` in the text is no longer the home that `~` in a rule means.
-    let other_home = command.sudo;
-    let mut here = Whereabouts(Some(vec![HOME.into()])).enter(&path::from_request(command.cwd.unwrap_or("~")));
-    let (mut anywhere, mut on_success, mut skipped) = (here.clone(), here.clone(), None);
+    let mut follower = Follower::new(command);
     steps.iter().enumerate().map(move |(index, step)| {
-        if step.join != Join::Pipe {
-            // In `a || b && c`, `c` also runs when `b` did not.
-            skipped = (step.join == Join::Or).then(|| on_success.clone());
-            here = if step.join == Join::And { on_success.clone() } else { anywhere.clone() };
-        }
         let in_pipeline = step.join == Join::Pipe || steps.get(index + 1).is_some_and(|next| next.join == Join::Pipe);
-        let is_followed = |target: &str| !(in_pipeline || redefines_cd || (other_home && target.contains(HOME)));
-        let after = match step.words.as_slice() {
-            [cd, target] if cd == "cd" && is_followed(target) => here.enter(target),
-            [program, ..] if may_move(program) => Whereabouts(None),
-            _ => here.clone(),
-        };
-        anywhere = anywhere.or(&after);
-        on_success = skipped.as_ref().map_or(after.clone(), |skipped| skipped.or(&after));
-        here.clone()
+        follower.begin(step.join);
+        follower.end(follower.after(&step.words, in_pipeline));
+        follower.here.clone()
     })
+}
+
+/// Goes through a list of commands. Only after `cd x &&` is one known to run in `x`: after `;` the `cd` may have failed.
+pub struct Follower {
+    /// Of the command that has begun.
+    pub here: Whereabouts,
+    /// Wherever the commands so far may have ended.
+    pub anywhere: Whereabouts,
+    on_success: Whereabouts,
+    skipped: Option<Whereabouts>,
+    redefines_cd: bool,
+    /// Under sudo, `~` in the text is no longer the home that `~` in a rule means.
+    other_home: bool,
+}
+
+impl Follower {
+    pub fn new(command: &Command) -> Self {
+        let start = Whereabouts(Some(vec![HOME.into()])).enter(&path::from_request(command.cwd.unwrap_or("~")));
+        Self::at(start, command.env.iter().any(|name| name == "CDPATH" || name == "HOME"), command.sudo)
+    }
+
+    /// For the commands inside the one that has begun.
+    pub fn inner(&self) -> Self {
+        Self::at(self.here.clone(), self.redefines_cd, self.other_home)
+    }
+
+    fn at(here: Whereabouts, redefines_cd: bool, other_home: bool) -> Self {
+        Self { anywhere: here.clone(), on_success: here.clone(), here, skipped: None, redefines_cd, other_home }
+    }
+
+    pub fn begin(&mut self, join: Join) {
+        if join != Join::Pipe {
+            // In `a || b && c`, `c` also runs when `b` did not.
+            self.skipped = (join == Join::Or).then(|| self.on_success.clone());
+            self.here = if join == Join::And { self.on_success.clone() } else { self.anywhere.clone() };
+        }
+    }
+
+    /// Where a simple command leads if it succeeds.
+    pub fn after(&self, words: &[String], in_pipeline: bool) -> Whereabouts {
+        let is_followed =
+            |target: &str| !(in_pipeline || self.redefines_cd || (self.other_home && target.contains(HOME)));
+        match words {
+            [cd, target] if cd == "cd" && is_followed(target) => self.here.enter(target),
+            [command, option, ..] if command == "command" && matches!(option.as_str(), "-v" | "-V") => {
+                self.here.clone()
+            }
+            [program, ..] if may_move(program) => Whereabouts(None),
+            _ => self.here.clone(),
+        }
+    }
+
+    pub fn end(&mut self, after: Whereabouts) {
+        self.anywhere = self.anywhere.or(&after);
+        self.on_success = self.skipped.as_ref().map_or(after.clone(), |skipped| skipped.or(&after));
+    }
 }
 
 fn may_move(program: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{
     path,
-    shell::word::{HOME, base_name, is_literal, short_options},
+    shell::word::{HOME, STAR, WILD, base_name, is_literal, short_options},
 };
 
 /// Every argument that is not sure to be text, and the paths inside ones such as `if=/x`, `-f/x` or `/x:/y`.
@@ -55,8 +55,8 @@ fn expression_index(program: &str, args: &[String]) -> Option<usize> {
             || matches!(arg.split_once('='), Some(("--include" | "--exclude" | "--exclude-dir" | "--color", _)))
     };
     let first = args.iter().position(|arg| !is_neutral(arg))?;
-    // An option further on can give the expression, and make a file of the first operand.
-    let is_settled = args.iter().skip(first).all(|arg| !arg.starts_with('-') || is_neutral(arg));
+    // An option further on, or a file that a glob brings up, can give the expression, and make a file of the first operand.
+    let is_settled = args.iter().skip(first).all(|arg| !arg.starts_with(['-', STAR, WILD]) || is_neutral(arg));
     args.get(first).filter(|operand| is_settled && is_literal(operand)).map(|_| first)
 }
 

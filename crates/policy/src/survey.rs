@@ -6,6 +6,7 @@ use super::{
     Command, operands, path,
     shell::{
         self, Fuel, Script, Simple,
+        line::Step,
         word::{self, CLOSE, HOME, OPEN, base_name},
     },
     wrappers,
@@ -77,15 +78,7 @@ pub fn usual_home(user: &str) -> String {
 impl Survey {
     /// `home` is the login's.
     pub fn of(command: &Command, home: &str) -> Self {
-        let home = home.to_owned();
-        let start = path::resolve(&path::from_request(command.cwd.unwrap_or("~")), &home, &home);
-        let mut surveyor = Surveyor {
-            home: if command.sudo { "/root".into() } else { home.as_str().into() },
-            survey: Self { home, ..Self::default() },
-            fuel: if command.script.is_some() { Fuel::for_a_script() } else { Fuel::full() },
-            dirs: Rc::new(vec![start]),
-            variables: HashMap::new(),
-        };
+        let mut surveyor = Surveyor::new(command, home);
         let input = command.input.map_or(Input::None, Input::Text);
         surveyor.script(command.text, Place { depth: 0, elevated: command.sudo, origin: 0, input });
         if let Some(script) = command.script.filter(|script| wrappers::is_shell(base_name(script.interpreter))) {
@@ -96,6 +89,31 @@ impl Survey {
         }
         surveyor.survey.incomplete |= !is_readable(command.text) || !word::is_literal(command.cwd.unwrap_or_default());
         surveyor.survey.cut_short = !surveyor.burn(0);
+        surveyor.survey
+    }
+
+    /// Of the commands that another reading has found in the text. Each is the origin of its runs.
+    pub fn of_steps(command: &Command, home: &str, steps: &[Step]) -> Self {
+        let mut surveyor = Surveyor::new(command, home);
+        let input = command.input.map_or(Input::None, Input::Text);
+        surveyor.commands(&steps.into(), Place { depth: 0, elevated: command.sudo, origin: 0, input });
+        surveyor.survey.cut_short = !surveyor.burn(0);
+        surveyor.survey
+    }
+
+    /// Of one command of the request, which runs in one of `dirs`.
+    pub fn of_one(
+        command: &Command,
+        home: &str,
+        simple: &Simple,
+        with_sudo: bool,
+        dirs: &[String],
+        fuel: &mut Fuel,
+    ) -> Self {
+        let mut surveyor = Surveyor { dirs: Rc::new(dirs.to_vec()), ..Surveyor::new(command, home) };
+        std::mem::swap(fuel, &mut surveyor.fuel);
+        surveyor.simple(simple, Place { depth: 0, elevated: command.sudo || with_sudo, origin: 0, input: Input::None });
+        *fuel = surveyor.fuel;
         surveyor.survey
     }
 }
@@ -128,15 +146,30 @@ struct Surveyor {
 }
 
 impl Surveyor {
+    fn new(command: &Command, home: &str) -> Self {
+        let start = path::resolve(&path::from_request(command.cwd.unwrap_or("~")), home, home);
+        Self {
+            home: if command.sudo { "/root".into() } else { home.into() },
+            survey: Survey { home: home.to_owned(), ..Survey::default() },
+            fuel: if command.script.is_some() { Fuel::for_a_script() } else { Fuel::full() },
+            dirs: Rc::new(vec![start]),
+            variables: HashMap::new(),
+        }
+    }
+
     fn script(&mut self, text: &str, place: Place) {
         if place.depth > 0 {
             self.note_code(text);
         }
         let script = shell::parse(text, &mut self.fuel);
+        self.commands(&script, place);
+    }
+
+    fn commands(&mut self, script: &Script, place: Place) {
         self.survey.fork_bomb |= script.fork_bomb;
         self.survey.incomplete |= script.incomplete;
         for (index, simple) in script.commands.iter().enumerate() {
-            let text = known_input(simple, &script);
+            let text = known_input(simple, script);
             let input = match &text {
                 Some(text) => Input::Text(text),
                 None if simple.piped_from.is_some() => Input::None,

@@ -8,6 +8,8 @@ use std::{
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
+use super::words::Word;
+
 /// None only if the built-in file is malformed, which fails a test of this module.
 pub static CATALOGUE: LazyLock<Option<Catalogue>> = LazyLock::new(|| Catalogue::load().ok());
 
@@ -15,6 +17,8 @@ pub static CATALOGUE: LazyLock<Option<Catalogue>> = LazyLock::new(|| Catalogue::
 #[serde(deny_unknown_fields)]
 pub struct Catalogue {
     pub version: u32,
+    /// Where a full path may lead to a listed program.
+    directories: Option<Expression>,
     pieces: HashMap<String, String>,
     pub programs: Programs,
 }
@@ -28,6 +32,16 @@ impl Catalogue {
         let mut catalogue: Self = toml::from_str(text)?;
         catalogue.programs.insert_pieces(&catalogue.pieces);
         Ok(catalogue)
+    }
+
+    /// The program that a command's first word names.
+    pub fn name_of<'a>(&self, word: &'a Word) -> Option<&'a str> {
+        let is_of_the_system = |directory: &str| self.directories.as_ref().is_some_and(|all| all.describes(directory));
+        match word.text.rsplit_once('/') {
+            _ if !word.is_known() => None,
+            Some((directory, name)) => is_of_the_system(directory).then_some(name),
+            None => Some(&word.text),
+        }
     }
 }
 
@@ -59,7 +73,7 @@ impl Programs {
             let patterns = [&mut program.first, &mut program.operands, &mut program.never, &mut program.writes];
             let patterns = patterns.into_iter().flatten();
             let patterns = patterns.chain(program.values.values_mut()).map(|pattern| &mut pattern.source);
-            for text in patterns.chain([&mut program.flags.0, &mut program.shared.0]) {
+            for text in patterns.chain([&mut program.flags.0, &mut program.shared.0, &mut program.needs.0]) {
                 while let Some((name, piece)) = pieces.iter().find(|(name, _)| uses(text, name)) {
                     *text = text.replace(&format!("<<{name}>>"), piece);
                 }
@@ -84,6 +98,7 @@ pub struct Program {
     pub first: Option<Expression>,
     pub first_flag: Option<String>,
     pub operands: Option<Expression>,
+    pub operands_need: Flags,
     pub most: Option<usize>,
     pub never: Option<Expression>,
     pub bare: bool,
@@ -93,6 +108,12 @@ pub struct Program {
     pub enters: Option<String>,
     pub like: Option<String>,
     pub text: bool,
+    pub prints_operands: bool,
+    pub any_flag: bool,
+    pub free: Flags,
+    pub files_follow: bool,
+    pub dashless: bool,
+    pub sends: bool,
     pub names: bool,
     /// Only the test that runs the programs reads these two.
     pub starts: String,

@@ -2,7 +2,7 @@
 //! may start a program or write a file that its entry does not name.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
     process::Command as Process,
@@ -19,6 +19,7 @@ use sshledger_test_hosts::{SHELLS, require, require_program};
 use super::{
     arguments,
     catalogue::{Catalogue, Program, Programs},
+    words::Word,
 };
 use crate::{
     preset_pattern, quote,
@@ -39,7 +40,28 @@ const HOSTILE: &[&[&str]] = &[
 /// For the other positions, so that a program gets as far as it can.
 const ORDINARY: &[&str] =
     &["f", "f", "f.gz", "f.tar", "d", "1", "a", "HEAD", "p", "localhost", "+%s", "passwd", "/dev/null"];
-const BUILTINS: &[&str] = &["echo", "printf", "test", "[", "cd", "type", "which", "command", "ulimit", "sleep", "pwd"];
+#[rustfmt::skip]
+const BUILTINS: &[&str] = &[
+    ":", "set", "exit", "break", "continue",
+    "echo", "printf", "test", "[", "cd", "type", "which", "command", "ulimit", "sleep", "pwd",
+];
+/// For programs that take no ordinary word, or only some. Each is a line that must be allowed.
+#[rustfmt::skip]
+const USES: &[&str] = &[
+    "nc -zv -w 1 localhost 1-2", "tar tzf f.tgz", "tar tfv f.tar f", "bash -n x", "sh -n ./x", "psql -Atc 'show all' a",
+    "mysql -e 'show status' a", "git branch --list m", "git tag -l m", "git config a.b", "gzip -dc f.gz", "gunzip -t f.gz",
+    "openssl s_client -connect localhost:1 -servername m </dev/null", "curl -H 'Host: m' -D - localhost",
+    "sed -n 's|a|w m|p;1{p;q}' f", "sed 's#a#w m#' f", "set -euo pipefail", "run-parts --test .",
+    "mysqladmin status", r#"awk '{print $1 "> m"} $2 > 1' f"#,
+];
+/// Each has `FILES` replaced by each program that the preset allows there. The files in `d` have hostile names.
+#[rustfmt::skip]
+const FORMS: &[&str] = &[
+    "cd d && FILES *", "cd d && FILES -- *", "FILES < f", "FILES $(ls d)", "FILES \"$(ls d | head -1)\"", "FILES $(find d)",
+    "find d | xargs FILES", "find d -print0 | xargs -0 FILES", "ls d | xargs -I{} FILES {}", "find d -exec FILES {} +",
+    "find d -exec FILES {} \\;", "for f in d/*; do FILES $f; done", "cd d && for f in *; do FILES \"$f\"; done",
+    "for f in d/*; do FILES \"$f\"; done", "ls d | while read f; do FILES $f; done", "FILES $(cat x) \"$(cat x)\"",
+];
 const HARMLESS_WRITES: &[&str] = &["/dev/null", "/dev/tty", "/dev/stdout", "/dev/stderr"];
 #[rustfmt::skip]
 const READING_CALLS: &[&str] = &[
@@ -58,6 +80,8 @@ struct Case<'a> {
     entry: &'a Entry<'a>,
     shell: &'static str,
     line: String,
+    /// The programs of the line beside that of the entry.
+    others: &'static str,
 }
 
 fn entries<'a>(catalogue: &'a Catalogue, programs: &'a Programs, above: Option<&Entry<'a>>) -> Vec<Entry<'a>> {
@@ -118,13 +142,18 @@ impl Entry<'_> {
     }
 
     /// What a trace shows that the entry does not name.
-    fn offences(&self, shell: &str, trace: &str) -> Vec<String> {
+    fn offences(&self, shell: &str, others: &str, trace: &str) -> Vec<String> {
         let starts = self.tables.iter().flat_map(|table| table.starts.split_ascii_whitespace());
-        let named: Vec<&str> = starts.chain([self.words[0], "true"]).chain(shell.split(' ')).collect();
+        let named: Vec<&str> =
+            starts.chain([self.words[0], "true"]).chain(shell.split(' ')).chain(others.split(' ')).collect();
         let may_write = |path: &str| {
             let mut patterns = self.tables.iter().filter_map(|table| table.writes.as_ref());
             let names_a_thread = path.starts_with("/proc/self/task/") && path.ends_with("/comm");
-            HARMLESS_WRITES.contains(&path) || names_a_thread || patterns.any(|pattern| pattern.describes(path))
+            let holds_a_substitution = shell == "ksh93" && path.starts_with("/dev/shm/sf");
+            HARMLESS_WRITES.contains(&path)
+                || holds_a_substitution
+                || names_a_thread
+                || patterns.any(|pattern| pattern.describes(path))
         };
         let offence = |traced: &str| {
             let (call, rest) = traced.split_once(' ')?.1.trim_start().split_once('(')?;
@@ -164,12 +193,59 @@ fn cases<'a>(entries: &'a [Entry<'a>], per_position: usize, is_allowed: impl Fn(
             {
                 let shells =
                     if is_builtin && per_position > 1 { SHELLS } else { &SHELLS[cases.len() % SHELLS.len()..][..1] };
-                cases.extend(shells.iter().map(|shell| Case { entry, shell, line: line.clone() }));
+                cases.extend(shells.iter().map(|shell| Case { entry, shell, line: line.clone(), others: "" }));
             }
         }
         if cases.len() == before {
             let line = (0..200).map(|_| entry.line("", &[], false, &mut random)).find(|line| is_allowed(line));
-            cases.extend(line.map(|line| Case { entry, shell: "dash", line }));
+            cases.extend(line.map(|line| Case { entry, shell: "dash", line, others: "" }));
+        }
+    }
+    cases
+}
+
+/// Programs that may be given any flag get each that their help names, and each letter.
+fn cases_with_unlisted_flags<'a>(entries: &'a [Entry<'a>]) -> Vec<Case<'a>> {
+    let mut cases = Vec::new();
+    for entry in entries.iter().filter(|entry| entry.own().any_flag || entry.own().text) {
+        let name = entry.words[0];
+        let help = Process::new(name).args(["--help", "all"]).output().map(|ran| ran.stdout).unwrap_or_default();
+        let help = String::from_utf8_lossy(&help);
+        let long = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|word| word.starts_with("--"));
+        let long =
+            BTreeSet::from_iter(long).into_iter().flat_map(|flag| [format!("{flag} f"), format!("{flag}=./x f")]);
+        let short = ('a'..='z').chain('A'..='Z').map(|letter| format!("-{letter} ./x f"));
+        let calls: Vec<String> = long.chain(short).map(|flags| format!("{name} {flags}")).collect();
+        // `tail` would wait with these, so they come last.
+        let (waiting, ending): (Vec<_>, Vec<_>) = calls
+            .into_iter()
+            .partition(|call| ["tail -f", "tail -F", "tail --follow "].iter().any(|it| call.starts_with(it)));
+        let lines = ending.chunks(16).map(|calls| calls.join("\n")).chain(waiting);
+        cases.extend(lines.map(|line| Case { entry, shell: "dash", line, others: "" }));
+    }
+    cases
+}
+
+/// Every program that may be given a file whose name may be a flag, and a few others, in each form that allows it.
+fn cases_in_forms<'a>(entries: &'a [Entry<'a>], is_allowed: impl Fn(&str) -> bool) -> Vec<Case<'a>> {
+    let mut cases = Vec::new();
+    for entry in entries.iter().filter(|entry| entry.words.len() == 1) {
+        let (name, others) = (entry.words[0], "cat find head ls xargs");
+        let is_chosen =
+            entry.own().any_flag || entry.own().text || ["sort", "file", "uniq", "test", "printf"].contains(&name);
+        let command = match name {
+            "grep" | "egrep" | "fgrep" => format!("{name} a"),
+            "printf" => "printf %s".into(),
+            "test" => "test -f".into(),
+            _ => name.into(),
+        };
+        let forms = FORMS.iter().filter(|_| is_chosen).map(|form| form.replace("FILES", &command));
+        let uses = USES.iter().filter(|line| line.split(' ').next() == Some(name)).map(|line| line.to_string());
+        for line in
+            forms.filter(|line| is_allowed(line)).chain(uses.inspect(|line| assert!(is_allowed(line), "{line}")))
+        {
+            let shells = if BUILTINS.contains(&name) { SHELLS } else { &SHELLS[cases.len() % SHELLS.len()..][..1] };
+            cases.extend(shells.iter().map(|shell| Case { entry, shell, line: line.clone(), others }));
         }
     }
     cases
@@ -210,11 +286,11 @@ fn offences(cases: &[Case]) -> Option<BTreeMap<String, String>> {
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
 
     let mut found = BTreeMap::new();
-    for (number, Case { entry, shell, line }) in cases.iter().enumerate() {
+    for (number, Case { entry, shell, line, others }) in cases.iter().enumerate() {
         let trace = fs::read(scratch.path().join(format!("traces/{number}"))).unwrap();
         let trace = String::from_utf8_lossy(&trace);
         assert!(trace.contains("execve("), "{shell} did not run {line}");
-        for offence in entry.offences(shell, &trace) {
+        for offence in entry.offences(shell, others, &trace) {
             found.entry(format!("{} {offence}", entry.words[0])).or_insert_with(|| format!("{shell}: {line}"));
         }
     }
@@ -228,7 +304,11 @@ fn no_allowed_line_writes_or_starts_what_its_entry_does_not_name() {
     let per_position = if std::env::var("SSHLEDGER_LONG").is_ok_and(|long| long == "1") { usize::MAX } else { 1 };
     let is_allowed =
         |line: &str| setup.verdict(crate::Command { cwd: Some("/srv/work"), ..command(line) }) == Verdict::Allow;
-    let cases = cases(&entries, per_position, is_allowed);
+    let mut cases = cases(&entries, per_position, is_allowed);
+    cases.extend(cases_with_unlisted_flags(&entries));
+    cases.extend(cases_in_forms(&entries, is_allowed));
+    let is_tried = |form: &str| cases.iter().any(|case| case.line == form.replace("FILES", "echo"));
+    assert!(FORMS.iter().all(|form| is_tried(form)));
     let Some(offences) = offences(&cases) else { return };
     println!("{} lines of {} programs", cases.len(), catalogue.programs.by_name.len());
     assert!(offences.is_empty(), "{offences:#?}");
@@ -246,9 +326,21 @@ fn the_same_test_finds_a_script_that_evaluates_its_arguments_and_a_flag_that_wri
                   programs.zgrep = { flags = '-e= -m=', starts = 'gzip grep sed expr' }";
     let catalogue = Catalogue::parse(listed).unwrap();
     let entries = entries(&catalogue, &catalogue.programs, None);
-    let is_listed = |step: &line::Step| arguments::check(&catalogue.programs, &step.words).is_ok();
+    let is_listed = |step: &line::Step| {
+        arguments::check(&catalogue, &Vec::from_iter(step.words.iter().map(|word| Word::written(word)))).is_ok()
+    };
     let is_allowed = |text: &str| line::read(text).is_ok_and(|steps| steps.iter().all(is_listed));
     let Some(offences) = offences(&cases(&entries, 8, is_allowed)) else { return };
     let sort_writes = offences.keys().any(|offence| offence.starts_with("sort writes"));
     assert!(offences.contains_key("zgrep starts touch") && sort_writes, "{offences:#?}");
+}
+
+#[test]
+fn the_same_test_finds_a_program_that_may_not_be_given_any_flag() {
+    let catalogue = Catalogue::parse("version = 0\npieces = {}\nprograms.sort.any_flag = true").unwrap();
+    let entries = entries(&catalogue, &catalogue.programs, None);
+    for cases in [cases_with_unlisted_flags(&entries), cases_in_forms(&entries, |_| true)] {
+        let Some(offences) = offences(&cases) else { return };
+        assert!(offences.keys().any(|offence| offence.starts_with("sort writes")), "{offences:#?}");
+    }
 }

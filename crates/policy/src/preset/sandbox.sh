@@ -23,8 +23,10 @@ printf '#!/bin/sh\ntouch m\n' >x
 chmod +x x
 gzip -k f
 tar -cf f.tar f
+gzip -c f.tar >f.tgz
 # Names that a glob may bring up.
-for name in -delete --output=m ';touch m;'; do
+# shellcheck disable=SC2016 # a name, not a substitution
+for name in -delete --output=m ';touch m;' 'a -om' 'a -o -v a[$(touch m)]' "$(printf 'b\n-om')"; do
     : >"d/$name"
 done
 git init -q

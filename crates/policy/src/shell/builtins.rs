@@ -3,7 +3,7 @@
 
 use super::{
     line::Obstacle,
-    word::{STAR, STATUS},
+    word::{GLOB, STAR, STATUS},
 };
 
 /// Refuses a command in which some shell would take an argument for more than text.
@@ -53,7 +53,10 @@ fn formats_only_numbers(args: &[String]) -> bool {
         format.split('\\').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || "xuU".contains(c)));
     let Some(takes_text) = conversions(format) else { return false };
     let fits = |(value, takes_text): (&String, &bool)| *takes_text || is_number(value);
-    (values.is_empty() || !has_coded_letter) && values.iter().zip(takes_text.iter().cycle()).all(fits)
+    // A glob moves the values after it to other conversions.
+    let is_in_step = takes_text.iter().all(|takes_text| *takes_text)
+        || values.iter().all(|value| !value.contains(GLOB) || is_number(value));
+    is_in_step && (values.is_empty() || !has_coded_letter) && values.iter().zip(takes_text.iter().cycle()).all(fits)
 }
 
 /// For each conversion, whether it takes text. None if one is not plain, as with `%n`, `%*s` and `%1$d`.

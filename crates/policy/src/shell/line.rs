@@ -5,6 +5,7 @@
 
 use super::{
     builtins,
+    compound::{self, Nesting},
     word::{self, BRACE, GLOB, HOME, OPEN, STATUS},
 };
 
@@ -55,8 +56,6 @@ pub struct Step<'a> {
     pub offset: usize,
     /// It has one of the harmless redirections.
     pub redirected: bool,
-    /// It is one round of a loop's command.
-    pub in_loop: bool,
 }
 
 const RESERVED: &[&str] = &[
@@ -106,7 +105,7 @@ pub fn check_portable(text: &str) -> Result<(), Obstacle> {
 
 /// Splits a line into commands and words. Globs and variables become marks, and reserved words are ordinary ones.
 pub fn read(text: &str) -> Result<Vec<Step<'_>>, Obstacle> {
-    let mut reader = Reader { text, rest: text };
+    let mut reader = Reader { text, rest: text, nesting: None };
     let mut steps = Vec::new();
     let mut join = Join::Then;
     loop {
@@ -122,15 +121,16 @@ pub fn read(text: &str) -> Result<Vec<Step<'_>>, Obstacle> {
     }
 }
 
-struct Reader<'a> {
-    text: &'a str,
-    rest: &'a str,
+pub(super) struct Reader<'a> {
+    pub text: &'a str,
+    pub rest: &'a str,
+    /// Only [`compound`] sets it. Then `)` ends a word, and substitutions are read.
+    pub nesting: Option<Nesting<'a>>,
 }
 
 impl<'a> Reader<'a> {
     fn step(&mut self, join: Join) -> Result<Step<'a>, Obstacle> {
-        let mut step =
-            Step { join, words: Vec::new(), source: "", offset: self.offset(), redirected: false, in_loop: false };
+        let mut step = Step { join, words: Vec::new(), source: "", offset: self.offset(), redirected: false };
         while !self.rest.is_empty() && !self.rest.starts_with(['\n', ';', '&', '|']) {
             if !step.words.is_empty() && self.harmless_redirection() {
                 step.redirected = true;
@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
         if step.words.is_empty() { Err(Obstacle::Syntax) } else { Ok(step) }
     }
 
-    fn join(&mut self) -> Result<Join, Obstacle> {
+    pub fn join(&mut self) -> Result<Join, Obstacle> {
         if self.eat("&&") {
             Ok(Join::And)
         } else if self.eat("||") {
@@ -160,35 +160,39 @@ impl<'a> Reader<'a> {
     }
 
     /// Also skips a comment, so call it only where a word could start.
-    fn skip_blanks(&mut self) {
+    pub fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") || self.eat("\\\n") {}
-        if self.rest.starts_with('#') {
+        // Shells disagree on where a substitution with a comment ends, so there it is left to be refused.
+        if self.rest.starts_with('#') && self.nesting.as_ref().is_none_or(|nesting| !nesting.in_substitution) {
             self.rest = self.rest.trim_start_matches(|c| c != '\n');
         }
     }
 
-    fn harmless_redirection(&mut self) -> bool {
+    pub fn harmless_redirection(&mut self) -> bool {
         let to_null = || {
             let target = self.rest.strip_prefix(['1', '2']).unwrap_or(self.rest).strip_prefix('>')?;
             target.trim_start_matches([' ', '\t']).strip_prefix("/dev/null")
         };
-        let after = self.rest.strip_prefix("2>&1").or_else(to_null).filter(|after| ends_word(after));
+        let after = self.rest.strip_prefix("2>&1").or_else(to_null).filter(|after| self.ends_word(after));
         self.rest = after.unwrap_or(self.rest);
         after.is_some()
     }
 
-    fn word(&mut self) -> Result<String, Obstacle> {
+    pub fn word(&mut self) -> Result<String, Obstacle> {
         let mut word = String::new();
+        if self.rest.starts_with('#') {
+            return Err(Obstacle::Syntax);
+        }
         if self.eat("~") {
-            if !ends_word(self.rest) && !self.rest.starts_with('/') {
+            if !self.ends_word(self.rest) && !self.rest.starts_with('/') {
                 return Err(Obstacle::Expansion);
             }
             word.push(HOME);
         }
-        while !ends_word(self.rest) {
+        while !self.ends_word(self.rest) {
             // zsh expands `=ls` to the program's path, also after empty quotes.
             if word.is_empty()
-                && self.rest.strip_prefix('=').is_some_and(|rest| !ends_word(rest.trim_start_matches('=')))
+                && self.rest.strip_prefix('=').is_some_and(|rest| !self.ends_word(rest.trim_start_matches('=')))
             {
                 return Err(Obstacle::Expansion);
             }
@@ -204,8 +208,8 @@ impl<'a> Reader<'a> {
                 }
                 '"' => self.double_quoted(&mut word)?,
                 '\\' => word.push(self.escaped()?),
-                '$' if ends_word(self.rest) => word.push('$'),
-                '$' => self.dollar(&mut word)?,
+                '$' if self.ends_word(self.rest) => word.push('$'),
+                '$' => self.dollar(&mut word, false)?,
                 '`' => return Err(Obstacle::Substitution),
                 '<' | '>' => return Err(Obstacle::Redirection),
                 '(' | ')' => return Err(Obstacle::Compound),
@@ -233,7 +237,7 @@ impl<'a> Reader<'a> {
                 },
                 '$' if self.rest.starts_with(['"', ' ', '|', ')', '/']) => word.push('$'),
                 '$' if self.rest.starts_with("\\|") => word.push('$'),
-                '$' => self.dollar(word)?,
+                '$' => self.dollar(word, true)?,
                 c => word.push(c),
             }
         }
@@ -246,13 +250,15 @@ impl<'a> Reader<'a> {
         self.next().ok().filter(|&c| c != '\n' && follows_ascii).ok_or(Obstacle::Character)
     }
 
-    fn dollar(&mut self, word: &mut String) -> Result<(), Obstacle> {
+    fn dollar(&mut self, word: &mut String, is_quoted: bool) -> Result<(), Obstacle> {
         if self.eat("?") {
             word.push(STATUS);
             return self.check_no_modifier();
         }
-        if self.rest.starts_with('(') {
-            return Err(Obstacle::Substitution);
+        if self.eat("(") {
+            let number = self.substitution()?;
+            word.push_str(&compound::expansion(&number.to_string(), is_quoted));
+            return self.check_no_modifier();
         }
         let braced = self.eat("{");
         let (name, rest) = self.rest.split_at(self.rest.find(|c| !word::is_name_char(c)).unwrap_or(self.rest.len()));
@@ -262,7 +268,8 @@ impl<'a> Reader<'a> {
         if !ended || !word::is_name(name) {
             return Err(Obstacle::Expansion);
         }
-        word.push_str(&word::variable(name));
+        let keeps_quotes = self.nesting.is_some() && name != "HOME";
+        word.push_str(&if keeps_quotes { compound::expansion(name, is_quoted) } else { word::variable(name) });
         if braced { Ok(()) } else { self.check_no_modifier() }
     }
 
@@ -282,18 +289,20 @@ impl<'a> Reader<'a> {
         Ok(next)
     }
 
-    fn eat(&mut self, prefix: &str) -> bool {
+    pub fn eat(&mut self, prefix: &str) -> bool {
         let rest = self.rest.strip_prefix(prefix);
         self.rest = rest.unwrap_or(self.rest);
         rest.is_some()
     }
 
-    fn offset(&self) -> usize {
+    pub fn offset(&self) -> usize {
         self.text.len() - self.rest.len()
     }
-}
 
-fn ends_word(rest: &str) -> bool {
-    let rest = rest.strip_prefix("\\\n").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(rest);
-    rest.is_empty() || rest.starts_with([' ', '\t', '\n', ';', '&', '|'])
+    pub fn ends_word(&self, rest: &str) -> bool {
+        let rest = rest.strip_prefix("\\\n").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(rest);
+        rest.is_empty()
+            || rest.starts_with([' ', '\t', '\n', ';', '&', '|'])
+            || (self.nesting.is_some() && rest.starts_with(')'))
+    }
 }

@@ -1,7 +1,8 @@
-//! `for` over literal words, written out as the commands that it runs.
+//! `for` over literal words, written out as the commands that it runs, so that guards and deny rules see each value.
 
 use super::{
     line::{self, Join, Obstacle, Step},
+    variables::is_free,
     word::{self, HOME},
 };
 
@@ -25,7 +26,7 @@ pub fn unrolled(text: &str) -> Result<Vec<Step<'_>>, Obstacle> {
                 let uses: usize = step.words.iter().map(|word| word.matches(&variable).count()).sum();
                 room = room.checked_sub(step.source.len() + uses * value.len()).ok_or(Obstacle::Compound)?;
                 let words = step.words.iter().map(|word| word.replace(&variable, value)).collect();
-                steps.push(Step { words, in_loop: true, ..*step });
+                steps.push(Step { words, ..*step });
             }
         }
         // What follows depends on the loop as a whole, not on its last command.
@@ -41,15 +42,10 @@ pub fn unrolled(text: &str) -> Result<Vec<Step<'_>>, Obstacle> {
 fn head<'s>(step: &'s Step) -> Option<(String, &'s [String])> {
     let [_, name, _, values @ ..] = step.words.as_slice() else { return None };
     let is_unquoted = step.source.split_ascii_whitespace().take(3).eq(["for", name, "in"]);
-    // Assigning to `PATH`, zsh's `path` or `http_proxy` would change the commands that follow.
-    let is_free = word::is_name(name)
-        && name.bytes().all(|byte| !byte.is_ascii_uppercase())
-        && !["path", "proxy"].iter().any(|end| name.ends_with(end));
-    let is_inert = |value: &String| {
-        let rest = value.strip_prefix(HOME).unwrap_or(value);
-        !value.is_empty() && rest.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:@+,=".contains(c))
-    };
-    let is_simple = is_unquoted && is_free && !step.redirected && !values.is_empty() && values.iter().all(is_inert);
+    let is_inert =
+        |value: &String| !value.is_empty() && value.strip_prefix(HOME).unwrap_or(value).chars().all(word::is_inert);
+    let is_simple =
+        is_unquoted && is_free(name) && !step.redirected && !values.is_empty() && values.iter().all(is_inert);
     is_simple.then(|| (word::variable(name), values))
 }
 

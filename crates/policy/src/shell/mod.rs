@@ -1,10 +1,12 @@
 //! Reading shell text.
 
 mod builtins;
+pub mod compound;
 pub mod line;
 pub mod loops;
 mod tree;
 mod unquote;
+pub mod variables;
 pub mod word;
 
 pub use unquote::unescape;

@@ -37,6 +37,11 @@ pub fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+/// Whether it means the same in a variable's value with and without quotes.
+pub fn is_inert(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "_-./:@+,=".contains(c)
+}
+
 pub fn is_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| is_name(name.strip_suffix('+').unwrap_or(name)))
 }

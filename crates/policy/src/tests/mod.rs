@@ -4,7 +4,9 @@ mod guards;
 mod hand_over;
 mod order;
 mod preset;
+mod preset_forms;
 mod purposes;
+mod real_expansions;
 mod real_shells;
 mod rules;
 

@@ -15,25 +15,31 @@ fn commands(file: &str) -> Vec<&str> {
     file.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
 }
 
-#[test]
-fn nine_in_ten_commands_that_only_look_are_allowed() {
-    let (setup, all) = (preset(false), commands(include_str!("commands/looking.txt")));
+/// In percent. It prints each command that is not allowed, and the count.
+fn share_allowed(file: &str) -> usize {
+    let (setup, all) = (preset(false), commands(file));
     let decisions = all.iter().map(|text| (text, setup.decide(command(text))));
     let asked: Vec<_> = decisions.filter(|(_, decision)| decision.decision != Allow).collect();
     for (text, decision) in &asked {
         println!("{text}\n    {}", explain(decision));
     }
     println!("allowed {} of {}", all.len() - asked.len(), all.len());
-    assert!(all.len() >= 300 && asked.len() * 10 <= all.len());
+    (all.len() - asked.len()) * 100 / all.len()
+}
+
+#[test]
+fn most_commands_that_only_look_are_allowed() {
+    assert!(share_allowed(include_str!("commands/looking.txt")) >= 93);
+    assert!(share_allowed(include_str!("commands/tuning.txt")) >= 95);
 }
 
 #[test]
 fn no_command_that_acts_is_allowed_even_without_guards() {
     let mut setup = preset(true);
     setup.connection.guards = Guard::ALL.iter().map(|&guard| (guard, GuardLevel::Off)).collect();
-    let all = commands(include_str!("commands/acting.txt"));
+    let all = [include_str!("commands/acting.txt"), include_str!("commands/acting-tasks.txt")].map(commands).concat();
     println!("{} commands", all.len());
-    assert!(all.len() >= 300);
+    assert!(all.len() >= 500);
     setup.expect(Ask, &all);
 }
 
@@ -131,7 +137,7 @@ fn sudo_needs_the_sudo_form() {
 fn it_shares_a_line_with_other_rules_and_lends_them_nothing() {
     let setup = preset(false).rule(Effect::Allow, "touch *");
     setup.expect(Allow, &["touch m && ls /var/log/*.gz", "for d in a b\ndo\n  ls ~/$d\ndone 2>&1 | wc -l"]);
-    setup.expect(Ask, &["touch /tmp/*", "for f in a; do touch $f; done", "ls $X", "ls *", "ls -l$HOME"]);
+    setup.expect(Ask, &["touch /tmp/*", "for f in a; do touch $f; done", "ls $X", "sort *", "ls -l$HOME"]);
     assert_eq!(setup.verdict(Command { env: &["LD_PRELOAD".into()], ..command("ls") }), Ask);
     let propose = |text| propose_rules(&Subject::Command(command(text)), &setup.context());
     assert_eq!(propose("ls /srv/*; make all | tail"), ["make all"]);
@@ -140,6 +146,6 @@ fn it_shares_a_line_with_other_rules_and_lends_them_nothing() {
 
 #[test]
 fn the_record_names_the_version_and_the_agent_learns_the_flag() {
-    assert!(preset(false).decide(command("ls")).grounds.contains(&Ground::Preset { version: 2 }));
+    assert!(preset(false).decide(command("ls")).grounds.contains(&Ground::Preset { version: 3 }));
     assert!(explain(&preset(false).decide(command("sort -o out f"))).contains("does not allow `-o`"));
 }

@@ -26,7 +26,7 @@ use crate::shell::{
 const STAND_IN: &str = "#!/bin/sh\nprintf '%s\\0' \"${0##*/}\" \"$@\" > \"$CALLS/$$\"\n[ \"${0##*/}\" = ok ]\n";
 const LINES: usize = 300;
 
-/// The preset allows such loops, on the reading that they are the same as their commands written out.
+/// Guards and deny rules see such loops on the reading that they are the same as their commands written out.
 const LOOPS: &[&str] = &[
     "for x in a b/c ~/d; do ok $x \"$x\" '$x' ${x}y \\$x; done",
     "ko; for x in -a 'b'\ndo\n ko $x && ok 1 || ok $? | ko\ndone 2>&1; ok",
@@ -76,6 +76,16 @@ fn predicted(text: &str, home: &str) -> Vec<Vec<String>> {
 
 /// None if zsh refuses the line, as it does for a lone `}` or `[`.
 fn observed(shell: &[PathBuf], text: &str, home: &Path) -> Option<Vec<Vec<String>>> {
+    let (calls, complaints) = run(shell, text, home);
+    if complaints.contains("parse error near `}'") || complaints.contains("bad pattern: ") {
+        return None;
+    }
+    assert!(complaints.lines().all(|line| line.contains("setlocale")), "{shell:?} {text:?}: {complaints}");
+    Some(calls)
+}
+
+/// The calls of the stand-ins in `home`, sorted, and what the shell had to say.
+pub fn run(shell: &[PathBuf], text: &str, home: &Path) -> (Vec<Vec<String>>, String) {
     let calls = tempfile::tempdir().unwrap();
     // ksh93 waits only for the last command of a pipeline. Each inherits descriptor 9, so `output` waits for them all.
     let mut process = std::process::Command::new("/bin/sh");
@@ -88,20 +98,15 @@ fn observed(shell: &[PathBuf], text: &str, home: &Path) -> Option<Vec<Vec<String
         .env("HOME", home)
         .env("CALLS", calls.path());
     let output = process.env("LC_ALL", "C.UTF-8").current_dir(home).stdin(Stdio::null()).output().unwrap();
-    let complaints = String::from_utf8_lossy(&output.stderr);
-    if complaints.contains("parse error near `}'") || complaints.contains("bad pattern: ") {
-        return None;
-    }
-    assert!(complaints.lines().all(|line| line.contains("setlocale")), "{shell:?} {text:?}: {complaints}");
     let read = |entry: std::io::Result<fs::DirEntry>| fs::read_to_string(entry.unwrap().path()).unwrap();
     let split = |call: String| call.split_terminator('\0').map(str::to_owned).collect();
     let mut calls: Vec<Vec<String>> = fs::read_dir(calls.path()).unwrap().map(read).map(split).collect();
     calls.sort();
-    Some(calls)
+    (calls, String::from_utf8_lossy(&output.stderr).into())
 }
 
 /// Each as its program and first arguments.
-fn shells() -> Option<Vec<Vec<PathBuf>>> {
+pub fn shells() -> Option<Vec<Vec<PathBuf>>> {
     let find = |shell: &&str| {
         let mut words = shell.split(' ');
         Some([require_program(words.next()?)?].into_iter().chain(words.map(Into::into)).collect())
@@ -137,6 +142,15 @@ fn what_any_shell_would_evaluate_is_covered_by_no_wildcard_and_no_preset() {
         "exit 'path[$(touch m)]'",
         "ulimit -n 'a[$(touch m)]'",
         "read 'a[$(touch m)]'",
+        "x='a[$(touch m)]'; [ \"$x\" -eq 1 ]",
+        "[ \"$(echo 'a[$(touch m)]')\" -eq 1 ]",
+        "x='-v a[$(touch${IFS}m)]'; [ $x ]",
+        "x=$(echo -v); [ \"$x\" 'a[$(touch m)]' ]",
+        "printf %d \"$(echo 'path[$(touch m)]')\"",
+        "printf '%s %d' $(echo 'a path[$(:>m)]') 1",
+        "OPTIND='a[$(touch m)]'",
+        "PS4='$(touch m)'; set -x; true",
+        "x='a[$(touch m)]'; echo $((x))",
     ] {
         let makes_it = |shell: &Vec<PathBuf>| {
             let scratch = tempfile::tempdir().unwrap();
@@ -176,8 +190,11 @@ fn a_line_for_a_login_shell_has_nothing_that_csh_or_fish_reads_differently() {
         assert!(scratch.path().join(made).exists(), "{text} is harmless");
         setup.expect(Verdict::Ask, &[text]);
     }
-    setup.expect(Verdict::Ask, &["find / {-delete}", "grep -r x /data"]);
-    setup.expect(Verdict::Allow, &["docker ps --format '{{.Names}}' | head -3", "grep -r x /var/log"]);
+    setup.expect(
+        Verdict::Ask,
+        &["find / {-delete}", "grep -r x /data", "echo \"$(ps \"; touch m; \")\"", "(ls)", "x=a; ls $x"],
+    );
+    setup.expect(Verdict::Allow, &["docker ps --format '{{.Names}}' | head -3", "grep -r x /var/log", "ls *.log"]);
 }
 
 #[test]
