@@ -137,7 +137,7 @@ impl Entry<'_> {
         words.extend(values.iter().flat_map(|value| with_value(position, value, attached)));
         words.extend(operands(if self.own().whole { 0 } else { 2 }, random));
         words.extend((self.words[0] == "[").then(|| "]".into()));
-        words.extend(self.own().runs.map(|_| "true".into()));
+        words.extend(self.own().runs.map(|_| "echo".into()));
         words.join(" ")
     }
 
@@ -145,7 +145,7 @@ impl Entry<'_> {
     fn offences(&self, shell: &str, others: &str, trace: &str) -> Vec<String> {
         let starts = self.tables.iter().flat_map(|table| table.starts.split_ascii_whitespace());
         let named: Vec<&str> =
-            starts.chain([self.words[0], "true"]).chain(shell.split(' ')).chain(others.split(' ')).collect();
+            starts.chain([self.words[0], "echo"]).chain(shell.split(' ')).chain(others.split(' ')).collect();
         let may_write = |path: &str| {
             let mut patterns = self.tables.iter().filter_map(|table| table.writes.as_ref());
             let names_a_thread = path.starts_with("/proc/self/task/") && path.ends_with("/comm");
