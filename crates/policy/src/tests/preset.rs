@@ -31,6 +31,7 @@ fn share_allowed(file: &str) -> usize {
 fn most_commands_that_only_look_are_allowed() {
     assert!(share_allowed(include_str!("commands/looking.txt")) >= 93);
     assert!(share_allowed(include_str!("commands/tuning.txt")) >= 95);
+    assert!(share_allowed(include_str!("commands/held-out.txt")) >= 81);
 }
 
 #[test]
