@@ -163,6 +163,8 @@ impl Entry<'_> {
                     && !["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC"].iter().any(|flag| rest.contains(flag)));
             match call {
                 _ if only_reads || call.starts_with(['<', '-', '+', '?']) => None,
+                // No call has a negative number. strace prints one when it misses the start of a call.
+                _ if call.starts_with("syscall_0xffffffff") => None,
                 "execve" => {
                     path.rsplit('/').next().filter(|name| !named.contains(name)).map(|name| format!("starts {name}"))
                 }
