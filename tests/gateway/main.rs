@@ -33,6 +33,7 @@ mod jobs;
 mod masking;
 mod monitoring;
 mod named_secrets;
+mod nginx;
 mod oversized;
 mod people;
 mod permissions;

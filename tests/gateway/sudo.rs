@@ -7,16 +7,18 @@ use crate::support::*;
 const FORMS: [(&str, &str); 9] = [
     ("sudo id -un", "root\n"),
     ("cd /etc && sudo pwd && id -un", "/etc\ntester\n"),
-    ("echo x | sudo tee /root/f", "x\n"),
+    ("echo x | sudo tee /mnt/f", "x\n"),
     ("sudo -u other id -un", "other\n"),
-    ("echo \"$(sudo cat /root/f)\"", "x\n"),
-    ("sudo grep x /root/f 2>/dev/null || echo none", "x\n"),
+    ("echo \"$(sudo cat /mnt/f)\"", "x\n"),
+    ("sudo grep x /mnt/f 2>/dev/null || echo none", "x\n"),
     ("for n in 1 2; do sudo id -u; done", "0\n0\n"),
-    ("echo /root/f | xargs sudo cat; timeout 5 /usr/bin/sudo -n id -u", "x\n0\n"),
+    ("echo /mnt/f | xargs sudo cat; timeout 5 /usr/bin/sudo -n id -u", "x\n0\n"),
     ("sh -c 'true; sudo id -un' >own && stat -c %U own && cat own", "tester\nroot\n"),
 ];
 
 fn every_form_works(scene: &Scene) {
+    let private = json!({"command": "mount -t tmpfs -o mode=700 tmpfs /mnt", "sudo": true});
+    assert_fields(&scene.agent.on_host("exec", private), json!({"exitCode": 0}));
     for (line, stdout) in FORMS {
         let result = scene.agent.exec(line);
         assert_fields(&result, json!({"stdout": stdout, "stderr": "", "exitCode": 0}));
@@ -57,11 +59,7 @@ fn nopasswd_needs_no_set_up() {
     let Some(host) = Host::builder().sudoers("tester ALL=(ALL) NOPASSWD: /usr/bin/id").start() else { return };
     let scene = Scene::on(host, "auto");
     assert_fields(&scene.agent.exec("cd / && sudo id -un | cat"), json!({"stdout": "root\n"}));
-    assert_refused(
-        &scene.agent.exec("sudo grep x /root/f 2>/dev/null || echo none"),
-        "sudo_refused",
-        "`grep x /root/f`",
-    );
+    assert_refused(&scene.agent.exec("sudo grep x /mnt/f 2>/dev/null || echo none"), "sudo_refused", "`grep x /mnt/f`");
     assert_refused(&scene.agent.exec("sudo grep x $HOME/* || echo none"), "sudo_refused", "`grep`");
 }
 
@@ -100,4 +98,14 @@ fn no_one_is_asked_about_a_sudo_that_cannot_work() {
     let group = scene.agent.outcome(&scene.agent.call("execute_command_multi_server", fleet));
     assert_fields(&group["counts"], json!({"failed": 1}));
     assert_eq!(scene.gateway.rows(&["pending"]), Vec::<Value>::new());
+}
+
+#[test]
+fn a_rule_for_a_program_does_not_lend_it_the_sudo_of_its_line() {
+    let Some(scene) = Scene::with_sudo("ask") else { return };
+    for pattern in ["sudo id", "cd *", "./build"] {
+        scene.gateway.cli(&["rule", "add", "allow", pattern]);
+    }
+    assert_fields(&scene.agent.exec("cd / && sudo id"), json!({"exitCode": 0}));
+    assert_says(scene.agent.exec("./build && sudo id")["why"].as_str().unwrap(), "could use the sudo");
 }

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use sshledger_test_hosts::{Host, Relay};
+use sshledger_test_hosts::Host;
 
-use crate::support::*;
+use crate::{jobs::faults::behind_a_relay, support::*};
 
 /// Prints a line, waits for the file `go` in the login account's home, and goes on with `rest`.
 fn in_two_parts(rest: &str) -> String {
@@ -81,10 +81,7 @@ fn a_stop_of_the_gateway_leaves_it_running_on_every_kind_of_host() {
 #[test]
 fn a_lost_link_loses_no_command_even_if_the_server_has_not_noticed() {
     for server_notices in [true, false] {
-        let Some(scene) = Scene::new("auto") else { return };
-        let relay = Relay::to(scene.host.port());
-        scene.gateway.cli(&["connection", "edit", "web", "--port", &relay.port().to_string()]);
-        scene.gateway.cli(&["connection", "trust", "web", "--fingerprint", &scene.host.host_key().fingerprint()]);
+        let Some((scene, relay)) = behind_a_relay() else { return };
         let call = start(&scene, json!({"command": in_two_parts("echo after; exit 3")}));
         if server_notices {
             relay.cut()

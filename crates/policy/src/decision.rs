@@ -127,7 +127,8 @@ impl<'a> Findings<'a> {
         let allows =
             findings.apply_rules(context, |pattern, rule| restrict::matches_file(pattern, &rule.scope, access, &paths));
         findings.apply_guards(context, |guard| guards::file(guard, access, &paths));
-        let part = |tool| allow::file_part(&FileAccess { tool, ..*access }, &paths, &allows);
+        let is_guarded = !findings.cautions.is_empty();
+        let part = |tool| allow::file_part(&FileAccess { tool, ..*access }, &paths, &allows, context, is_guarded);
         let own = part(access.tool);
         // Whoever may both read and write a file may edit it.
         let both =

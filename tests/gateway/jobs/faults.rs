@@ -6,7 +6,7 @@ use sshledger_test_hosts::Relay;
 
 use super::*;
 
-fn behind_a_relay() -> Option<(Scene, Relay)> {
+pub(crate) fn behind_a_relay() -> Option<(Scene, Relay)> {
     let (host, gateway) = (Host::builder().start()?, Gateway::start());
     let relay = Relay::to(host.port());
     let (address, key) = (format!("{}@127.0.0.1:{}", host.user(), relay.port()), host.key().file.display().to_string());
@@ -127,8 +127,9 @@ fn a_start_whose_answer_is_lost_is_an_error_with_the_jobs_id_and_is_then_found_r
 #[test]
 fn a_start_that_is_cut_off_runs_no_part_and_stays_starting() {
     let Some((mut scene, relay)) = behind_a_relay() else { return };
-    relay.cut_after(70_000);
-    let command = format!("touch ~/ran\n# {}", "x".repeat(100_000));
+    // What starts a job's shell takes about 8 KB, and the command's escaped line 35 KB.
+    relay.cut_after(20_000);
+    let command = format!("touch ~/ran\n# {}", "é".repeat(3500));
     let job = Job::of(&scene, scene.agent.on_host("start_job", json!({"command": command})));
     assert_refused(&job.started, "job_start_unconfirmed", "job_status");
     assert_fields(&job.started, json!({"state": "starting", "pid": null}));
@@ -142,8 +143,39 @@ fn a_start_that_is_cut_off_runs_no_part_and_stays_starting() {
 fn a_job_outlives_its_supervisor_and_can_still_be_cancelled() {
     let Some(scene) = Scene::new("auto") else { return };
     let job = Job::start(&scene, &format!("{}; exit 5", gate("go")));
-    let supervisor = fs::read_to_string(job.directory().join("supervisor")).unwrap();
-    assert_fields(&scene.agent.exec(&format!("kill -9 {supervisor}")), json!({"exitCode": 0}));
+    let helpers = || {
+        scene
+            .host
+            .processes()
+            .into_iter()
+            .filter(|(_, line)| line.contains("sshledger-job-") && line.contains(&job.id) && line.len() < 80)
+    };
+    wait_until("both helpers are there", || helpers().count() >= 2);
+    helpers().for_each(|(_, line)| drop(scene.host.kill(&line)));
     assert_fields(&job.status(), json!({"state": "running"}));
     assert_fields(&job.cancel(), json!({"state": "cancelled"}));
+}
+
+#[test]
+fn a_job_whose_directory_is_removed_still_ends_with_its_exit_code() {
+    let Some(scene) = Scene::new("auto") else { return };
+    let job = Job::start(&scene, &format!("echo first; {}; echo lost; exit 5", gate("go")));
+    job.wait_for_log("first");
+    fs::remove_dir_all(scene.host.home().join(".ssh-gateway")).unwrap();
+    assert_fields(&job.status(), json!({"state": "running"}));
+    job.open("go");
+    assert_fields(&job.ended(), json!({"state": "exited", "exitCode": 5, "skippedBytes": 5}));
+}
+
+#[test]
+fn a_job_on_a_full_disk_ends_with_its_exit_code() {
+    let Some(scene) = Scene::with_sudo("auto") else { return };
+    let small = "mkdir .ssh-gateway && sudo mount -t tmpfs -o size=64k,mode=777 tmpfs .ssh-gateway";
+    assert_fields(&scene.agent.exec(small), json!({"exitCode": 0}));
+    let job = Job::start(&scene, "seq 200000; exit 6");
+    let ended = job.ended();
+    assert_fields(&ended, json!({"state": "exited", "exitCode": 6}));
+    let accounted = ended["outputBytes"].as_u64().unwrap() + ended["skippedBytes"].as_u64().unwrap();
+    assert_eq!(accounted, numbers(1..=200_000).len() as u64);
+    wait_until("nothing is left of it", || !scene.host.processes().iter().any(|(_, line)| line.contains(&job.id)));
 }

@@ -29,6 +29,28 @@ fn logs_come_by_offset_or_by_tail_within_the_agents_limit() {
     assert_fields(&binary.call("job_logs", json!({})), json!({"content": "//4=", "encoding": "base64"}));
 }
 
+fn bytes_on_host(job: &Job) -> u64 {
+    let files = fs::read_dir(job.directory()).unwrap().flatten();
+    let logs = files.filter(|file| file.file_name().to_string_lossy().starts_with("log"));
+    logs.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
+
+#[test]
+fn the_hosts_copy_of_a_log_is_bounded_and_keeps_its_start_and_end() {
+    let Some(mut scene) = Scene::new("auto") else { return };
+    scene.gateway.cli(&["settings", "set", "jobStoredOutputLimitBytes", "1MiB"]);
+    let job = Job::start(&scene, &format!("{}; echo first; yes | head -c 200000000; echo last", gate("go")));
+    scene.gateway.kill();
+    job.open("go");
+    wait_until("it has ended", || job.directory().join("exit").exists());
+    assert!(bytes_on_host(&job) <= 37 << 20);
+    scene.gateway.serve();
+    let ended = job.ended();
+    assert_eq!(ended["outputBytes"].as_u64().unwrap() + ended["skippedBytes"].as_u64().unwrap(), 200_000_011);
+    let log = job.log();
+    assert!(log.starts_with("first\ny\n") && log.ends_with("y\nlast\n"));
+}
+
 #[test]
 fn past_the_kept_limit_a_gap_is_recorded_and_the_last_mebibyte_followed() {
     const MIB: usize = 1 << 20;
@@ -37,9 +59,7 @@ fn past_the_kept_limit_a_gap_is_recorded_and_the_last_mebibyte_followed() {
     scene.gateway.cli(&["settings", "set", "jobStoredOutputLimitBytes", "1MiB"]);
     let job = Job::start(&scene, &format!("seq 1 900000; {}; echo later", gate("go")));
     let printed = numbers(1..=900_000);
-    wait_until("the host has it all", || {
-        fs::metadata(job.directory().join("log")).unwrap().len() == printed.len() as u64
-    });
+    wait_until("the host has it all", || bytes_on_host(&job) == printed.len() as u64);
     // A fetch reads on past the limit, by as much as a secret may take.
     let status = job.status();
     let kept = status["outputBytes"].as_u64().unwrap() as usize - MIB;
