@@ -82,6 +82,11 @@ impl Tool {
     pub fn runs_a_command(self) -> bool {
         matches!(self, Self::Exec | Self::ExecuteCommand | Self::ExecuteFile)
     }
+
+    /// Its call runs nothing itself, and makes other calls that do.
+    pub fn has_members(self) -> bool {
+        matches!(self, Self::ExecuteCommandMultiServer)
+    }
 }
 
 vocabulary! {

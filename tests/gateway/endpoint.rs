@@ -6,7 +6,6 @@ use crate::support::*;
 
 fn tools(agent: &Agent) -> Vec<Value> {
     let answer: Value = agent.post(&Agent::request("tools/list", json!({}))).send().unwrap().json().unwrap();
-    assert!(answer.to_string().len() < 20_000, "{} bytes", answer.to_string().len());
     answer["result"]["tools"].as_array().unwrap().clone()
 }
 
@@ -105,7 +104,11 @@ fn schemas_are_flat_and_the_manual_lists_exactly_their_parameters() {
     };
     let shared = documented(manual.split("\n## Parameters").nth(1).unwrap());
     let sections: Vec<_> = manual.split("\n### `").skip(1).map(|section| section.split_once('`').unwrap()).collect();
-    let tools = tools(&gateway.add_agent("coder"));
+    let agent = gateway.add_agent("coder");
+    let at_first = Value::from(tools(&agent)).to_string().len();
+    assert!(at_first <= 16 * 1024, "a new agent's list has {at_first} bytes");
+    gateway.cli(&["agent", "edit", "coder", "--tools", "exec,files,jobs,fleet"]);
+    let tools = tools(&agent);
     let names = |names: &mut dyn Iterator<Item = &str>| names.map(str::to_owned).collect::<BTreeSet<_>>();
     assert_eq!(
         names(&mut sections.iter().map(|(name, _)| *name)),
@@ -122,7 +125,7 @@ fn schemas_are_flat_and_the_manual_lists_exactly_their_parameters() {
         let served =
             properties.keys().map(|name| (name.clone(), schema["required"].as_array().unwrap().contains(&json!(name))));
         let mut expected = documented(sections.iter().find(|(name, _)| tool["name"] == *name).unwrap().1);
-        expected.extend(shared.iter().filter(|_| properties.contains_key("connection")).cloned());
+        expected.extend(shared.iter().filter(|_| properties.contains_key("sessionLabel")).cloned());
         assert_eq!(served.collect::<BTreeSet<_>>(), expected, "{}", tool["name"]);
     }
 }

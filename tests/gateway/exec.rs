@@ -71,7 +71,9 @@ fn a_timeout_gives_the_output_so_far() {
 #[test]
 fn there_is_no_hidden_cap_on_time() {
     let Some(scene) = Scene::new("auto") else { return };
-    assert_fields(&scene.agent.exec("sleep 70; echo ok"), json!({"status": "done", "stdout": "ok\n"}));
+    let running = scene.agent.exec("sleep 70; echo ok");
+    assert_fields(&running, json!({"status": "running"}));
+    assert_fields(&scene.agent.outcome(&running), json!({"status": "done", "stdout": "ok\n"}));
 }
 
 #[test]
@@ -176,7 +178,9 @@ fn a_client_preset_lowers_the_result_limit() {
     let Some(scene) = Scene::new("auto") else { return };
     let added = scene.gateway.row(&["agent", "add", "small", "--client", "codex"]);
     let result = Agent::new(&scene.gateway.url(), added["token"].as_str().unwrap()).exec("seq 100000; seq 100000 >&2");
-    assert_fields(&result, json!({"stdoutNextOffset": 12 * 1024, "stderrNextOffset": 12 * 1024}));
+    let size = result.to_string().replace(r#","isError":false"#, "").len();
+    assert!((20_000..=24 * 1024).contains(&size), "{size}");
+    assert!(result["stdoutNextOffset"].as_u64().unwrap().abs_diff(result["stderrNextOffset"].as_u64().unwrap()) < 9);
 }
 
 #[test]

@@ -102,7 +102,7 @@ impl Soak {
     fn hang_up(&self) {
         let arguments = Agent::on_web(json!({"command": "sleep 308"}));
         let request = Agent::request("tools/call", json!({"name": "exec", "arguments": arguments}));
-        let answer = self.scene.agent.post(&request).timeout(Duration::from_millis(300)).send();
+        let answer = self.scene.agent.post_in_revision_2026(request).timeout(Duration::from_millis(300)).send();
         assert!(answer.unwrap_err().is_timeout());
         self.calls.fetch_add(1, Ordering::Relaxed);
     }

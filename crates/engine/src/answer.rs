@@ -9,8 +9,9 @@ use sshledger_events::{
 use sshledger_projections::{Configuration, Outline, State};
 use sshledger_replay::Timeline;
 
+pub(crate) use crate::fitting::Budget;
 use crate::{
-    CallError, Engine,
+    CallError, Engine, Portion,
     revocation::has_access,
     tools::{
         calls::list::{Listed, latest_commands},
@@ -48,6 +49,9 @@ pub struct Answer {
     pub(crate) masked: Option<usize>,
     #[serde(flatten)]
     pub(crate) detail: Option<Detail>,
+    /// Where its list goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) next_offset: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) receipt: Option<String>,
 }
@@ -81,20 +85,6 @@ impl Detail {
     }
 }
 
-/// How much output one result may hold.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget {
-    pub bytes: u64,
-    /// The same output once it is encoded, which is what a transport limits.
-    pub json_bytes: usize,
-}
-
-impl Budget {
-    pub fn at_most(self, bytes: Option<u64>) -> Self {
-        Self { bytes: self.bytes.min(bytes.unwrap_or(u64::MAX)), ..self }
-    }
-}
-
 /// What an answer is made from, beside the call's own timeline. It is gathered under the ledger's lock.
 pub(crate) struct Sources {
     pub agent: AgentId,
@@ -118,13 +108,17 @@ pub(crate) struct RecordedCall<'a> {
 }
 
 impl Engine {
-    /// `json_bytes` is the most that the door can carry of encoded output.
-    pub async fn answer(&self, agent: AgentId, call: Result<CallId, CallError>, json_bytes: usize) -> Answer {
+    pub(crate) async fn answer_once(
+        &self,
+        agent: AgentId,
+        call: Result<CallId, CallError>,
+        portion: Portion,
+    ) -> Answer {
         let id = call.as_ref().ok().copied();
         let answer = async {
             let id = call?;
             // Asked second, so that it also holds for a call that was erased while it was being read.
-            let read = self.read_answer(agent, id, json_bytes).await;
+            let read = self.read_answer(agent, id, portion).await;
             // Asked after the reading too. Its request may have come before the revocation.
             let connection = self.ledger.state().history.get(id).and_then(|call| call.connection);
             if !has_access(&self.ledger.configuration(), agent, connection) {
@@ -140,15 +134,17 @@ impl Engine {
     /// For a transfer that was claimed.
     pub async fn final_answer(&self, agent: AgentId, id: CallId) -> Answer {
         self.wait_for_end(id, None).await;
-        self.answer(agent, Ok(id), 0).await
+        self.answer(agent, Ok(id), Portion::within(0)).await
     }
 
-    async fn read_answer(&self, agent: AgentId, id: CallId, json_bytes: usize) -> Result<Answer, CallError> {
+    async fn read_answer(&self, agent: AgentId, id: CallId, portion: Portion) -> Result<Answer, CallError> {
         let (outline, cancelled_as_asked, sources) = {
             let mut guard = self.ledger.lock();
             let (outline, cancelled_as_asked) = answered_call(guard.state(), id).ok_or(CallError::UnknownCall)?;
             let configuration = guard.state().configuration.clone();
-            let budget = Budget { bytes: configuration.settings.number(Setting::ExecOutputLimitBytes), json_bytes };
+            let Portion { json_bytes, first_entry, .. } = portion;
+            let bytes = configuration.settings.number(Setting::ExecOutputLimitBytes).min(json_bytes as u64);
+            let budget = Budget { bytes, json_bytes, first_entry };
             let budget = budget.at_most(configuration.agents.get(&agent).and_then(|known| known.agent.output_limit));
             let parent = outline.call.parent.and_then(|parent| guard.state().outline(parent));
             let others = match outline.call.tool {
@@ -252,6 +248,7 @@ impl Answer {
             pending_approval: None,
             masked: None,
             detail: None,
+            next_offset: None,
             receipt: None,
         }
     }
@@ -261,7 +258,8 @@ impl Answer {
 pub(crate) fn next_step(status: Status, needs_approval: bool) -> String {
     let state = match (status, needs_approval) {
         (Status::PurposeRequired, _) => {
-            return "Say now what this is for: call state_command_purpose with this command_id.".into();
+            return "Say now what this is for: send the same call again with `reason`, or call state_command_purpose."
+                .into();
         }
         (Status::Scheduled, true) => "This call runs when it is due, if a person approves it",
         (Status::Scheduled, false) => "This call runs when it is due",

@@ -2,9 +2,18 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
+use serde_json::Value;
 
 /// A zero byte this early marks binary data, even where it is valid UTF-8.
 const SNIFFED_BYTES: usize = 8192;
+/// The fields of results that may hold base64, each with the field that says so.
+const ENCODED_FIELDS: [(&str, &str); 5] = [
+    ("stdout", "stdoutEncoding"),
+    ("stderr", "stderrEncoding"),
+    ("stdoutTail", "stdoutTailEncoding"),
+    ("stderrTail", "stderrTailEncoding"),
+    ("content", "encoding"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,22 +46,80 @@ impl Excerpt {
                 Self { content: text.to_owned(), encoding: Encoding::Utf8, bytes: text.len() }
             }
             None => {
-                let bytes = &bytes[..bytes.len().min(room / 4 * 3)];
+                let mut bytes = &bytes[..bytes.len().min(room / 4 * 3)];
+                if readable(bytes).is_some() {
+                    bytes = &bytes[..fitting_both_ways(bytes, room)];
+                }
                 Self { content: BASE64_STANDARD.encode(bytes), encoding: Encoding::Base64, bytes: bytes.len() }
             }
         }
     }
 
     /// The last bytes of a stream, less the rest of a character that began before them.
-    pub fn tail(bytes: &[u8]) -> Self {
+    pub fn tail(mut bytes: &[u8], room: usize) -> Self {
+        loop {
+            let tail = Self::whole_tail(bytes);
+            if tail.json_bytes() <= room {
+                return tail;
+            }
+            bytes = &bytes[bytes.len().div_ceil(4)..];
+        }
+    }
+
+    fn whole_tail(bytes: &[u8]) -> Self {
         let continued = bytes.iter().take(3).take_while(|byte| **byte & 0xc0 == 0x80).count();
         let text = Self::head(&bytes[continued..], false, usize::MAX);
         if text.encoding.is_text() { text } else { Self::head(bytes, false, usize::MAX) }
     }
 
+    /// With its readable copy, if it gets one.
     pub fn json_bytes(&self) -> usize {
-        self.content.bytes().map(json_width).sum()
+        let copy = if self.encoding.is_text() { None } else { readable_base64(&self.content) };
+        self.content.bytes().chain(copy.iter().flat_map(|copy| copy.bytes())).map(json_width).sum()
     }
+}
+
+/// Beside each field of base64 that is mostly text, puts that text: `stdoutText` beside `stdout`, and so on.
+pub(crate) fn add_readable_text(result: &mut Value) {
+    let Value::Object(fields) = result else { return };
+    fields.values_mut().filter_map(Value::as_array_mut).flatten().for_each(add_readable_text);
+    for (name, encoding) in ENCODED_FIELDS {
+        let encoded = fields.get(name).filter(|_| fields.get(encoding).is_some_and(|said| said == "base64"));
+        if let Some(text) = encoded.and_then(Value::as_str).and_then(readable_base64) {
+            let place = fields.keys().position(|key| key == name).unwrap_or(0);
+            fields.shift_insert(place, format!("{name}Text"), text.into());
+        }
+    }
+}
+
+fn readable_base64(encoded: &str) -> Option<String> {
+    readable(&BASE64_STANDARD.decode(encoded).ok()?)
+}
+
+/// With U+FFFD for what is not UTF-8. None if more than a quarter is that, or is control characters.
+fn readable(bytes: &[u8]) -> Option<String> {
+    let is_control = |byte: &u8| json_width(*byte) == 6 && *byte != 0x1b;
+    let strays =
+        bytes.utf8_chunks().map(|chunk| chunk.invalid().len() + chunk.valid().bytes().filter(is_control).count());
+    (strays.sum::<usize>() <= bytes.len() / 4).then(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+/// How many of `bytes` fit in `room` as base64 and as readable text together. At least one.
+fn fitting_both_ways(bytes: &[u8], room: usize) -> usize {
+    let widths = bytes.utf8_chunks().flat_map(|chunk| {
+        chunk
+            .valid()
+            .bytes()
+            .map(json_width)
+            .chain(chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER.len_utf8()))
+    });
+    // A character that is cut off at the end becomes U+FFFD too.
+    let mut text = 2;
+    let mut sizes = widths.zip(1usize..).map(|(width, count)| {
+        text += width;
+        text + count.div_ceil(3) * 4
+    });
+    sizes.position(|size| size > room).map_or(bytes.len(), |end| end.max(1))
 }
 
 pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
@@ -68,7 +135,7 @@ pub(crate) fn whole_characters(bytes: &[u8]) -> usize {
 }
 
 /// The start of `text` that takes at most `room` bytes inside a JSON string.
-pub fn fit(text: &str, room: usize) -> &str {
+pub(crate) fn fit(text: &str, room: usize) -> &str {
     if text.len().saturating_mul(6) <= room {
         return text;
     }
@@ -78,6 +145,12 @@ pub fn fit(text: &str, room: usize) -> &str {
         used > room
     });
     &text[..end.map_or(text.len(), |end| text.floor_char_boundary(end))]
+}
+
+/// As [`fit`], with a mark where it is cut.
+pub(crate) fn shortened(text: &str, room: usize) -> String {
+    let shown = fit(text, room);
+    if shown.len() < text.len() { format!("{shown}…") } else { shown.to_owned() }
 }
 
 fn json_width(byte: u8) -> usize {
@@ -117,8 +190,18 @@ mod tests {
 
     #[test]
     fn a_tail_starts_on_a_character() {
-        assert_eq!(Excerpt::tail(&"€uro".as_bytes()[1..]).content, "uro");
-        assert_eq!(decoded(&Excerpt::tail(b"\x80\xff")), b"\x80\xff");
+        assert_eq!(Excerpt::tail(&"€uro".as_bytes()[1..], 99).content, "uro");
+        assert_eq!(decoded(&Excerpt::tail(b"\x80\xff", 99)), b"\x80\xff");
+    }
+
+    #[test]
+    fn base64_and_its_readable_copy_share_the_room() {
+        let page = Excerpt::head(&b"caf\xe9 au lait\n".repeat(100), false, 500);
+        assert!((490..=500).contains(&page.json_bytes()), "{page:?}");
+        let mut result = serde_json::json!({"content": page.content, "encoding": page.encoding});
+        add_readable_text(&mut result);
+        assert!(result["contentText"].as_str().unwrap().starts_with("caf\u{fffd} au lait\n"));
+        assert_eq!(readable(b"\x7fELF\x02\x01\x01\0\0\0"), None);
     }
 
     proptest! {

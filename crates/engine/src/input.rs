@@ -11,7 +11,7 @@ impl Engine {
         if holds_a_mask(submission) {
             submission.error.get_or_insert(CallError::MaskInRequest);
         }
-        let Submission { action, context, payload, error } = submission;
+        let Submission { action, context, payload, error, .. } = submission;
         let configuration = self.ledger.configuration();
         // What names no secret may be the value of one.
         for name in action.command_mut().into_iter().flat_map(|command| command.secrets.values_mut()) {

@@ -4,10 +4,12 @@
 mod admission;
 mod answer;
 mod approvers;
+mod deadline;
 mod endpoint;
 mod erased;
 mod error;
 mod excerpt;
+mod fitting;
 mod input;
 mod json_action;
 mod lifecycle;
@@ -33,9 +35,10 @@ use sshledger_ledger::{Ledger, Tasks, hosts::Hosts};
 pub use self::{
     answer::Answer,
     approvers::Requirements,
+    deadline::{USUAL_WAIT, Wait},
     endpoint::DEFAULT_ADDRESS,
     error::CallError,
-    excerpt::fit,
+    fitting::Portion,
     payload::Payload,
     pipeline::{Caller, Submission},
     rejudge::decide_past_call,
@@ -94,8 +97,18 @@ impl Engine {
         health(&self.ledger, &self.tasks)
     }
 
-    pub fn has_tool(&self, agent: AgentId, tool: sshledger_events::Tool) -> bool {
-        self.ledger.configuration().has_tool(agent, tool)
+    /// An agent that was given no groups by name can call every tool, and is not shown those that few need.
+    pub fn lists_tool(&self, agent: AgentId, tool: sshledger_events::Tool) -> bool {
+        use sshledger_events::Tool::{ExecuteCommand, StateCommandPurpose, WorkSessionClose, WorkSessionCreate};
+
+        let configuration = self.ledger.configuration();
+        let Some(agent) = configuration.agents.get(&agent).map(|known| &known.agent) else { return false };
+        match tool {
+            _ if agent.tools.is_some() => agent.has_tool(tool),
+            WorkSessionCreate | WorkSessionClose => agent.requires_work_session,
+            ExecuteCommand | StateCommandPurpose => false,
+            _ => true,
+        }
     }
 
     /// The agent's client has connected anew, so its next call begins a new session.

@@ -20,11 +20,13 @@ use sshledger_events::{
 use sshledger_ledger::{Authorization, Dispatch, LedgerGuard, hosts::Target};
 use sshledger_policy::is_about_an_open_call;
 use sshledger_replay::Timeline;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     CallError, Engine,
     admission::{Assessment, KeptPayload, Recorded},
+    deadline::{Deadline, Wait},
     payload::Payload,
     rejudge::{judge_last, learn_home},
     tools,
@@ -35,7 +37,7 @@ use crate::{
 pub struct Caller {
     pub agent: AgentId,
     pub client: Client,
-    /// Fires when the client cancels the request or hangs up.
+    /// Fires when the client cancels the request. A door whose client has merely left drops the future of the call.
     pub cancelled: CancellationToken,
 }
 
@@ -46,11 +48,13 @@ pub struct Submission {
     pub payload: Payload,
     /// Set by a door that could not make sense of the request. It is recorded all the same.
     pub error: Option<CallError>,
+    pub wait: Wait,
 }
 
 impl From<Action> for Submission {
     fn from(action: Action) -> Self {
-        Self { action, context: RequestContext::default(), payload: Payload::default(), error: None }
+        let (context, payload, error, wait) = Default::default();
+        Self { action, context, payload, error, wait }
     }
 }
 
@@ -78,30 +82,54 @@ impl Admitted {
 impl Engine {
     /// Gives the call to `answer` with. An error means that the call could not be recorded.
     pub async fn call(self: &Arc<Self>, caller: Caller, submission: Submission) -> Result<CallId, CallError> {
+        let (deadline, left) = (Deadline::from_now(submission.wait), caller.cancelled.child_token());
+        let _leaves = left.clone().drop_guard();
+        let (context, env) = (submission.context.clone(), submission.payload.env.clone());
+        let asked = CallContext { caller, context, env, deadline, left };
+        let (admitting, mut being_admitted) = watch::channel(None);
         // A task of its own, so that a door which drops this future leaves no call half recorded.
-        let call = self.tasks.spawn(Arc::clone(self).serve(caller, submission));
-        call.await.unwrap_or(Err(CallError::Interrupted))
+        let call = self.tasks.spawn(Arc::clone(self).serve(asked, submission, admitting));
+        let overdue = async {
+            being_admitted.wait_for(Option::is_some).await.ok()?;
+            tokio::time::sleep(deadline.before_start()).await;
+            *being_admitted.wait_for(Option::is_some).await.ok()?
+        };
+        tokio::select! {
+            biased;
+            call = call => call.unwrap_or(Err(CallError::Interrupted)),
+            Some(id) = overdue => Ok(id),
+        }
     }
 
-    async fn serve(self: Arc<Self>, caller: Caller, mut submission: Submission) -> Result<CallId, CallError> {
+    /// `admitting` names the call while it is recorded and slow hosts can hold up its admission.
+    async fn serve(
+        self: Arc<Self>,
+        asked: CallContext,
+        mut submission: Submission,
+        admitting: watch::Sender<Option<CallId>>,
+    ) -> Result<CallId, CallError> {
         match self.health() {
             Err(CallError::DiskReserve) if is_about_an_open_call(&submission.action) => {}
             health => health?,
         }
-        let asked = CallContext { caller, context: submission.context.clone(), env: submission.payload.env.clone() };
         tools::of(&submission.action.clone()).tool().prepare(&self, asked.caller.agent, &mut submission).await?;
         let action = submission.action.clone();
 
-        match (self.admit(&asked.caller, submission).await?, tools::of(&action)) {
-            (Admitted::Ended(id), _) => Ok(id),
+        let admitted = self.admit(&asked.caller, submission, |id| _ = admitting.send_replace(Some(id))).await?;
+        let kind = tools::of(&action);
+        match (admitted, &kind) {
+            (Admitted::Ended(id), _) => return Ok(id),
             (Admitted::Local(id), Kind::Local(tool)) => {
+                admitting.send_replace(action.tool().has_members().then_some(id));
                 if let Some(finished) = tool.serve(&self, id, &asked).await? {
                     self.ledger.lock().finish(id, finished)?;
+                    return Ok(id);
                 }
-                Ok(id)
             }
-            (admitted, kind) => kind.tool().wait(&self, admitted, &asked).await,
+            _ => {}
         }
+        admitting.send_replace(None);
+        kind.tool().wait(&self, admitted, &asked).await
     }
 
     /// A decision is made outside the ledger's lock, and is recorded only if its configuration is still the current one.
@@ -109,6 +137,7 @@ impl Engine {
         self: &Arc<Self>,
         caller: &Caller,
         mut submission: Submission,
+        on_look_up: impl FnOnce(CallId),
     ) -> Result<Admitted, CallError> {
         self.take_out_secrets(caller.agent, &mut submission)?;
         let (id, request) = loop {
@@ -140,6 +169,7 @@ impl Engine {
         };
 
         // The host is asked only about a request that is on record, and counts against the agent's limits.
+        on_look_up(id);
         loop {
             let Some(mut assessment) = self.look_up(id, caller, &mut submission).await? else {
                 return Ok(Admitted::Ended(id));

@@ -7,23 +7,23 @@ use sshledger_ledger::CallStep;
 use sshledger_ledger::LedgerGuard;
 use sshledger_projections::Call;
 
-use crate::{CallError, Caller, Engine};
+use crate::{CallError, Engine, USUAL_WAIT, tools::CallContext};
 
 impl Engine {
     pub(crate) async fn wait_as_requester(
         &self,
-        caller: &Caller,
+        asked: &CallContext,
         id: CallId,
-        time_limit: Option<Duration>,
+        time_limit: Duration,
     ) -> Result<CallId, CallError> {
         let Some(live) = self.ledger.lock().live(id) else { return Ok(id) };
         let requester = live.requesters.enter();
-        let waited = caller.cancelled.run_until_cancelled(self.wait_for_end(id, time_limit)).await;
+        asked.left.run_until_cancelled(self.wait_for_end(id, Some(time_limit))).await;
         drop(requester);
         // A gateway that stops hangs up on its clients, which is no withdrawal on their part.
-        if waited.is_none() && live.requesters.get() == 0 && !self.tasks.closing.is_cancelled() {
+        if asked.caller.cancelled.is_cancelled() && live.requesters.get() == 0 && !self.tasks.closing.is_cancelled() {
             stop(&mut self.ledger.lock(), id, StopRequested::Client)?;
-            self.wait_for_end(id, None).await;
+            self.wait_for_end(id, Some(USUAL_WAIT)).await;
         }
         Ok(id)
     }
@@ -69,7 +69,7 @@ pub fn stop(guard: &mut LedgerGuard, id: CallId, cause: StopRequested) -> Result
     }
     live.stop.cancel();
     guard.step(id, None, CallStep::StopRequested(cause.clone()))?;
-    if call.tool == sshledger_events::Tool::ExecuteCommandMultiServer {
+    if call.tool.has_members() {
         return guard.open_members(id).iter().try_for_each(|member| stop(guard, member.id, cause.clone()));
     }
     if call.dispatched { Ok(()) } else { guard.finish(id, CallError::withdrawn_by(&cause).into()) }

@@ -1,15 +1,19 @@
 //! From a tool's JSON arguments to a typed request. No message here repeats a value, which could be a secret.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use serde_json::{Map, Value};
-use sshledger_engine::{CallError, Payload, Submission};
+use sshledger_engine::{CallError, Payload, Submission, Wait};
 use sshledger_events::{Action, CallId, ParameterShape, RequestContext, ShellCommand, Tool};
 use sshledger_ledger::Env;
 
 use super::{
     catalog::{Kind, Parameter, TOOLS, ToolSpec},
     files,
+    names::{drop_what_clients_add, is_blank, use_schema_names},
 };
 
 const ENV_ENTRIES: usize = 256;
@@ -35,30 +39,38 @@ enum Checked {
     Secrets(BTreeMap<String, String>),
 }
 
-/// `work_session` stands in where the tool takes one and none is given.
-pub(super) fn submission(tool: &str, mut given: Map<String, Value>, work_session: Option<&str>) -> Submission {
+/// `work_session` stands in where the tool takes one and none is given. Also gives where the answer's list begins.
+pub(super) fn submission(tool: &str, mut given: Map<String, Value>, work_session: Option<&str>) -> (Submission, usize) {
+    drop_what_clients_add(&mut given);
     let spec = TOOLS.iter().find(|spec| spec.tool.name() == tool);
-    let takes_one = |parameter: &&Parameter| ["workSessionId", "work_session_id"].contains(&parameter.name);
-    if let Some((parameter, id)) = spec.and_then(|spec| spec.parameters().find(takes_one)).zip(work_session)
-        && given.get(parameter.name).and_then(scalar).is_none_or(|own| own.trim().is_empty())
-    {
-        given.insert(parameter.name.into(), id.into());
-    }
     let unknown = || CallError::UnknownTool(names(TOOLS.iter().map(|spec| spec.tool.name())));
-    spec.ok_or_else(unknown).and_then(|spec| read(spec, &given)).unwrap_or_else(|refusal| {
+    let read = |spec: &ToolSpec| {
+        use_schema_names(spec, &mut given)?;
+        let parameter = ["workSessionId", "work_session_id"].into_iter().find(|name| spec.takes(name));
+        if let Some((parameter, id)) =
+            parameter.zip(work_session).filter(|(name, _)| given.get(*name).is_none_or(is_blank))
+        {
+            given.insert(parameter.into(), id.into());
+        }
+        let arguments = checked(spec, &given)?;
+        let lists = matches!(spec.tool, Tool::ListConnections | Tool::ListCommands | Tool::AwaitCall);
+        let first_entry = arguments.integer("offset").filter(|_| lists).unwrap_or(0);
+        Ok((typed(spec, arguments)?, usize::try_from(first_entry).unwrap_or(usize::MAX)))
+    };
+    spec.ok_or_else(unknown).and_then(read).unwrap_or_else(|refusal| {
         let shape = |(name, value): (&String, &Value)| {
             let bytes = value.as_str().map_or_else(|| value.to_string().len(), str::len);
             ParameterShape { name: shown(name), bytes: bytes as u64 }
         };
         let parameters = given.iter().take(SHAPES_KEPT).map(shape).collect();
         let action = Action::Malformed { tool: spec.map_or(Tool::Unknown, |spec| spec.tool), parameters };
-        Submission { error: Some(refusal), ..action.into() }
+        (Submission { error: Some(refusal), ..action.into() }, 0)
     })
 }
 
-fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallError> {
-    if let Some(unknown) = given.keys().find(|name| !spec.parameters().any(|known| known.name == *name)) {
-        let known = Some(names(spec.parameters().map(|known| known.name))).filter(|known| !known.is_empty());
+pub(super) fn checked(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Arguments, CallError> {
+    if let Some(unknown) = given.keys().find(|name| !spec.takes(name)) {
+        let known = Some(names(spec.listed().map(|known| known.name))).filter(|known| !known.is_empty());
         let known = known.unwrap_or_else(|| "no parameters".into());
         return Err(invalid(format!("Unknown parameter `{}`. {} takes: {known}.", shown(unknown), spec.tool)));
     }
@@ -82,10 +94,14 @@ fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallE
             None => {}
         }
     }
+    Ok(arguments)
+}
+
+pub(super) fn typed(spec: &ToolSpec, arguments: Arguments) -> Result<Submission, CallError> {
     let content = (spec.tool == Tool::WriteFile).then(|| files::content(&arguments)).transpose()?.map(Into::into);
     let filed_under = arguments.list("server_ids").into_iter().next().filter(|_| spec.tool == Tool::WorkSessionCreate);
     let context = RequestContext {
-        connection: arguments.text("connection").or(arguments.text("server_id")).or(filed_under),
+        connection: arguments.text("connection").or(filed_under),
         reason: arguments.text("reason").or(arguments.text("purpose")).or(arguments.text("description")),
         session_label: arguments.text("sessionLabel"),
         idempotency_key: arguments.text("idempotencyKey"),
@@ -94,11 +110,14 @@ fn read(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Submission, CallE
         unmasked: arguments.flag("unmasked"),
         json_action: false,
     };
+    let seconds = |name| arguments.integer(name).map(Duration::from_secs);
+    let wait = seconds("waitSec").map(Wait::AtMost).or(seconds("timeout").map(Wait::Timeout)).unwrap_or_default();
     Ok(Submission {
         action: (spec.action)(&arguments)?,
         context,
         payload: Payload { env: arguments.env, content, ..Payload::default() },
         error: None,
+        wait,
     })
 }
 

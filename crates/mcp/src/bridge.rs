@@ -92,9 +92,14 @@ impl Bridge {
             return self.report(&Value::Null, &Failure::NotJson).await;
         };
         match message["method"].as_str() {
-            // Hanging up is the cancellation that every revision of the protocol understands.
+            // The `initialize` revisions cancel by this message, and the later ones by hanging up.
             Some("notifications/cancelled") => {
-                self.open.lock().remove(&message["params"]["requestId"].to_string()).inspect(|open| open.cancel());
+                let Some(open) = self.open.lock().remove(&message["params"]["requestId"].to_string()) else { return };
+                open.cancel();
+                if !self.session.lock().is_empty() {
+                    let bridge = Arc::clone(self);
+                    tasks.spawn(async move { bridge.pass_on(&message, line).await });
+                }
             }
             // What follows depends on its answer.
             Some("initialize") => self.pass_on(&message, line).await,

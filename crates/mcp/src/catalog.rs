@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use rmcp::{model, model::ToolAnnotations};
 use serde_json::{Map, Value, json};
-use sshledger_engine::CallError;
+use sshledger_engine::{CallError, USUAL_WAIT};
 use sshledger_events::{Action, Exec, Stream, Tool};
 
 use super::{arguments::Arguments, files, fleet, jobs};
 
 pub(super) const INSTRUCTIONS: &str = "Runs commands on SSH hosts. A rule or a person approves each call, and all of \
-    it is recorded. Start with list_connections; its allowRules run without asking. On awaiting_approval or running, \
-    never send the call again: tell the user, and use await_call. Page truncated output with exec_output. Pass \
-    secrets by name in secrets, never in a command. Secrets in output are masked. A receipt pins the log, so that an auditor can check it later.";
+    it is recorded. Start with list_connections; its allowRules run without asking. A call answers within 45 s. On \
+    awaiting_approval or running, never send it again: tell the user, and use await_call. Page truncated output with \
+    exec_output. Pass secrets by name in secrets, never in a command. Secrets in output are masked. An idempotencyKey \
+    that is repeated within 24 h gives the first result, and runs nothing. sessionLabel names your overall task. A \
+    receipt pins the log, so that an auditor can check it later.";
 
 pub(super) const COMMAND_BYTES: usize = 120 * 1024;
 pub(super) const PATH_BYTES: usize = 4096;
 const SMALLEST_MAX_OUTPUT: u64 = 1024;
-const DEFAULT_WAIT_SEC: u64 = 45;
 
 pub(super) struct ToolSpec {
     pub tool: Tool,
@@ -42,6 +43,8 @@ pub(super) struct Parameter {
     pub kind: Kind,
     pub required: bool,
     description: &'static str,
+    /// In the schema. The others are taken all the same.
+    listed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -74,32 +77,51 @@ pub(super) enum Kind {
 }
 
 pub(super) const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
-    Parameter { name, kind, required: true, description }
+    Parameter { name, kind, required: true, description, listed: true }
 }
 
 pub(super) const fn optional(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
-    Parameter { name, kind, required: false, description }
+    Parameter { name, kind, required: false, description, listed: true }
+}
+
+pub(super) const fn unlisted(name: &'static str, kind: Kind) -> Parameter {
+    Parameter { name, kind, required: false, description: "", listed: false }
 }
 
 pub(super) const ID: Kind = Kind::Prose(200);
 pub(super) const BYTES: Kind = Kind::Integer { least: 1, most: u64::MAX };
 pub(super) const OFFSET: Kind = Kind::Integer { least: 0, most: u64::MAX };
 
+pub(super) const REASON: Kind = Kind::Prose(2000);
+const SECONDS_TO_WAIT: Kind = Kind::Integer { least: 0, most: 3600 };
+
+/// Taken by every tool, also where its schema has none of them.
+const OF_EVERY_TOOL: &[Parameter] = &[unlisted("reason", REASON), unlisted("waitSec", SECONDS_TO_WAIT)];
+
 pub(super) const ON_A_CONNECTION: &[Parameter] = &[
-    required("connection", ID, "Name or id"),
-    required("reason", Kind::Prose(2000), "Why; a person reads it"),
-    optional("sessionLabel", Kind::Prose(200), "Your overall task"),
-    optional("idempotencyKey", Kind::Prose(500), "Same key in 24 h: first result, no rerun"),
+    required("connection", ID, ""),
+    required("reason", REASON, "Why; a person reads it"),
+    optional("sessionLabel", Kind::Prose(200), ""),
+    optional("idempotencyKey", Kind::Prose(500), ""),
     optional("workSessionId", ID, ""),
 ];
 
 pub(super) const COMMAND: &[Parameter] = &[
-    required("command", Kind::ForHost(COMMAND_BYTES), "POSIX sh. No secrets in it"),
+    required("command", Kind::ForHost(COMMAND_BYTES), "No secrets in it"),
     optional("cwd", Kind::ForHost(PATH_BYTES), "Absolute or ~/…"),
     optional("env", Kind::Env { value_bytes: COMMAND_BYTES }, "Values are never recorded"),
     optional("secrets", Kind::Secrets, "Variable: secret's name, from list_connections"),
-    optional("allowDestructive", Kind::Flag, "Tells the approver that you mean it; no approval"),
+    optional("allowDestructive", Kind::Flag, "Tells the approver that you mean it"),
+    optional("sudo", Kind::Flag, "Run it all as root"),
 ];
+
+pub(super) const ACCOUNT: &[Parameter] =
+    &[optional("username", ID, "Run as, through sudo"), optional("groupname", ID, "")];
+pub(super) const DATA: Parameter = optional("data", Kind::Verbatim, "Standard input; recorded");
+pub(super) const TIMEOUT_SEC: Parameter =
+    optional("timeoutSec", Kind::Integer { least: 1, most: 365 * 24 * 3600 }, "Ends it; no default");
+pub(super) const WAIT_SEC: Parameter = optional("waitSec", SECONDS_TO_WAIT, "Answer by then (45); ends nothing");
+pub(super) const LIST_OFFSET: Parameter = optional("offset", OFFSET, "A list's nextOffset");
 
 pub(super) const UNMASKED: Parameter = optional("unmasked", Kind::Flag, "Show secrets; always asks");
 
@@ -110,30 +132,23 @@ pub(super) const TOOLS: &[ToolSpec] = &[
         tool: Tool::ListConnections,
         description: "Lists the hosts that you may use, with the commands that run on each without approval.",
         effect: Effect::ReadsRecords,
-        parameters: &[],
+        parameters: &[&[LIST_OFFSET]],
         action: |_| Ok(Action::ListConnections),
     },
     ToolSpec {
         tool: Tool::Exec,
-        description: "Runs a command on a host and returns its output and exit code. Each call gets a fresh shell, \
-            with no input and no terminal. For work that takes minutes, use start_job. Plain commands joined by && \
-            or | are approved most easily. If the status is awaiting_approval or running, do not send it again: use \
-            await_call.",
+        description: "Runs a command on a host and returns its output and exit code. Each call gets a fresh shell with \
+            no terminal: bash where that is the login shell, else sh. sudo may be written anywhere in the line. For \
+            work that takes minutes, use start_job. Plain commands joined by && or | are approved most easily. If the \
+            status is awaiting_approval or running, do not send it again: use await_call.",
         effect: Effect::Destructive,
         parameters: &[
             ON_A_CONNECTION,
             COMMAND,
-            &[
-                optional("sudo", Kind::Flag, "Run as root"),
-                optional("timeoutSec", Kind::Integer { least: 1, most: 365 * 24 * 3600 }, "Ends it; no default"),
-                optional("maxOutput", BYTES, "Bytes to return, 1024 or more"),
-                UNMASKED,
-            ],
+            ACCOUNT,
+            &[DATA, TIMEOUT_SEC, WAIT_SEC, optional("maxOutput", BYTES, "Bytes to return"), UNMASKED],
         ],
-        action: |given| {
-            let max_output = given.integer("maxOutput").map(|bytes| bytes.max(SMALLEST_MAX_OUTPUT));
-            Ok(Action::Exec(Exec { command: given.command()?, timeout_sec: given.integer("timeoutSec"), max_output }))
-        },
+        action: exec,
     },
     ToolSpec {
         tool: Tool::ExecOutput,
@@ -170,9 +185,9 @@ pub(super) const TOOLS: &[ToolSpec] = &[
         tool: Tool::AwaitCall,
         description: "Waits for a call or group that is awaiting_approval, scheduled or running, and returns its result or open status.",
         effect: Effect::ReadsRecords,
-        parameters: &[&[CALL_ID, optional("waitSec", Kind::Integer { least: 0, most: 3600 }, "Default 45")]],
+        parameters: &[&[CALL_ID, WAIT_SEC, LIST_OFFSET]],
         action: |given| {
-            let wait_sec = given.integer("waitSec").unwrap_or(DEFAULT_WAIT_SEC);
+            let wait_sec = given.integer("waitSec").unwrap_or(USUAL_WAIT.as_secs());
             Ok(Action::AwaitCall { call_id: given.call_id("callId")?, wait_sec })
         },
     },
@@ -192,14 +207,31 @@ pub(super) const TOOLS: &[ToolSpec] = &[
     super::work_sessions::CLOSE,
 ];
 
+pub(super) fn exec(given: &Arguments) -> Result<Action, CallError> {
+    let (command, run_as) = fleet::as_account(given, given.command()?)?;
+    let (data, timeout_sec) = (fleet::data(given)?, given.integer("timeoutSec"));
+    let max_output = given.integer("maxOutput").map(|bytes| bytes.max(SMALLEST_MAX_OUTPUT));
+    Ok(Action::Exec(Exec { command, timeout_sec, max_output, run_as, data }))
+}
+
 impl ToolSpec {
     pub fn parameters(&self) -> impl Iterator<Item = &'static Parameter> + use<> {
-        self.parameters.iter().copied().flatten()
+        let own = self.parameters.iter().copied().flatten();
+        let lacking = own.clone();
+        own.chain(OF_EVERY_TOOL.iter().filter(move |shared| lacking.clone().all(|own| own.name != shared.name)))
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = &'static Parameter> + use<> {
+        self.parameters().filter(|parameter| parameter.listed)
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        self.parameters().any(|parameter| parameter.name == name)
     }
 
     pub fn describe(&self) -> model::Tool {
         let properties: Map<_, _> =
-            self.parameters().map(|parameter| (parameter.name.into(), parameter.schema())).collect();
+            self.listed().map(|parameter| (parameter.name.into(), parameter.schema())).collect();
         let required: Vec<_> =
             self.parameters().filter(|parameter| parameter.required).map(|parameter| parameter.name).collect();
         let schema = [

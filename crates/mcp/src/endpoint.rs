@@ -114,7 +114,7 @@ async fn serve(
     let Envelope { method, params } = serde_json::from_slice(&body).unwrap_or_default();
     match (method.as_str(), params.request_id) {
         ("initialize" | "server/discover", _) => backend.engine.reconnected(agent),
-        ("notifications/cancelled", Some(request)) => endpoint.handler.cancel(&visitor, request),
+        ("notifications/cancelled", Some(request)) => endpoint.handler.in_flight.cancel(&visitor, request),
         _ => {}
     }
     parts.extensions.insert(visitor);

@@ -8,10 +8,12 @@ use sshledger_policy as policy;
 
 use super::{
     arguments::Arguments,
-    catalog::{COMMAND_BYTES, Effect, ID, Kind, PATH_BYTES, Parameter, ToolSpec, UNMASKED, optional, required},
+    catalog::{
+        ACCOUNT, COMMAND_BYTES, DATA, Effect, ID, Kind, LIST_OFFSET, PATH_BYTES, Parameter, REASON, ToolSpec, UNMASKED,
+        WAIT_SEC, optional, required, unlisted,
+    },
 };
 
-const DEFAULT_WAIT_SEC: u64 = 300;
 const DEFAULT_LISTED: u64 = 20;
 const DATA_BYTES: usize = 1024 * 1024;
 const SCRIPT_BYTES: usize = 64 * 1024;
@@ -19,47 +21,44 @@ const SCRIPT_BYTES: usize = 64 * 1024;
 const ARGUMENTS_BYTES: usize = 64 * 1024;
 const FURTHEST_SCHEDULE: Duration = Duration::from_secs(366 * 24 * 3600);
 
-const SERVER: Parameter = required("server_id", ID, "Connection name or id");
-const PURPOSE: Kind = Kind::Prose(2000);
-const TIMEOUT: Parameter =
-    optional("timeout", Kind::Integer { least: 1, most: 24 * 3600 }, "Seconds to wait (300); never ends the command");
+const SERVER: Parameter = required("connection", ID, "");
+const WAITING: &[Parameter] = &[WAIT_SEC, unlisted("timeout", Kind::Integer { least: 1, most: 24 * 3600 }), UNMASKED];
 
 const RUNNING: &[Parameter] = &[
-    optional("purpose", PURPOSE, "Why; a person reads it"),
+    optional("reason", REASON, "Why; a person reads it"),
     optional("secrets", Kind::Secrets, ""),
-    optional("username", ID, "Run as, through sudo"),
-    optional("groupname", ID, ""),
-    optional("work_session_id", ID, ""),
+    optional("workSessionId", ID, ""),
     optional("idempotencyKey", Kind::Prose(500), ""),
     optional("allowDestructive", Kind::Flag, ""),
+    unlisted("sessionLabel", Kind::Prose(200)),
 ];
 
 const COMMAND: &[Parameter] = &[
-    required("command", Kind::ForHost(COMMAND_BYTES), "POSIX sh"),
+    required("command", Kind::ForHost(COMMAND_BYTES), "As for exec"),
     optional("env", Kind::Env { value_bytes: COMMAND_BYTES }, ""),
 ];
 
 pub(super) const EXECUTE_COMMAND: ToolSpec = ToolSpec {
     tool: Tool::ExecuteCommand,
-    description: "Like exec, for a command that needs standard input, another user, a start time, or other commands \
+    description: "Like exec, for a command that needs a start time, or other commands \
         to succeed first. One that is not yet due returns scheduled: collect it with await_call.",
     effect: Effect::Destructive,
     parameters: &[
         &[SERVER],
         COMMAND,
         &[
-            optional("data", Kind::Verbatim, "Standard input; recorded"),
+            DATA,
             optional("scheduled_at", ID, "RFC 3339"),
             optional("run_after", Kind::Names { most: 100 }, "Your command_ids; all must exit 0"),
-            TIMEOUT,
-            UNMASKED,
         ],
+        WAITING,
+        ACCOUNT,
         RUNNING,
     ],
     action: |given| {
         let (command, run_as) = as_account(given, given.command()?)?;
-        let (data, schedule, wait_sec) = (data(given)?, schedule(given)?, wait_sec(given));
-        Ok(Action::ExecuteCommand(FleetCommand { command, run_as, data, schedule, group: None, wait_sec }))
+        let (data, schedule) = (data(given)?, schedule(given)?);
+        Ok(Action::ExecuteCommand(FleetCommand { command, run_as, data, schedule, ..FleetCommand::default() }))
     },
 };
 
@@ -76,6 +75,7 @@ pub(super) const EXECUTE_COMMAND_MULTI_SERVER: ToolSpec = ToolSpec {
             optional("batch_size", Kind::Integer { least: 1, most: u64::MAX }, "Hosts at a time"),
             optional("max_failures", Kind::Integer { least: 0, most: u64::MAX }, "Stop once more have failed"),
         ],
+        ACCOUNT,
         RUNNING,
     ],
     action: |given| {
@@ -108,9 +108,9 @@ pub(super) const EXECUTE_FILE: ToolSpec = ToolSpec {
                 Kind::Integer { least: 0, most: LONGEST_STANDING_DAYS },
                 "Standing approval to ask for",
             ),
-            TIMEOUT,
-            UNMASKED,
         ],
+        WAITING,
+        ACCOUNT,
         RUNNING,
     ],
     action: |given| script(given).map(Action::ExecuteFile),
@@ -120,7 +120,7 @@ pub(super) const STATE_COMMAND_PURPOSE: ToolSpec = ToolSpec {
     tool: Tool::StateCommandPurpose,
     description: "Answers purpose_required, once and within 60 s, and returns that call's outcome.",
     effect: Effect::Destructive,
-    parameters: &[&[required("command_id", ID, ""), required("purpose", PURPOSE, "")]],
+    parameters: &[&[required("command_id", ID, ""), required("purpose", REASON, "")]],
     action: |given| Ok(Action::StateCommandPurpose { command_id: given.call_id("command_id")? }),
 };
 
@@ -129,13 +129,14 @@ pub(super) const LIST_COMMANDS: ToolSpec = ToolSpec {
     description: "Lists recent and scheduled commands, newest first, with the start of their output.",
     effect: Effect::ReadsRecords,
     parameters: &[&[
-        optional("server_id", ID, ""),
+        optional("connection", ID, ""),
+        LIST_OFFSET,
         optional("limit", Kind::Integer { least: 1, most: MOST_LISTED }, "Default 20, at most 100"),
     ]],
     action: |given| Ok(Action::ListCommands { limit: given.integer("limit").unwrap_or(DEFAULT_LISTED) }),
 };
 
-fn data(given: &Arguments) -> Result<Option<String>, CallError> {
+pub(super) fn data(given: &Arguments) -> Result<Option<String>, CallError> {
     match given.text("data").filter(|data| !data.is_empty()) {
         Some(data) if data.len() > DATA_BYTES => {
             Err(CallError::OverLimit("`data` is over the limit of 1 MiB. Use upload for a large file.".into()))
@@ -144,11 +145,7 @@ fn data(given: &Arguments) -> Result<Option<String>, CallError> {
     }
 }
 
-fn wait_sec(given: &Arguments) -> u64 {
-    given.integer("timeout").unwrap_or(DEFAULT_WAIT_SEC)
-}
-
-fn as_account(given: &Arguments, command: ShellCommand) -> Result<(ShellCommand, RunAs), CallError> {
+pub(super) fn as_account(given: &Arguments, command: ShellCommand) -> Result<(ShellCommand, RunAs), CallError> {
     let name = |parameter: &str| {
         let is_name = |name: &str| {
             !name.starts_with('-') && name.chars().all(|letter| letter.is_alphanumeric() || "._-@$\\".contains(letter))
@@ -161,7 +158,7 @@ fn as_account(given: &Arguments, command: ShellCommand) -> Result<(ShellCommand,
         }
     };
     let run_as = RunAs { username: name("username")?, groupname: name("groupname")? };
-    Ok((ShellCommand { sudo: run_as.is_set(), ..command }, run_as))
+    Ok((ShellCommand { sudo: command.sudo || run_as.is_set(), ..command }, run_as))
 }
 
 fn schedule(given: &Arguments) -> Result<Schedule, CallError> {
@@ -198,7 +195,7 @@ fn script(given: &Arguments) -> Result<ReviewedScript, CallError> {
     let (command, run_as) = as_account(given, ShellCommand { text, ..given.command()? })?;
     let (content, reuse_days) =
         (given.text("content").unwrap_or_default(), given.integer("reuse_days").filter(|days| *days > 0));
-    Ok(ReviewedScript { command, run_as, interpreter, path, args, content, reuse_days, wait_sec: wait_sec(given) })
+    Ok(ReviewedScript { command, run_as, interpreter, path, args, content, reuse_days, wait_sec: None })
 }
 
 fn invalid(message: &str) -> CallError {

@@ -1,25 +1,26 @@
 //! MCP requests, turned into calls of the gateway.
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::http::request::Parts;
-use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-        ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig,
+        ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
-use sshledger_engine::{CallError, Caller};
+use sshledger_engine::{CallError, Caller, Portion};
 use sshledger_events::{AgentId, Client};
 use tokio_util::sync::CancellationToken;
 
-use super::{arguments, catalog, result, result::Carrier};
+use super::{arguments, catalog, in_flight::InFlight, result, result::Carrier};
 use crate::Backend;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a cancellation is still heeded after its client has hung up on the request.
+const CANCELLATION_GRACE: Duration = Duration::from_secs(3);
 const LONGEST_CLIENT_NAME: usize = 100;
 
 /// Who sent a request, as the endpoint found.
@@ -34,21 +35,10 @@ pub(super) struct Visitor {
     pub work_session: Option<String>,
 }
 
-/// Request ids are unique only within a client.
-type RequestKey = (AgentId, Option<String>, RequestId);
-
 #[derive(Clone)]
 pub(super) struct Handler {
     pub backend: Arc<Backend>,
-    in_flight: Arc<Mutex<HashMap<u64, (RequestKey, CancellationToken)>>>,
-}
-
-struct InFlight<'a>(&'a Handler, u64);
-
-impl Drop for InFlight<'_> {
-    fn drop(&mut self) {
-        self.0.in_flight.lock().remove(&self.1);
-    }
+    pub in_flight: Arc<InFlight>,
 }
 
 pub(super) fn client_name(client: &Implementation) -> String {
@@ -62,21 +52,6 @@ fn shortened(name: &str) -> String {
 impl Handler {
     pub fn new(backend: Arc<Backend>) -> Self {
         Self { backend, in_flight: Arc::default() }
-    }
-
-    /// Does nothing if two clients without a session use the same id, since it could end the wrong command.
-    pub fn cancel(&self, visitor: &Visitor, request: RequestId) {
-        let (wanted, in_flight) = ((visitor.agent, visitor.session.clone(), request), self.in_flight.lock());
-        let mut matching = in_flight.values().filter(|(key, _)| *key == wanted);
-        if let (Some((_, cancelled)), None) = (matching.next(), matching.next()) {
-            cancelled.cancel();
-        }
-    }
-
-    fn track(&self, visitor: &Visitor, request: RequestId, cancelled: CancellationToken) -> InFlight<'_> {
-        let entry = rand::random();
-        self.in_flight.lock().insert(entry, ((visitor.agent, visitor.session.clone(), request), cancelled));
-        InFlight(self, entry)
     }
 }
 
@@ -95,7 +70,7 @@ impl ServerHandler for Handler {
         let agent = visitor(&context)?.agent;
         let tools = catalog::TOOLS
             .iter()
-            .filter(|spec| self.backend.engine.has_tool(agent, spec.tool))
+            .filter(|spec| self.backend.engine.lists_tool(agent, spec.tool))
             .map(catalog::ToolSpec::describe)
             .collect();
         Ok(ListToolsResult::with_all_items(tools).with_ttl_ms(0).with_cache_scope(CacheScope::Private))
@@ -107,15 +82,16 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let visitor = visitor(&context)?;
-        // rmcp fires its token on a disconnect, and `cancel` fires this child of it on a notification.
-        let cancelled = context.ct.child_token();
-        let _in_flight = self.track(visitor, context.id.clone(), cancelled.clone());
+        // Not a child of rmcp's token, which fires on any disconnect, and after the answer.
+        let cancelled = CancellationToken::new();
+        let _tracked = self.in_flight.track(visitor, context.id.clone(), cancelled.clone());
         let name =
             context.meta.client_info().map(|client| client_name(&client)).or(visitor.client.as_deref().map(shortened));
-        let caller =
-            Caller { agent: visitor.agent, client: Client { name, address: visitor.address.to_string() }, cancelled };
+        let client = Client { name, address: visitor.address.to_string() };
+        let caller = Caller { agent: visitor.agent, client, cancelled: cancelled.clone() };
         let given = request.arguments.unwrap_or_default();
-        let mut submission = arguments::submission(&request.name, given, visitor.work_session.as_deref());
+        let (mut submission, first_entry) =
+            arguments::submission(&request.name, given, visitor.work_session.as_deref());
         if visitor.is_action {
             self.backend.engine.take_as_json_action(caller.agent, &mut submission);
         }
@@ -125,12 +101,17 @@ impl ServerHandler for Handler {
         let call = tokio::select! {
             call = self.backend.engine.call(caller, submission) => call,
             never = report_progress(&context, &mut carrier) => match never {},
+            () = client_leaves(&context, visitor, &cancelled) => {
+                return Err(ErrorData::internal_error("the client hung up, and its call goes on", None));
+            }
         };
-        let answer = self.backend.engine.answer(visitor.agent, call, carrier.room()).await;
+        let portion = Portion { first_entry, ..Portion::within(carrier.room()) };
+        let answer = |portion| self.backend.engine.answer(visitor.agent, call.clone(), portion);
+        let result = result::render(answer, portion).await;
         match unknown_tool {
             // The protocol wants this one as an error of its own.
             Some(refusal) => Err(ErrorData::invalid_params(refusal.to_string(), None)),
-            None => Ok(result::render(&answer).into()),
+            None => Ok(result.into()),
         }
     }
 }
@@ -138,6 +119,17 @@ impl ServerHandler for Handler {
 fn visitor(context: &RequestContext<RoleServer>) -> Result<&Visitor, ErrorData> {
     let visitor = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Visitor>());
     visitor.ok_or_else(|| ErrorData::internal_error("the request did not come through the endpoint", None))
+}
+
+/// Ends once the client has left without cancelling. From revision 2026-07-28 on, hanging up is how a client cancels.
+/// The earlier revisions say that it is not, and have a notification. `sshledger action` hangs up on a signal.
+async fn client_leaves(context: &RequestContext<RoleServer>, visitor: &Visitor, cancelled: &CancellationToken) {
+    context.ct.cancelled().await;
+    let revision = context.meta.protocol_version();
+    if visitor.is_action || revision.is_some_and(|named| named.as_str() >= ProtocolVersion::V_2026_07_28.as_str()) {
+        cancelled.cancel();
+    }
+    tokio::time::sleep(CANCELLATION_GRACE).await;
 }
 
 /// The first notification turns the response into an event stream.

@@ -9,8 +9,8 @@ const JOB: Parameter = required("job", ID, "A jobId");
 
 pub(super) const START_JOB: ToolSpec = ToolSpec {
     tool: Tool::StartJob,
-    description: "Starts a long command in the background, without sudo, and returns its jobId. It survives \
-        disconnects. Do not add & or nohup.",
+    description: "Starts a long command in the background, with the shell and sudo of exec, and returns its jobId. \
+        It survives disconnects. Do not add & or nohup.",
     effect: Effect::Destructive,
     parameters: &[ON_A_CONNECTION, COMMAND],
     action: |given| Ok(Action::StartJob(given.command()?)),

@@ -1,16 +1,15 @@
 //! An answer as a tool result that the official SDKs take with their default settings.
 
 use rmcp::model::{CallToolResult, ContentBlock};
-use serde_json::Value;
-use sshledger_engine::{Answer, fit};
+use sshledger_engine::{Answer, Portion};
 
 const KIB: usize = 1 << 10;
-/// Past this, the text block has a shortened copy.
+/// Past this, the text block has a shorter answer of its own.
 const WHOLE_TEXT_BYTES: usize = 256 * KIB;
-/// What a shortened copy keeps of each field.
-const SHORTENED_FIELD_BYTES: usize = 32 * KIB;
-/// Left in a message for the shortened copy, which is escaped twice, and for the tails and the other fields.
+const SHORTENED_TEXT_BYTES: usize = 64 * KIB;
+/// Left in a message for the shorter answer, which is escaped twice, and for the tails and the other fields.
 const OVERHEAD_BYTES: usize = 256 * KIB;
+const SHORTENED: &str = "This text holds less than structuredContent. Its own offsets say where to read on.";
 
 #[derive(Clone, Copy)]
 pub(super) enum Carrier {
@@ -32,33 +31,22 @@ impl Carrier {
     }
 }
 
-pub(super) fn render(answer: &Answer) -> CallToolResult {
-    let structured = serde_json::to_value(answer).unwrap_or_default();
+/// Some clients show their model the text block alone, so that is always a whole answer with offsets that fit it.
+pub(super) async fn render<Read: Future<Output = Answer>>(
+    read: impl Fn(Portion) -> Read,
+    portion: Portion,
+) -> CallToolResult {
+    let answer = read(portion).await;
+    let structured = answer.to_json();
     let mut text = structured.to_string();
-    if text.len() > WHOLE_TEXT_BYTES
-        && let Value::Object(fields) = &structured
-    {
-        let note = "This text copy is shortened. structuredContent has the whole result, or read it in smaller pages.";
-        let shortened = fields.iter().map(|(name, value)| (name.clone(), shorten(value)));
-        text =
-            Value::Object([("textShortened".into(), note.into())].into_iter().chain(shortened).collect()).to_string();
+    if text.len() > WHOLE_TEXT_BYTES {
+        let mut shorter = read(Portion { whole_bytes: Some(SHORTENED_TEXT_BYTES), ..portion }).await.to_json();
+        if let Some(fields) = shorter.as_object_mut() {
+            fields.shift_insert(0, "textShortened".into(), SHORTENED.into());
+        }
+        text = shorter.to_string();
     }
     let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
     (result.structured_content, result.is_error) = (Some(structured), Some(answer.is_error));
     result
-}
-
-fn shorten(value: &Value) -> Value {
-    match value {
-        Value::String(text) => fit(text, SHORTENED_FIELD_BYTES).into(),
-        Value::Array(items) => {
-            let mut used = 0;
-            let fits = |item: &&Value| {
-                used += item.to_string().len();
-                used <= SHORTENED_FIELD_BYTES
-            };
-            items.iter().take_while(fits).cloned().collect()
-        }
-        other => other.clone(),
-    }
 }

@@ -44,8 +44,9 @@ pub struct FleetCommand {
     /// The group call that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<CallId>,
-    /// Bounds the agent's wait, and not the command.
-    pub wait_sec: u64,
+    /// Only in requests of earlier releases, whose digests cover it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_sec: Option<u64>,
 }
 
 /// What must have happened before a call is due.
@@ -91,7 +92,9 @@ pub struct ReviewedScript {
     pub content: String,
     /// How long the agent would like a standing approval to last.
     pub reuse_days: Option<u64>,
-    pub wait_sec: u64,
+    /// Only in requests of earlier releases, whose digests cover it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_sec: Option<u64>,
 }
 
 /// A step of a call that its kind and header describe in full.

@@ -193,29 +193,30 @@ impl Action {
             [text].into_iter().chain(cwd).for_each(&mut mask);
         }
         match self {
-            Self::ExecuteCommand(command) => command.data.iter_mut().for_each(mask),
+            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => {
+                data.iter_mut().for_each(mask)
+            }
             Self::ExecuteFile(script) => {
                 script.args.clear();
                 [&mut script.content, &mut script.path, &mut script.interpreter].into_iter().for_each(mask);
             }
             Self::File(request) => mask(&mut request.path),
             Self::WorkSessionCreate(request) => request.sudo.iter_mut().for_each(mask),
-            Self::Exec(_)
-            | Self::ExecuteCommandMultiServer(_)
-            | Self::StartJob(_)
-            | Self::CancelJob { .. }
-            | about_records!() => {}
+            Self::ExecuteCommandMultiServer(_) | Self::StartJob(_) | Self::CancelJob { .. } | about_records!() => {}
         }
     }
 
     pub fn input(&self) -> Option<&str> {
-        if let Self::ExecuteCommand(command) = self { command.data.as_deref() } else { None }
+        match self {
+            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => data.as_deref(),
+            _ => None,
+        }
     }
 
     /// What the host reads from standard input: a command's data, or a script's body.
     pub fn input_or_script_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::ExecuteCommand(command) => command.data.as_mut(),
+            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => data.as_mut(),
             Self::ExecuteFile(script) => Some(&mut script.content),
             _ => None,
         }
@@ -228,7 +229,8 @@ impl Action {
     /// None for root, and without sudo.
     pub fn run_as(&self) -> Option<&RunAs> {
         match self {
-            Self::ExecuteCommand(FleetCommand { run_as, .. })
+            Self::Exec(Exec { run_as, .. })
+            | Self::ExecuteCommand(FleetCommand { run_as, .. })
             | Self::ExecuteCommandMultiServer(Group { run_as, .. })
             | Self::ExecuteFile(ReviewedScript { run_as, .. }) => run_as.is_set().then_some(run_as),
             _ => None,
@@ -316,11 +318,16 @@ impl ShellCommand {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Exec {
     #[serde(flatten)]
     pub command: ShellCommand,
     pub timeout_sec: Option<u64>,
     pub max_output: Option<u64>,
+    #[serde(flatten)]
+    pub run_as: RunAs,
+    /// Standard input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<String>,
 }

@@ -26,6 +26,15 @@ impl Agent {
             .json(message)
     }
 
+    /// A `tools/call` in the first revision in which hanging up cancels.
+    pub fn post_in_revision_2026(&self, mut message: Value) -> RequestBuilder {
+        message["params"]["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {},
+        });
+        let request = self.post(&message).header("MCP-Protocol-Version", "2026-07-28");
+        request.header("Mcp-Method", "tools/call").header("Mcp-Name", message["params"]["name"].as_str().unwrap())
+    }
+
     pub fn request(method: &str, params: Value) -> Value {
         json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
     }

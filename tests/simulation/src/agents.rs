@@ -70,10 +70,10 @@ fn request(gateway: &Arc<Gateway>) {
             let operation = if chance(65) { write } else { FileOperation::Read { offset: None, limit: None } };
             Action::File(FileRequest { path: format!("/srv/{number}"), operation })
         }
-        26..54 => Action::Exec(Exec { command, timeout_sec: chance(40).then_some(2), max_output: None }),
+        26..54 => Action::Exec(Exec { command, timeout_sec: chance(40).then_some(2), ..Exec::default() }),
         54..88 => {
-            let (schedule, wait_sec) = (schedule(gateway, agent), 5);
-            Action::ExecuteCommand(FleetCommand { command, schedule, wait_sec, ..FleetCommand::default() })
+            let schedule = schedule(gateway, agent);
+            Action::ExecuteCommand(FleetCommand { command, schedule, ..FleetCommand::default() })
         }
         _ => {
             context.connection = None;
@@ -114,7 +114,7 @@ fn repeat(gateway: &Arc<Gateway>) {
     // Another command under a key that may be spent.
     let (agent, context) = notes(|notes| (notes.intents[number].agent, notes.intents[number].context.clone()));
     let command = ShellCommand { text: format!("{} {}", PROGRAMS[0], latest + 1), ..ShellCommand::default() };
-    let action = Action::Exec(Exec { command, timeout_sec: None, max_output: None });
+    let action = Action::Exec(Exec { command, ..Exec::default() });
     let context = RequestContext { connection: Some(CONNECTIONS[0].into()), ..context };
     notes(|notes| notes.intents.push(Intent { agent, action, context, env: Env::new(), times_sent: 0 }));
     send_intent(gateway, latest + 1);
@@ -180,7 +180,9 @@ fn send(gateway: &Arc<Gateway>, agent: AgentId, submission: Submission) {
     attend(async move {
         let caller = Caller { agent, client: Client { name: None, address: "127.0.0.1:1".into() }, cancelled };
         let call = gateway.engine.call(caller, submission).await;
-        let answer = serde_json::to_value(gateway.engine.answer(agent, call, 1 << 20).await).unwrap();
+        let answer =
+            serde_json::to_value(gateway.engine.answer(agent, call, sshledger_engine::Portion::within(1 << 20)).await)
+                .unwrap();
         note(format!("the answer to {what} is {} {} {}", answer["callId"], answer["status"], answer["code"]));
         notes(|notes| notes.answers.push((answer, notes.synced)));
     });

@@ -279,7 +279,7 @@ impl Operator {
                 let request = FileRequest { path: path.into(), operation: operation_of(tool) };
                 (Action::File(request), Some(FileFacts { resolved: path.into(), home, before: None }))
             }
-            None => (Action::Exec(Exec { command: trial.command, timeout_sec: None, max_output: None }), None),
+            None => (Action::Exec(Exec { command: trial.command, ..Exec::default() }), None),
         };
         let (connection, context, purpose) = (Some(connection.id), &RequestContext::default(), policy::Purpose::Given);
         let request = policy::Request { agent, connection, action: &action, context, facts: facts.as_ref(), purpose };

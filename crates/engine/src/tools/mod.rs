@@ -13,15 +13,16 @@ pub(crate) mod work_sessions;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use sshledger_events::{Action, AgentId, CallId, ConnectionId, FileFacts, Finished, LogError, RequestContext, Setting};
+use sshledger_events::{Action, AgentId, CallId, ConnectionId, FileFacts, Finished, LogError, RequestContext};
 use sshledger_ledger::{Authorization, Env, LedgerGuard, Live, Secret, hosts::Target};
 use sshledger_masking::Masker;
 use sshledger_projections::Configuration;
 use sshledger_replay::Timeline;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Answer, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall, masking::Given,
-    payload::Payload, pipeline::Admitted, unmasking::Seen,
+    Answer, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall, deadline::Deadline,
+    masking::Given, payload::Payload, pipeline::Admitted, unmasking::Seen,
 };
 
 pub(crate) enum Kind<'a> {
@@ -82,23 +83,15 @@ pub(crate) trait Tool: Send + Sync {
         Ok(())
     }
 
-    /// Keeps the client waiting for as long as it should be. By default, a client that goes away withdraws its call.
-    async fn wait(
-        &self,
-        engine: &Arc<Engine>,
-        admitted: Admitted,
-        CallContext { caller, .. }: &CallContext,
-    ) -> Result<CallId, CallError> {
-        let time_limit = Some(engine.ledger.configuration().settings.duration(Setting::ApprovalWaitSec));
-        match admitted {
-            Admitted::Running(id) => engine.wait_as_requester(caller, id, None).await,
-            Admitted::Waiting(id) => engine.wait_as_requester(caller, id, time_limit).await,
-            Admitted::Repeat(first) => {
-                caller.cancelled.run_until_cancelled(engine.wait_for_end(first, time_limit)).await;
-                Ok(first)
-            }
-            Admitted::Ended(id) | Admitted::Local(id) => Ok(id),
+    /// Keeps the client waiting for as long as it should be. By default, a client that cancels stops its call.
+    async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &CallContext) -> Result<CallId, CallError> {
+        let id = admitted.call();
+        let time_limit = asked.deadline.for_call(engine, id);
+        if let Admitted::Repeat(_) = admitted {
+            asked.left.run_until_cancelled(engine.wait_for_end(id, Some(time_limit))).await;
+            return Ok(id);
         }
+        engine.wait_as_requester(asked, id, time_limit).await
     }
 
     /// Whether its answers repeat the call's id as `command_id`.
@@ -144,6 +137,9 @@ pub(crate) struct CallContext {
     pub caller: Caller,
     pub context: RequestContext,
     pub env: Env,
+    pub deadline: Deadline,
+    /// Fires when no one waits for the answer any more, whether or not the request was cancelled.
+    pub left: CancellationToken,
 }
 
 pub(crate) struct LookUp<'a> {

@@ -7,13 +7,14 @@ use sshledger_replay::{HistoryRow, Timeline, read_output};
 
 use crate::{
     answer::Budget,
-    excerpt::{Encoding, Excerpt, fit},
+    excerpt::{Encoding, Excerpt, shortened},
     unmasking::OutputText,
 };
 
 pub const MOST_LISTED: u64 = 100;
 /// Of a command, and of each stream.
 const START_BYTES: u64 = 512;
+const LEAST_START_BYTES: u64 = 32;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -67,7 +68,7 @@ impl Listed {
         configuration: &Configuration,
         budget: Budget,
     ) -> Result<Vec<Self>, LogError> {
-        let start_bytes = START_BYTES.min(budget.bytes / (2 * limit.max(1)));
+        let start_bytes = START_BYTES.min(budget.bytes / (2 * limit.max(1))).max(LEAST_START_BYTES);
         let row = |outline: &Outline| {
             let timeline = Timeline::read(reader, &outline.steps)?;
             let row = HistoryRow::new(&outline.call, &timeline, configuration);
@@ -77,12 +78,11 @@ impl Listed {
                 Ok::<_, LogError>((Excerpt::head(&bytes, more, usize::MAX), more))
             };
             let ((stdout, more_stdout), (stderr, more_stderr)) = (start(Stream::Stdout)?, start(Stream::Stderr)?);
-            let shown = fit(&row.command, START_BYTES as usize);
             Ok(Self {
                 command_id: row.call_id,
                 server_id: row.connection,
                 tool: row.tool,
-                command: if shown.len() < row.command.len() { format!("{shown}…") } else { shown.to_owned() },
+                command: shortened(&row.command, START_BYTES as usize),
                 status: row.status,
                 exit_code: row.exit_code,
                 requested_at: row.requested_at,

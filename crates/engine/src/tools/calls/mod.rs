@@ -92,7 +92,7 @@ impl Tool for AwaitCall {
 impl LocalTool for AwaitCall {
     async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         let ended = engine.wait_for_end(self.call, Some(Duration::from_secs(self.wait_sec)));
-        asked.caller.cancelled.run_until_cancelled(ended).await;
+        asked.left.run_until_cancelled(ended).await;
         Ok(Some(Finished::done(None)))
     }
 }
@@ -114,7 +114,7 @@ impl Tool for CancelCall {
 impl LocalTool for CancelCall {
     async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         stop(&mut engine.ledger.lock(), self.0, StopRequested::Agent)?;
-        asked.caller.cancelled.run_until_cancelled(engine.wait_for_end(self.0, None)).await;
+        asked.left.run_until_cancelled(engine.wait_for_end(self.0, Some(asked.deadline.while_running()))).await;
         Ok(Some(Finished::done(None)))
     }
 }
@@ -160,7 +160,9 @@ impl Tool for ListCommands {
     ) -> Result<(), LogError> {
         if !answer.is_error {
             let commands = Listed::read(reader, &sources.others, self.limit, &sources.configuration, sources.budget)?;
+            let (commands, next) = sources.budget.page(commands);
             answer.detail = Some(Detail::Commands { commands });
+            answer.continue_at(next, "list_commands");
         }
         Ok(())
     }

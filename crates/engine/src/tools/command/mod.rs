@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use sshledger_events::{
-    AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, RunAs, Schedule, ShellCommand,
+    AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, Schedule, ShellCommand,
 };
 use sshledger_ledger::{Authorization, LedgerGuard};
 use sshledger_policy as policy;
@@ -49,9 +49,9 @@ impl HostTool for ExecTool<'_> {
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
-        let Exec { command, timeout_sec, .. } = self.0.clone();
-        run_command(call, authorization, Invocation { command, run_as: RunAs::default(), input: None, timeout_sec })
-            .await
+        let Exec { command, run_as, data, timeout_sec, .. } = self.0.clone();
+        let input = data.map(|data| call.exact_input(data));
+        run_command(call, authorization, Invocation { command, run_as, input, timeout_sec }).await
     }
 }
 

@@ -109,8 +109,11 @@ impl CommandResult {
             let tail = next.map(|next| {
                 read_output(reader, outline.chunks(stream), next.max(total.saturating_sub(TAIL_BYTES))..total)
             });
-            let (content, encoding) =
-                tail.transpose()?.map(|tail| Excerpt::tail(&tail)).map(|tail| (tail.content, tail.encoding)).unzip();
+            let (content, encoding) = tail
+                .transpose()?
+                .map(|tail| Excerpt::tail(&tail, budget.json_bytes / 8))
+                .map(|tail| (tail.content, tail.encoding))
+                .unzip();
             Ok::<_, LogError>((next, content, encoding.filter(|encoding| !encoding.is_text())))
         };
         let (stdout_next_offset, stdout_tail, stdout_tail_encoding) = rest(Stream::Stdout, &stdout, stdout_bytes)?;

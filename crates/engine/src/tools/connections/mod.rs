@@ -74,8 +74,9 @@ pub(crate) struct ListConnections;
 impl Tool for ListConnections {
     fn add_result(&self, RecordedCall { sources, .. }: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         if !answer.is_error {
-            answer.detail =
-                Some(Detail::Connections { connections: AgentConnection::list(&sources.configuration, sources.agent) });
+            let (connections, next) = sources.budget.page(AgentConnection::list(&sources.configuration, sources.agent));
+            answer.detail = Some(Detail::Connections { connections });
+            answer.continue_at(next, "list_connections");
         }
         Ok(())
     }

@@ -82,9 +82,14 @@ impl Tool for GroupTool<'_> {
         }
     }
 
-    /// It returns at once.
+    /// It returns at once, unless the client has said how long it waits.
     async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &CallContext) -> Result<CallId, CallError> {
-        Ok(state_purpose(engine, admitted.call(), asked).await.map(|()| admitted.call())?)
+        let id = admitted.call();
+        state_purpose(engine, id, asked).await?;
+        if asked.deadline.was_given() {
+            asked.left.run_until_cancelled(engine.wait_for_end(id, Some(asked.deadline.while_running()))).await;
+        }
+        Ok(id)
     }
 
     fn names_a_command_id(&self) -> bool {
@@ -105,12 +110,9 @@ impl Tool for GroupTool<'_> {
         answer: &mut Answer,
     ) -> Result<(), LogError> {
         if !sources.others.is_empty() {
-            answer.detail = Some(Detail::Group(GroupResult::read(
-                reader,
-                &sources.others,
-                &sources.configuration,
-                sources.budget,
-            )?));
+            let (result, next) = GroupResult::read(reader, &sources.others, &sources.configuration, sources.budget)?;
+            answer.detail = Some(Detail::Group(result));
+            answer.continue_at(next, "await_call");
         }
         Ok(())
     }
@@ -137,7 +139,7 @@ impl LocalTool for GroupTool<'_> {
             let context = RequestContext { connection: Some(server), idempotency_key: None, ..asked.context.clone() };
             let payload = Payload { env: asked.env.clone(), ..Payload::default() };
             let submission = Submission { context, payload, ..Action::ExecuteCommand(member.clone()).into() };
-            if let Err(error) = engine.admit(&asked.caller, submission).await {
+            if let Err(error) = engine.admit(&asked.caller, submission, drop).await {
                 abort_group(&mut engine.ledger.lock(), id, error)?;
                 return Ok(None);
             }

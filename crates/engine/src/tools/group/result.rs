@@ -7,10 +7,12 @@ use sshledger_events::{CallId, Failure, Finished, LogError, Reader, Status, Stre
 use sshledger_projections::{Configuration, Outline};
 use sshledger_replay::{Timeline, visit_output};
 
-use crate::{CallError, answer::Budget, tools::command::result::CommandResult, unmasking::OutputText};
+use crate::{
+    CallError, answer::Budget, fitting::json_size, tools::command::result::CommandResult, unmasking::OutputText,
+};
 
-/// Kept clear of output for each host's other fields.
-const JSON_BYTES_PER_HOST: usize = 640;
+/// Kept clear of output for the other fields of each outcome.
+pub(crate) const JSON_BYTES_PER_OUTCOME: usize = 320;
 /// With more different outcomes than this, the tails of cut output would crowd out the rest.
 const MOST_WITH_TAILS: usize = 4;
 
@@ -59,15 +61,22 @@ impl GroupResult {
         self.outcomes.iter_mut().flat_map(|shared| &mut shared.result).flat_map(CommandResult::output_texts).collect()
     }
 
+    /// Also gives the place of the first host that did not fit. Hosts may take half of the room, and output the rest.
     pub fn read(
         reader: &Reader,
         members: &[Outline],
         configuration: &Configuration,
         budget: Budget,
-    ) -> Result<Self, LogError> {
+    ) -> Result<(Self, Option<usize>), LogError> {
         let (mut counts, mut commands) = (BTreeMap::new(), Vec::new());
         let (mut alike, mut places) = (Vec::<Alike>::new(), HashMap::new());
-        for outline in members {
+        members.iter().for_each(|member| *counts.entry(member.call.status).or_default() += 1);
+        let (mut used, mut next) = (0, None);
+        for (place, outline) in members.iter().enumerate().skip(budget.first_entry) {
+            if used + alike.len() * JSON_BYTES_PER_OUTCOME > budget.json_bytes / 2 {
+                next = Some(place);
+                break;
+            }
             let call = &outline.call;
             let timeline = outline.erasure.is_none().then(|| Timeline::read(reader, &outline.steps)).transpose()?;
             let named = call.connection.map(|id| configuration.connection_name(id));
@@ -90,15 +99,16 @@ impl GroupResult {
                     None => alike.push(Alike { servers: vec![server_id.clone()], outline, finished: finished.clone() }),
                 }
             }
-            *counts.entry(call.status).or_default() += 1;
-            commands.push(Member { server_id, command_id: call.id, status: call.status, exit_code, code, error });
+            used += server_id.len();
+            let member = Member { server_id, command_id: call.id, status: call.status, exit_code, code, error };
+            used += json_size(&member);
+            commands.push(member);
         }
 
-        let json_bytes = budget.json_bytes.saturating_sub(members.len() * JSON_BYTES_PER_HOST);
+        let json_bytes = budget.json_bytes.saturating_sub(used + alike.len() * JSON_BYTES_PER_OUTCOME);
         let size = |each: &Alike| each.outline.output_bytes(Stream::Stdout) + each.outline.output_bytes(Stream::Stderr);
-        let bytes = fair_share(budget.bytes, alike.iter().map(size).collect());
-        let (share, keeps_tails) =
-            (Budget { bytes, json_bytes: json_bytes / alike.len().max(1) }, alike.len() <= MOST_WITH_TAILS);
+        let share = share_of(Budget { json_bytes, ..budget }, alike.iter().map(size).collect());
+        let keeps_tails = alike.len() <= MOST_WITH_TAILS;
         let mut outcomes = Vec::new();
         for Alike { servers, outline, finished } in alike {
             let result = CommandResult::read(reader, outline, Some(&finished), share)?;
@@ -109,7 +119,7 @@ impl GroupResult {
                 result: if keeps_tails { result } else { result.map(CommandResult::without_tails) },
             });
         }
-        Ok(Self { counts, commands, outcomes })
+        Ok((Self { counts, commands, outcomes }, next))
     }
 }
 
@@ -131,6 +141,14 @@ fn fingerprint(reader: &Reader, outline: &Outline, stream: Stream) -> Result<bla
         Ok::<_, LogError>(())
     })?;
     Ok(hasher.finalize())
+}
+
+/// What each of several results may hold, whose output has these sizes.
+pub(crate) fn share_of(budget: Budget, sizes: Vec<u64>) -> Budget {
+    // No byte takes more than eight, as base64 and as readable text together.
+    let encoded = sizes.iter().map(|size| size.saturating_mul(8)).collect();
+    let json_bytes = fair_share(budget.json_bytes as u64, encoded) as usize;
+    Budget { bytes: fair_share(budget.bytes, sizes), json_bytes, ..budget }
 }
 
 /// The most that each may have, so that all together stay within `room`. What the small ones leave goes to the rest.

@@ -7,7 +7,7 @@ use sshledger_replay::{JobOutline, JobTimeline, read_output};
 
 use crate::{
     answer::Budget,
-    excerpt::{Encoding, Excerpt},
+    excerpt::{Encoding, Excerpt, shortened},
     unmasking::OutputText,
 };
 
@@ -98,7 +98,7 @@ impl JobSource {
             Action::JobLogs { offset, tail, .. } => self.page(reader, &timeline, offset, tail, budget)?,
             Action::CancelJob { .. } => Part::Cancel { exit_code: row.exit_code, finished_at: row.finished_at },
             _ => Part::Status {
-                command: row.command,
+                command: row.command.map(|command| shortened(&command, budget.json_bytes)),
                 exit_code: row.exit_code,
                 pid: row.pid,
                 started_at: row.started_at,
