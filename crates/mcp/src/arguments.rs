@@ -98,7 +98,7 @@ pub(super) fn checked(spec: &ToolSpec, given: &Map<String, Value>) -> Result<Arg
 }
 
 pub(super) fn typed(spec: &ToolSpec, arguments: Arguments) -> Result<Submission, CallError> {
-    let content = (spec.tool == Tool::WriteFile).then(|| files::content(&arguments)).transpose()?.map(Into::into);
+    let texts = files::payload(spec.tool, &arguments)?;
     let filed_under = arguments.list("server_ids").into_iter().next().filter(|_| spec.tool == Tool::WorkSessionCreate);
     let context = RequestContext {
         connection: arguments.text("connection").or(filed_under),
@@ -115,7 +115,7 @@ pub(super) fn typed(spec: &ToolSpec, arguments: Arguments) -> Result<Submission,
     Ok(Submission {
         action: (spec.action)(&arguments)?,
         context,
-        payload: Payload { env: arguments.env, content, ..Payload::default() },
+        payload: Payload { env: arguments.env, ..texts },
         error: None,
         wait,
     })
