@@ -76,6 +76,7 @@ vocabulary! {
         WorkSessionClose = 21 "work_session_close",
         EditFile = 22 "edit_file",
         RevertFile = 23 "revert_file",
+        RunPlan = 24 "run_plan",
     }
 }
 
@@ -87,7 +88,12 @@ impl Tool {
 
     /// Its call runs nothing itself, and makes other calls that do.
     pub fn has_members(self) -> bool {
-        matches!(self, Self::ExecuteCommandMultiServer)
+        matches!(self, Self::ExecuteCommandMultiServer | Self::RunPlan)
+    }
+
+    /// If its call has a parent, that is the group or the plan which made it.
+    pub fn can_be_a_member(self) -> bool {
+        matches!(self, Self::ExecuteCommand | Self::Exec | Self::EditFile)
     }
 
     pub fn changes_a_file(self) -> bool {
@@ -109,7 +115,7 @@ impl Tool {
     pub fn groups(self) -> &'static [ToolGroup] {
         match self {
             Self::Unknown | Self::ListConnections | Self::AwaitCall | Self::CancelCall => &[],
-            Self::Exec => &[ToolGroup::Exec],
+            Self::Exec | Self::RunPlan => &[ToolGroup::Exec],
             Self::ExecOutput => &[ToolGroup::Exec, ToolGroup::Files, ToolGroup::Fleet],
             Self::ReadFile | Self::WriteFile | Self::ListDir | Self::Upload | Self::Download => &[ToolGroup::Files],
             Self::EditFile | Self::RevertFile => &[ToolGroup::Files],

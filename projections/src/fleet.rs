@@ -18,7 +18,7 @@ pub struct Fleet {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Milestones {
     pub purpose_stated: bool,
-    /// Of a group: each of its hosts has a call.
+    /// Of a group: each of its hosts or steps has a call.
     pub formed: bool,
     /// Of a group's member.
     pub turn_came_at: Option<Time>,
@@ -43,7 +43,7 @@ impl Fleet {
         let labels = &header.labels;
         let Some(call) = labels.call else { return };
         match (header.kind, labels.tool, labels.parent, labels.connection) {
-            (Kind::Requested, Some(Tool::ExecuteCommand), Some(group), _) => {
+            (Kind::Requested, Some(tool), Some(group), _) if tool.can_be_a_member() => {
                 self.members.entry(group).or_default().push(call);
             }
             (Kind::Approved, Some(Tool::ExecuteFile), _, Some(connection)) => {

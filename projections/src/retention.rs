@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use sshledger_events::{Actor, CallId, Erased, Header, Hold, Seq, Time, Tool};
+use sshledger_events::{Actor, CallId, Erased, Header, Hold, Seq, Time};
 
 use crate::{Call, State};
 
@@ -119,9 +119,9 @@ impl State {
         dependants.map(|(chain, _)| *chain).min().or(open_group).map(Kept::Needed).or_else(held)
     }
 
-    /// The call to several servers that made this one, and has the same command.
+    /// The call to several servers or the plan that made this one, and has some of its text.
     pub fn group_of(&self, call: &Call) -> Option<&Call> {
-        self.history.get(call.parent.filter(|_| call.tool == Tool::ExecuteCommand)?)
+        self.history.get(call.parent.filter(|_| call.tool.can_be_a_member())?)
     }
 
     pub fn is_under(&self, hold: &Hold, call: &Call) -> bool {

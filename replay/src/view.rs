@@ -219,6 +219,12 @@ impl HistoryRow {
 
     /// A group's outcome sums up its hosts'. It was decided by whoever decided on all of them.
     pub(crate) fn with_hosts(self, hosts: &[Self]) -> Self {
+        // A plan's own status sums up its steps, and whoever approved one of them let it start.
+        if self.tool == Tool::RunPlan {
+            let decided = hosts.iter().find(|step| step.status == Status::Denied);
+            let decided = decided.or(hosts.iter().find(|step| !step.approvals.is_empty())).or(hosts.first());
+            return Self { decided_by: decided.map_or(self.decided_by, |step| step.decided_by.clone()), ..self };
+        }
         let is_shared = |first: &&Self| hosts.iter().all(|host| host.decided_by == first.decided_by);
         let shared = hosts.first().filter(is_shared).and_then(|first| first.decided_by.clone());
         let group = Self { decided_by: self.decided_by.clone().or(shared), ..self };

@@ -6,7 +6,7 @@ use console::{Key, Term};
 use sshledger_admin::{
     address::address,
     human,
-    operator::{Approval, PendingCall, PendingGroup, PendingScript, Review, Standing},
+    operator::{Approval, PendingCall, PendingGroup, PendingScript, PendingStep, Review, Standing, StepState},
     requests,
 };
 use sshledger_events::{Status, Time};
@@ -100,12 +100,28 @@ impl Pending {
 }
 
 fn card(call: &PendingCall) -> String {
-    let env = call.env.iter().map(|variable| match &variable.value {
-        Some(value) => format!("{}={}", variable.name, visible(value)),
-        None => format!("{} (hidden)", variable.name),
-    });
+    let request = request_fields(call).into_iter().chain(approver_fields(call));
+    let Some(plan) = &call.plan else { return fields(request.chain(action_fields(call))) };
+    let parts = [fields(request.chain([("plan", call.command.clone())]))];
+    parts.into_iter().chain(plan.steps.iter().map(|step| step_card(step, call))).collect::<Vec<_>>().join("\n\n")
+}
+
+fn step_card(PendingStep { place, state, call }: &PendingStep, plan: &PendingCall) -> String {
+    let when = if place.rollback { ", only after a failure" } else { "" };
+    let heading = format!("{place}{when}: {}", state.words());
+    let Some(call) = call else { return format!("{heading}\nIt is on a connection that you do not have.") };
+    let own = [
+        ("reason", or_blank(call.reason.as_ref().filter(|_| call.reason != plan.reason))),
+        ("held", or_blank((*state == StepState::Waits).then_some(&call.why))),
+    ];
+    format!("{heading}\n{}", fields(action_fields(call).into_iter().chain(own)))
+}
+
+type Fields = Vec<(&'static str, String)>;
+
+fn request_fields(call: &PendingCall) -> Fields {
     let waiting = if call.agent_waiting { "is waiting" } else { "is not waiting; the call would still run" };
-    fields([
+    vec![
         ("call", format!("{} ({})", call.call_id, call.tool)),
         ("agent", format!("{}, which {waiting}", call.agent)),
         ("task", or_blank(call.session_label.as_ref())),
@@ -114,11 +130,11 @@ fn card(call: &PendingCall) -> String {
         ("expires", output::time(call.expires_at)),
         ("runs at", or_blank(call.schedule.scheduled_at.map(output::time))),
         ("runs after", call.schedule.run_after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
-        match &call.group {
-            Some(group) => ("hosts", hosts(group)),
-            None => ("connection", format!("{} ({})", call.connection, address(&call.user, &call.host, call.port))),
-        },
-        ("sudo", or_blank(call.sudo_account().map(|account| format!("YES, it runs as {account}")))),
+    ]
+}
+
+fn approver_fields(call: &PendingCall) -> Fields {
+    vec![
         (
             "approvers",
             or_blank(
@@ -128,6 +144,20 @@ fn card(call: &PendingCall) -> String {
             ),
         ),
         ("not by", or_blank(call.demands.barred.as_ref().map(|owner| format!("{owner}, who owns the agent")))),
+    ]
+}
+
+fn action_fields(call: &PendingCall) -> Fields {
+    let env = call.env.iter().map(|variable| match &variable.value {
+        Some(value) => format!("{}={}", variable.name, visible(value)),
+        None => format!("{} (hidden)", variable.name),
+    });
+    vec![
+        match &call.group {
+            Some(group) => ("hosts", hosts(group)),
+            None => ("connection", format!("{} ({})", call.connection, address(&call.user, &call.host, call.port))),
+        },
+        ("sudo", or_blank(call.sudo_account().map(|account| format!("YES, it runs as {account}")))),
         ("declared", or_blank(call.allow_destructive.then_some("destructive, by the agent"))),
         ("cwd", or_blank(call.cwd.as_ref())),
         ("env", env.collect::<Vec<_>>().join("\n")),
@@ -146,7 +176,7 @@ fn card(call: &PendingCall) -> String {
         ("sha256", or_blank(call.sha256)),
         ("WILL FAIL", or_blank(call.will_fail.as_ref())),
         ("diff", or_blank(call.diff.as_ref()).replace('\t', "⇥   ")),
-    ])
+    ]
 }
 
 /// Under each reason for asking, the hosts that it holds for.
@@ -187,7 +217,7 @@ enum Next {
 fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<Next> {
     // A key that was pressed before the card appeared was not meant for it.
     rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
-    let widens = call.demands.offers_more(true);
+    let widens = call.demands.offers_more(true) && call.plan.is_none();
     let (offer_rule, script) = (widens && !call.proposed_rules.is_empty(), call.script.as_ref().filter(|_| widens));
     if offer_rule {
         let limits = ["for every agent".to_owned()].into_iter().chain(call.proposed_limits.clone());

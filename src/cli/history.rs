@@ -8,7 +8,7 @@ use sshledger_admin::{
     operator::ReplacedView,
     requests::{self, inquiries},
 };
-use sshledger_events::{Anchors, Status, Stream};
+use sshledger_events::{Anchors, Status, Stream, Tool};
 use sshledger_replay::{
     Filter, HistoryRow,
     query::{
@@ -203,6 +203,10 @@ fn write_out(bytes: &[u8]) -> io::Result<()> {
     output::bytes(lines.collect::<Vec<_>>().join("\n").as_bytes())
 }
 
+fn step_line(row: &HistoryRow) -> String {
+    format!("{}  {}", member_line(row), output::shortened(&row.command))
+}
+
 fn member_line(row: &HistoryRow) -> String {
     let [call, _, _, connection, outcome, decided_by, _] = cells(row).map(|cell| or_dash(&cell));
     format!("{call}  {connection}  {outcome}  decided by {decided_by}")
@@ -240,7 +244,10 @@ fn timeline(record: &CallRecord) -> String {
         ("approvals", approvals.collect::<Vec<_>>().join("\n")),
         ("outcome", call.outcome.clone()),
         ("job", or_blank(record.job.as_ref().map(super::job::summary))),
-        ("hosts", record.members.iter().map(member_line).collect::<Vec<_>>().join("\n")),
+        match call.tool {
+            Tool::RunPlan => ("steps", record.members.iter().map(step_line).collect::<Vec<_>>().join("\n")),
+            _ => ("hosts", record.members.iter().map(member_line).collect::<Vec<_>>().join("\n")),
+        },
         ("exit code", or_blank(call.exit_code)),
         (
             "dropped",

@@ -35,6 +35,7 @@ mod named_secrets;
 mod oversized;
 mod people;
 mod permissions;
+mod plans;
 mod protected_home;
 mod recover;
 mod release;

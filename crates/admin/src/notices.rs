@@ -7,7 +7,7 @@ use sshledger_events::{CallId, NoticeFormat};
 use sshledger_http::outbound;
 use sshledger_replay::visible::visible;
 
-use crate::operator::{Operator, OperatorError, PendingCall};
+use crate::operator::{Operator, OperatorError, PendingCall, PendingStep};
 
 /// Also the time between two notices: Slack takes one a second.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -73,24 +73,52 @@ async fn announce_next(operator: &Operator, announced: &mut HashSet<CallId>) -> 
 }
 
 fn calls_of(card: &PendingCall) -> Vec<CallId> {
+    if let Some(plan) = &card.plan {
+        return plan.waiting().map(|step| step.call_id).collect();
+    }
     card.group.as_ref().map_or(vec![card.call_id], |group| group.hosts.iter().map(|host| host.call_id).collect())
 }
 
 fn plain(card: &PendingCall, link: &str, others: usize) -> Value {
-    json!({
+    let mut notice = json!({
         "event": "awaiting_approval",
         "callId": card.call_id,
         "url": link,
         "tool": card.tool,
         "agent": card.agent,
         "connection": card.connection,
-        "hosts": calls_of(card).len(),
+        "hosts": card.plan.as_ref().map_or(calls_of(card).len(), |plan| plan.hosts()),
         "command": excerpt(&card.command),
         "sudo": card.sudo,
         "reason": card.reason.as_deref().map(excerpt),
         "expiresAt": card.expires_at,
         "otherCalls": others,
-    })
+    });
+    if let Some(plan) = &card.plan {
+        notice["steps"] = plan.steps.iter().filter_map(plain_step).collect();
+    }
+    notice
+}
+
+fn plain_step(PendingStep { place, state, call }: &PendingStep) -> Option<Value> {
+    let call = call.as_ref()?;
+    Some(json!({
+        "step": place.number,
+        "rollback": place.rollback,
+        "state": state,
+        "connection": call.connection,
+        "command": excerpt(&call.command),
+        "sudo": call.sudo,
+        "diff": call.diff.as_deref().map(lines_excerpt),
+    }))
+}
+
+/// The command and the change share the room of one text.
+fn step_text(PendingStep { place, state, call }: &PendingStep) -> Option<String> {
+    let call = call.as_ref()?;
+    let (sudo, state) = (if call.sudo { ", with sudo" } else { "" }, state.words());
+    let what = [excerpt(&call.command)].into_iter().chain(call.diff.clone()).collect::<Vec<_>>().join("\n");
+    Some(format!("{place} on {}{sudo} ({state}): {}", call.connection, lines_excerpt(&what)))
 }
 
 /// The agent's words go only where no markup is read. Services that imitate Slack show `text` alone.
@@ -101,7 +129,13 @@ fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
     let waits = if others == 0 { "A call waits".into() } else { format!("{} calls wait", others + 1) };
     let text = format!("{waits} for approval: <{}|review it>", escape(link));
     let place = card.group.as_ref().map_or(card.connection.clone(), |group| format!("{} hosts", group.hosts.len()));
-    let blocks = [
+    let place = card
+        .plan
+        .as_ref()
+        .map(|plan| plan.hosts())
+        .filter(|hosts| *hosts > 1)
+        .map_or(place, |hosts| format!("{hosts} hosts"));
+    let mut blocks = vec![
         json!({"type": "section", "text": {"type": "mrkdwn", "text": text}}),
         block(&format!(
             "{} on {place}{}: {}",
@@ -111,9 +145,15 @@ fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
         )),
         block(&format!("Reason: {}", card.reason.as_deref().map_or("none was given".into(), excerpt))),
     ];
+    blocks.extend(card.plan.iter().flat_map(|plan| &plan.steps).filter_map(step_text).map(|text| block(&text)));
     json!({"text": text, "blocks": blocks, "unfurl_links": false})
 }
 
 fn excerpt(text: &str) -> String {
     sshledger_replay::visible::shortened(&visible(text), TEXT_CHARACTERS)
+}
+
+fn lines_excerpt(text: &str) -> String {
+    let lines: Vec<_> = text.split('\n').take(TEXT_CHARACTERS).map(visible).collect();
+    sshledger_replay::visible::shortened(&lines.join("\n"), TEXT_CHARACTERS)
 }

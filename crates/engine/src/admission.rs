@@ -77,7 +77,7 @@ impl Assessment {
         let Judgement { decided, objection } = policy::judge(&configuration, request);
         let error = submission.error.clone().or(objection.map(CallError::from));
         let wait_for = match (&decided, &error) {
-            (Some(decided), None) => WaitFor::of(decided, purpose, action.schedule().is_none()),
+            (Some(decided), None) => WaitFor::of(decided, purpose, context.schedule(action).is_none()),
             _ => None,
         };
         Self { configuration, agent, connection, decided, wait_for, error }
@@ -107,7 +107,7 @@ impl Engine {
     ) -> Request {
         let Submission { action, context, payload, .. } = submission;
         let is_group = matches!(action, Action::ExecuteCommandMultiServer(_));
-        let has_digest = assessment.connection.is_some() || is_group;
+        let has_digest = assessment.connection.is_some() || action.tool().has_members();
         let mut request = Request {
             action: action.clone(),
             client: caller.client.clone(),
@@ -136,7 +136,9 @@ impl Engine {
         payload: &Payload,
     ) -> Digest {
         let kind = if context.unmasked { "unmasked request" } else { "request" };
-        self.ledger.secrets.keyed_hash(&(kind, agent, connection, action, payload))
+        let digest = self.ledger.secrets.keyed_hash(&(kind, agent, connection, action, payload));
+        // An approval of a step holds for its place in its plan, and no other request joins it.
+        context.plan_step.map_or(digest, |step| self.ledger.secrets.keyed_hash(&("step", step, digest)))
     }
 
     /// The payload goes to disk before the event that names it, so a waiting call can always be resumed.
@@ -183,7 +185,7 @@ impl Engine {
                 record_repeat(guard, caller, duplicate, false)?;
                 return Ok(Recorded::Joined(duplicate));
             }
-            assessment.error = check_history(guard, caller.agent, assessment.connection, &request.action).err();
+            assessment.error = check_history(guard, caller.agent, assessment.connection, request).err();
         }
 
         // A key is not spent on a call that can be tried again.
@@ -196,7 +198,7 @@ impl Engine {
             agent: Some(caller.agent),
             session: Some(self.session(guard, caller.agent)),
             tool: Some(request.action.tool()),
-            parent: request.action.group().or(parent),
+            parent: request.group().or(parent),
             key: if uses_key { key } else { None },
             ..Labels::default()
         };
@@ -289,11 +291,16 @@ fn check_history(
     guard: &LedgerGuard,
     agent: AgentId,
     connection: Option<ConnectionId>,
-    action: &Action,
+    request: &Request,
 ) -> Result<(), CallError> {
+    // The group was stopped while its members were being taken in.
+    if request.group().is_some_and(|group| guard.is_told_to_stop(group)) {
+        return Err(CallError::Withdrawn);
+    }
+    let action = &request.action;
     let room = OPEN_CALLS_PER_AGENT + action.parent().map_or(0, |_| FURTHER_CALLS_ABOUT_THEM);
     // Room for a group's members was found with the group.
-    let is_counted = !matches!(action, Action::CancelCall { .. }) && action.group().is_none();
+    let is_counted = !matches!(action, Action::CancelCall { .. }) && request.group().is_none();
     if is_counted && guard.state().queue.open_count(agent) >= room {
         return Err(CallError::OverLimit(format!(
             "This agent has {OPEN_CALLS_PER_AGENT} open calls, which is the limit. Let some end, or use cancel_call."

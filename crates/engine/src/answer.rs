@@ -20,6 +20,7 @@ use crate::{
         files::{TRANSFER_PATH, Ticket, result::FileResult},
         group::result::GroupResult,
         jobs::result::{JobResult, JobSource},
+        plan::result::PlanResult,
         work_sessions::result::{PendingApproval, WorkSessionResult},
     },
     unmasking::OutputText,
@@ -63,6 +64,7 @@ pub(crate) enum Detail {
     Command(Box<CommandResult>),
     Scheduled(Schedule),
     Group(GroupResult),
+    Plan(PlanResult),
     Commands { commands: Vec<Listed> },
     Page(Page),
     WorkSession(WorkSessionResult),
@@ -76,6 +78,7 @@ impl Detail {
         match self {
             Self::Command(result) => result.output_texts(),
             Self::Group(result) => result.output_texts(),
+            Self::Plan(result) => result.output_texts(),
             Self::Commands { commands } => commands.iter_mut().flat_map(Listed::output_texts).collect(),
             Self::Page(page) => vec![page.output_text()],
             Self::File(result) => result.output_text().into_iter().collect(),

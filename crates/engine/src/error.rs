@@ -62,6 +62,10 @@ pub enum CallError {
     DependencyFailed { call: CallId, how: String },
     #[error("This host was skipped, because {0}. Look at those hosts before you send the command to the rest.")]
     RolloutStopped(String),
+    #[error("{account}")]
+    PlanStopped { status: Status, account: String },
+    #[error("This step did not run, because {0}. The plan's result tells of the other steps.")]
+    StepSkipped(&'static str),
     #[error("The file on the host {0}, so nothing ran. Read or write the file, and send its exact content.")]
     FileMismatch(&'static str),
     #[error("The host could not keep a private copy of the script, so nothing ran. Check its temporary directory.")]
@@ -205,6 +209,8 @@ impl CallError {
             Self::UnknownDependency(_) | Self::MalformedDependency => (Status::Failed, "unknown_dependency"),
             Self::DependencyFailed { .. } => (Status::Failed, "dependency_failed"),
             Self::RolloutStopped(_) => (Status::Failed, "rollout_stopped"),
+            Self::PlanStopped { status, .. } => (*status, "plan_stopped"),
+            Self::StepSkipped(_) => (Status::Cancelled, "step_skipped"),
             Self::FileMismatch(_) => (Status::Failed, "file_hash_mismatch"),
             Self::ScriptNotStaged => (Status::Failed, "script_not_staged"),
             Self::PurposeNotWanted => (Status::Failed, "purpose_not_wanted"),

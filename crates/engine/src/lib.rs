@@ -52,6 +52,7 @@ pub use self::{
             TRANSFER_PATH,
             offer::{Attempt, Outflow},
         },
+        plan::MOST_STEPS,
         script::LONGEST_STANDING_DAYS,
         work_sessions::fresh_work_session_id,
     },

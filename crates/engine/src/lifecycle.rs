@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sshledger_events::{Status, StopRequested, Tool};
+use sshledger_events::{Status, StopRequested};
 use sshledger_ledger::OpenError;
 
 use crate::{
@@ -22,7 +22,7 @@ impl Engine {
         let (open, mut waiting) = (self.ledger.state().queue.open(), Vec::new());
         for id in open {
             let Some(call) = self.ledger.lock().open_call(id) else { continue };
-            if call.tool == Tool::ExecuteCommandMultiServer {
+            if call.tool.has_members() {
                 group::resume(self, id).await?;
                 continue;
             }

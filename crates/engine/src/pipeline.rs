@@ -41,7 +41,7 @@ pub struct Caller {
     pub cancelled: CancellationToken,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Submission {
     pub action: Action,
     pub context: RequestContext,
@@ -49,12 +49,14 @@ pub struct Submission {
     /// Set by a door that could not make sense of the request. It is recorded all the same.
     pub error: Option<CallError>,
     pub wait: Wait,
+    /// Of a plan, with those of its rollback last.
+    pub steps: Vec<Submission>,
 }
 
 impl From<Action> for Submission {
     fn from(action: Action) -> Self {
-        let (context, payload, error, wait) = Default::default();
-        Self { action, context, payload, error, wait }
+        let (context, payload, error, wait, steps) = Default::default();
+        Self { action, context, payload, error, wait, steps }
     }
 }
 
@@ -85,7 +87,7 @@ impl Engine {
         let (deadline, left) = (Deadline::from_now(submission.wait), caller.cancelled.child_token());
         let _leaves = left.clone().drop_guard();
         let (context, env) = (submission.context.clone(), submission.payload.env.clone());
-        let asked = CallContext { caller, context, env, deadline, left };
+        let asked = CallContext { caller, context, env, steps: Vec::new(), deadline, left };
         let (admitting, mut being_admitted) = watch::channel(None);
         // A task of its own, so that a door which drops this future leaves no call half recorded.
         let call = self.tasks.spawn(Arc::clone(self).serve(asked, submission, admitting));
@@ -104,7 +106,7 @@ impl Engine {
     /// `admitting` names the call while it is recorded and slow hosts can hold up its admission.
     async fn serve(
         self: Arc<Self>,
-        asked: CallContext,
+        mut asked: CallContext,
         mut submission: Submission,
         admitting: watch::Sender<Option<CallId>>,
     ) -> Result<CallId, CallError> {
@@ -114,6 +116,7 @@ impl Engine {
         }
         tools::of(&submission.action.clone()).tool().prepare(&self, asked.caller.agent, &mut submission).await?;
         let action = submission.action.clone();
+        asked.steps = std::mem::take(&mut submission.steps);
 
         let admitted = self.admit(&asked.caller, submission, |id| _ = admitting.send_replace(Some(id))).await?;
         let kind = tools::of(&action);
@@ -201,7 +204,7 @@ impl Engine {
         match (error, tools::of(&request.action)) {
             (Some(error), _) => guard.finish(id, error.into())?,
             (None, Kind::Local(_)) => {
-                if matches!(request.action, Action::ExecuteCommandMultiServer(_)) {
+                if request.action.tool().has_members() {
                     self.accept_duplicates(guard, id, request);
                 }
                 return Ok(Admitted::Local(id));

@@ -122,7 +122,7 @@ impl Engine {
                 continue;
             }
             let is_halted = configuration.is_halted(call.agent, call.connection);
-            let readiness = match timeline.request.action.schedule().filter(|_| call.status == Status::Scheduled) {
+            let readiness = match timeline.request.schedule().filter(|_| call.status == Status::Scheduled) {
                 Some(schedule) => self.readiness(id, schedule).await?,
                 None => Readiness::Due(None),
             };
@@ -229,7 +229,9 @@ impl Engine {
         }
         // Someone may be looking at its card, and their approval must not pass to another host or account.
         let is_asked_again = call.is_pending() && decided.decision.decision == Verdict::Ask;
-        if is_asked_again && timeline.decided().is_none_or(|shown| shown.target.digest != decided.target.digest) {
+        // The plan was approved as a whole, with the hosts of the steps that rules allow.
+        let was_shown = is_asked_again || timeline.request.context.plan_step.is_some();
+        if was_shown && timeline.decided().is_none_or(|shown| shown.target.digest != decided.target.digest) {
             return Err(CallError::TargetChanged);
         }
         Ok((decided, objection, payload))

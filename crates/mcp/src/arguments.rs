@@ -14,6 +14,7 @@ use super::{
     catalog::{Kind, Parameter, TOOLS, ToolSpec},
     files,
     names::{drop_what_clients_add, is_blank, use_schema_names},
+    plans, values,
 };
 
 const ENV_ENTRIES: usize = 256;
@@ -35,6 +36,7 @@ enum Checked {
     Integer(u64),
     Flag(bool),
     List(Vec<String>),
+    Steps(Vec<Map<String, Value>>),
     Env(Env),
     Secrets(BTreeMap<String, String>),
 }
@@ -101,19 +103,20 @@ pub(super) fn typed(spec: &ToolSpec, arguments: Arguments) -> Result<Submission,
     let texts = files::payload(spec.tool, &arguments)?;
     let filed_under = arguments.list("server_ids").into_iter().next().filter(|_| spec.tool == Tool::WorkSessionCreate);
     let context = RequestContext {
-        connection: arguments.text("connection").or(filed_under),
+        connection: arguments.text("connection").filter(|_| spec.tool != Tool::RunPlan).or(filed_under),
         reason: arguments.text("reason").or(arguments.text("purpose")).or(arguments.text("description")),
         session_label: arguments.text("sessionLabel"),
         idempotency_key: arguments.text("idempotencyKey"),
         work_session_id: arguments.text("workSessionId").or(arguments.text("work_session_id")),
         allow_destructive: arguments.flag("allowDestructive"),
         unmasked: arguments.flag("unmasked"),
-        json_action: false,
+        ..RequestContext::default()
     };
     let seconds = |name| arguments.integer(name).map(Duration::from_secs);
     let wait = seconds("waitSec").map(Wait::AtMost).or(seconds("timeout").map(Wait::Timeout)).unwrap_or_default();
     Ok(Submission {
         action: (spec.action)(&arguments)?,
+        steps: plans::steps(&arguments)?,
         context,
         payload: Payload { env: arguments.env, ..texts },
         error: None,
@@ -160,6 +163,7 @@ fn check(&Parameter { name, kind, .. }: &Parameter, value: &Value) -> Result<Che
                 .map(|choice| Checked::Text((*choice).into()))
                 .ok_or_else(|| must_be(&format!("one of: {}", choices.join(", "))))
         }
+        Kind::Steps => objects(value).map(Checked::Steps).ok_or_else(|| must_be("an array of objects")),
         Kind::Env { value_bytes } => variables(name, value, ENV_ENTRIES, value_bytes).map(Checked::Env),
         Kind::Secrets => {
             let given = variables(name, value, SECRET_ENTRIES, 1024)?.into_iter();
@@ -179,6 +183,13 @@ fn list(value: &Value, are_names: bool) -> Option<Vec<String>> {
     };
     let trimmed = || items.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
     Some(if are_names { trimmed() } else { items })
+}
+
+fn objects(value: &Value) -> Option<Vec<Map<String, Value>>> {
+    match value {
+        Value::String(text) if !values::are_too_many(text.as_bytes()) => serde_json::from_str(text).ok(),
+        _ => value.as_array()?.iter().map(|item| item.as_object().cloned()).collect(),
+    }
 }
 
 fn variables(parameter: &str, value: &Value, most: usize, value_bytes: usize) -> Result<Env, CallError> {
@@ -259,6 +270,10 @@ impl Arguments {
 
     pub fn list(&self, name: &str) -> Vec<String> {
         if let Some(Checked::List(items)) = self.values.get(name) { items.clone() } else { Vec::new() }
+    }
+
+    pub fn steps(&self, name: &str) -> &[Map<String, Value>] {
+        if let Some(Checked::Steps(steps)) = self.values.get(name) { steps } else { &[] }
     }
 
     pub fn call_id(&self, name: &str) -> Result<CallId, CallError> {

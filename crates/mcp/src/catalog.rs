@@ -74,6 +74,8 @@ pub(super) enum Kind {
     },
     /// Variables, each with the name of a secret.
     Secrets,
+    /// Of a plan.
+    Steps,
 }
 
 pub(super) const fn required(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
@@ -179,13 +181,14 @@ pub(super) const TOOLS: &[ToolSpec] = &[
     files::LIST_DIR,
     files::UPLOAD,
     files::DOWNLOAD,
+    super::plans::RUN_PLAN,
     jobs::START_JOB,
     jobs::JOB_STATUS,
     jobs::JOB_LOGS,
     jobs::CANCEL_JOB,
     ToolSpec {
         tool: Tool::AwaitCall,
-        description: "Waits for a call or group that is awaiting_approval, scheduled or running, and returns its result or open status.",
+        description: "Waits for a call, group or plan that is awaiting_approval, scheduled or running, and returns its result or open status.",
         effect: Effect::ReadsRecords,
         parameters: &[&[CALL_ID, WAIT_SEC, LIST_OFFSET]],
         action: |given| {
@@ -257,6 +260,7 @@ impl Parameter {
         let mut schema = match self.kind {
             Kind::Prose(_) | Kind::ForHost(_) | Kind::Verbatim => json!({"type": "string"}),
             Kind::Names { .. } | Kind::Words { .. } => json!({"type": "array", "items": {"type": "string"}}),
+            Kind::Steps => json!({"type": "array", "items": super::plans::step_schema()}),
             Kind::Integer { .. } => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::Choice(choices) => json!({"type": "string", "enum": choices}),

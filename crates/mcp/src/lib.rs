@@ -14,6 +14,7 @@ mod handler;
 mod in_flight;
 mod jobs;
 mod names;
+mod plans;
 mod result;
 mod transfer;
 mod values;

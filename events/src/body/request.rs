@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallId, Digest, FileRequest, FleetCommand, Group, ReviewedScript, RunAs, Schedule, Stream, Tool, WorkSessionRequest,
+    CallId, Digest, FileRequest, FleetCommand, Group, Plan, PlanStep, ReviewedScript, RunAs, Schedule, Stream, Tool,
+    WorkSessionRequest,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,15 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.context.schedule(&self.action)
+    }
+
+    /// The group or the plan that made this call.
+    pub fn group(&self) -> Option<CallId> {
+        self.context.plan_step.map(|step| step.plan).or(self.action.group())
+    }
+
     /// By the flag or in its text. The first word also counts, for requests that were recorded without `elevates`.
     pub fn uses_sudo(&self) -> bool {
         let asks = |command: &ShellCommand| command.sudo || command.text.split_whitespace().next() == Some("sudo");
@@ -54,6 +64,17 @@ pub struct RequestContext {
     /// It came through `sshledger action`, by its sender's word. That only ever restricts it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub json_action: bool,
+    /// Set by the plan that made the call, and never by a door.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_step: Option<PlanStep>,
+}
+
+impl RequestContext {
+    /// What a call of `action` waits for. None if it is due at once.
+    pub fn schedule<'a>(&self, action: &'a Action) -> Option<&'a Schedule> {
+        static IN_TURN: Schedule = Schedule { scheduled_at: None, run_after: Vec::new(), in_turn: true };
+        self.plan_step.map(|_| &IN_TURN).or(action.schedule())
+    }
 }
 
 /// The name is the client's own claim. The address is the peer's.
@@ -116,6 +137,7 @@ pub enum Action {
     WorkSessionCreate(WorkSessionRequest),
     /// Of the one that the request names.
     WorkSessionClose,
+    RunPlan(Plan),
 }
 
 /// The actions that only name records of the gateway. Matches list them in place of a wildcard, so that a new action does
@@ -132,6 +154,7 @@ macro_rules! about_records {
             | Action::JobStatus { .. }
             | Action::JobLogs { .. }
             | Action::WorkSessionClose
+            | Action::RunPlan(_)
     };
 }
 
@@ -156,6 +179,7 @@ impl Action {
             Self::CancelJob { .. } => Tool::CancelJob,
             Self::WorkSessionCreate(_) => Tool::WorkSessionCreate,
             Self::WorkSessionClose => Tool::WorkSessionClose,
+            Self::RunPlan(_) => Tool::RunPlan,
         }
     }
 
@@ -272,6 +296,8 @@ impl Action {
     pub fn summary(&self) -> String {
         if let Self::WorkSessionCreate(request) = self {
             return request.summary();
+        } else if let Self::RunPlan(plan) = self {
+            return plan.summary();
         }
         match (self.command(), self.parent()) {
             (Some(command), Some(job)) if self.job().is_some() => format!("{} {job}: {}", self.tool(), command.text),

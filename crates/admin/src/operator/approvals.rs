@@ -32,6 +32,13 @@ pub struct Approval {
     pub standing: Option<Standing>,
 }
 
+impl Approval {
+    /// It would allow more than the call.
+    pub(super) fn widens(&self) -> bool {
+        self.add_rules || self.grant_until.is_some() || self.standing.is_some()
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {
@@ -54,6 +61,9 @@ impl Operator {
         let (id, waiting) = self.waiting_calls(id).await?;
         let (mut approvals, mut new_rules, mut standing) = (Vec::new(), Vec::new(), None);
         for (_, timeline) in &waiting {
+            if timeline.request.context.plan_step.is_some() && approval.widens() {
+                return Err(OperatorError::PlanOnlyOnce);
+            }
             self.check_work_session_reach(&change.configuration, &timeline.request.action)?;
         }
         for (call, timeline, assent) in &self.assent(waiting, &approval).await? {
@@ -184,6 +194,7 @@ fn not_pending(call: &Call, timeline: &Timeline) -> OperatorError {
         (None, Status::AwaitingApproval) => "it has expired".into(),
         (None, Status::PurposeRequired) => return OperatorError::NotYetPending(call.id),
         (None, _) if call.tool == Tool::ExecuteCommandMultiServer => "none of its hosts does".into(),
+        (None, _) if call.tool == Tool::RunPlan => "none of its steps does".into(),
         (None, status) => format!("its status is {status}"),
     };
     OperatorError::NotPending { call: call.id, because }

@@ -9,7 +9,8 @@ use sshledger_projections::Call;
 use sshledger_replay::Timeline;
 
 use super::{
-    Demands, Operator, OperatorError, PendingGroup, PendingScript, approvals::proposals, groups::unsettled_groups,
+    Demands, Operator, OperatorError, PendingGroup, PendingPlan, PendingScript, approvals::proposals,
+    groups::unsettled_groups,
 };
 
 /// Everything that affects the run.
@@ -37,6 +38,8 @@ pub struct PendingCall {
     pub schedule: Schedule,
     /// With one, the fields that speak of a host are those of its first.
     pub group: Option<PendingGroup>,
+    /// With one, they are those of its first waiting step.
+    pub plan: Option<PendingPlan>,
     pub cwd: Option<String>,
     pub env: Vec<Variable>,
     /// The named secrets that it would be given, each as `VARIABLE=name`.
@@ -128,23 +131,25 @@ impl Operator {
     /// With its group.
     async fn card(&self, call: &Call) -> Result<Option<(Option<CallId>, PendingCall)>, OperatorError> {
         let Some(timeline) = self.gateway.ledger.timeline(call.id).await? else { return Ok(None) };
-        let Some(mut card) = self.describe(call, &timeline) else { return Ok(None) };
+        // It may have expired, or have just left the queue.
+        let waits = super::approvals::is_in_time(&timeline) && self.gateway.ledger.lock().open_call(call.id).is_some();
+        let Some(mut card) = self.describe(call, &timeline).filter(|_| waits) else { return Ok(None) };
         if let Some(script) = timeline.request.action.script() {
             card.script = Some(self.review_script(call, script).await?);
         }
-        Ok(Some((timeline.request.action.group(), card)))
+        Ok(Some((timeline.request.group(), card)))
     }
 
-    /// None if it has expired, or has just left the queue.
-    fn describe(&self, call: &Call, timeline: &Timeline) -> Option<PendingCall> {
+    /// Also for a step of a plan that does not wait.
+    pub(super) fn describe(&self, call: &Call, timeline: &Timeline) -> Option<PendingCall> {
         let (configuration, request) = (self.configuration(), &timeline.request);
         let Decided { decision, target, queued, file } = timeline.decided()?.clone();
-        let queued = queued.filter(|queued| Time::now() < queued.expires_at)?;
-        let live = self.gateway.ledger.lock().live(call.id)?;
+        let live = self.gateway.ledger.lock().live(call.id);
         let command = request.action.command();
         // If the values are gone the call cannot run, and the person can still deny it.
         let Payload { env: values, diff, warning, .. } =
-            Payload::load(&self.gateway.ledger.secrets, queued.env).unwrap_or_default();
+            Payload::load(&self.gateway.ledger.secrets, queued.as_ref().and_then(|queued| queued.env))
+                .unwrap_or_default();
         let operation = request.action.file().map(|file| &file.operation);
         let variable = |name: &String| {
             let mut texts = command.map(|command| command.text.as_str()).into_iter().chain(request.action.input());
@@ -175,6 +180,7 @@ impl Operator {
             script: None,
             schedule: request.action.schedule().cloned().unwrap_or_default(),
             group: None,
+            plan: None,
             cwd: command.and_then(|command| command.cwd.clone()),
             env: command.iter().flat_map(|command| &command.env).map(variable).collect(),
             secrets: command.map(|command| command.secret_uses()).unwrap_or_default(),
@@ -196,9 +202,9 @@ impl Operator {
             proposed_limits: limits(&proposals, &request.action),
             proposed_rules: proposals.into_iter().map(|proposal| proposal.pattern).collect(),
             demands: Demands::of(&configuration, call, timeline),
-            agent_waiting: live.listeners.get() > 0,
+            agent_waiting: live.is_some_and(|live| live.listeners.get() > 0),
             requested_at: call.requested_at,
-            expires_at: queued.expires_at,
+            expires_at: queued.map_or(call.updated_at, |queued| queued.expires_at),
         })
     }
 }

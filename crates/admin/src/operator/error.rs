@@ -118,6 +118,10 @@ pub enum OperatorError {
         "this connection takes two approvers, so only an admin who is the second can allow more than this call. Nothing was approved"
     )]
     OnlyOnce,
+    #[error(
+        "an approval of a plan allows its steps and nothing more. Approve it plainly, and add a rule with `rule add`"
+    )]
+    PlanOnlyOnce,
 
     // The person has not shown who they are, or may not do this.
     #[error(transparent)]

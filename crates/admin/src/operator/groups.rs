@@ -35,7 +35,7 @@ pub struct PendingHost {
 /// person has not seen.
 pub(super) fn unsettled_groups(state: &State, open: &[Call]) -> HashSet<CallId> {
     let unsettled = |call: &Call| match call.tool {
-        Tool::ExecuteCommandMultiServer if !state.fleet.milestones(call.id).formed => Some(call.id),
+        tool if tool.has_members() && !state.fleet.milestones(call.id).formed => Some(call.id),
         _ => call.parent.filter(|_| call.status == Status::PurposeRequired),
     };
     open.iter().filter_map(unsettled).collect()
@@ -48,11 +48,22 @@ impl Operator {
         cards: Vec<(Option<CallId>, PendingCall)>,
     ) -> Result<Vec<PendingCall>, OperatorError> {
         let (mut merged, mut places) = (Vec::<PendingCall>::new(), HashMap::new());
+        let mut plans = HashSet::new();
         for (group, mut card) in cards {
             let Some(id) = group else {
                 merged.push(card);
                 continue;
             };
+            if plans.contains(&id) {
+                continue;
+            } else if !places.contains_key(&id)
+                && let Some(timeline) = self.gateway.ledger.timeline(id).await?
+                && let Action::RunPlan(plan) = &timeline.request.action
+            {
+                plans.insert(id);
+                merged.push(self.plan_card(id, (plan, &timeline), card).await?);
+                continue;
+            }
             let PendingCall { call_id, port, .. } = card;
             let [connection, host, user, why] =
                 [&card.connection, &card.host, &card.user, &card.why].map(String::clone);

@@ -58,7 +58,7 @@ impl Operator {
         approval: &Approval,
     ) -> Result<Vec<(Call, Timeline, CallStep)>, OperatorError> {
         let (configuration, person) = (self.configuration(), self.name());
-        let widens = approval.add_rules || approval.grant_until.is_some() || approval.standing.is_some();
+        let widens = approval.widens();
         let (mut assents, mut objection, mut needs_code) = (Vec::new(), None, false);
         for (call, timeline) in waiting {
             let demands = Demands::of(&configuration, &call, &timeline);

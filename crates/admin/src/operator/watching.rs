@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use sshledger_events::{CallId, Time, Tool};
+use sshledger_events::{CallId, Time};
 use sshledger_identity::Permission;
 use sshledger_ledger::EventCounts;
 use sshledger_projections::Call;
@@ -86,5 +86,5 @@ impl Operator {
 }
 
 fn card_of(call: &Call) -> CallId {
-    call.parent.filter(|_| call.tool == Tool::ExecuteCommand).unwrap_or(call.id)
+    call.parent.filter(|_| call.tool.can_be_a_member()).unwrap_or(call.id)
 }

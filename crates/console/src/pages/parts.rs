@@ -48,6 +48,7 @@ pub fn command_link(row: &HistoryRow) -> Markup {
         @match row.tool {
             Tool::StartJob => { (tag("plain", "start job")) " " },
             Tool::ExecuteCommandMultiServer => { (tag("plain", "group")) " " },
+            Tool::RunPlan => { (tag("plain", "plan")) " " },
             _ => {},
         }
         @match row.erased.as_ref().filter(|erased| !erased.output_only) {

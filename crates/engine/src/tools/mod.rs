@@ -7,6 +7,7 @@ pub(crate) mod connections;
 pub(crate) mod files;
 pub(crate) mod group;
 pub(crate) mod jobs;
+pub(crate) mod plan;
 pub(crate) mod script;
 pub(crate) mod work_sessions;
 
@@ -48,6 +49,7 @@ pub(crate) fn of(action: &Action) -> Kind<'_> {
             Local(Box::new(jobs::JobTool { action, job: *job }))
         }
         Action::ExecuteCommandMultiServer(group) => Local(Box::new(group::GroupTool(group))),
+        Action::RunPlan(plan) => Local(Box::new(plan::PlanTool(plan))),
         Action::WorkSessionClose => Local(Box::new(work_sessions::Close)),
         Action::ListConnections => Local(Box::new(connections::ListConnections)),
         &Action::ListCommands { limit } => Local(Box::new(calls::ListCommands { limit })),
@@ -137,6 +139,8 @@ pub(crate) struct CallContext {
     pub caller: Caller,
     pub context: RequestContext,
     pub env: Env,
+    /// Of a plan.
+    pub steps: Vec<Submission>,
     pub deadline: Deadline,
     /// Fires when no one waits for the answer any more, whether or not the request was cancelled.
     pub left: CancellationToken,

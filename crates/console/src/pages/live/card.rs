@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use sshledger_admin::{
     address::address,
-    operator::{Operator, PendingCall, PendingGroup, PendingScript},
+    operator::{Operator, PendingCall, PendingGroup, PendingScript, PendingStep, StepState},
 };
 use sshledger_events::{Ground, Guard, Time, Tool};
 use sshledger_identity::Permission;
@@ -26,6 +26,8 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
                     b { (call.agent) }
                     @if let Some(group) = &call.group {
                         " on " b { (parts::counted(group.hosts.len(), "host")) }
+                    } @else if let Some(hosts) = call.plan.as_ref().map(|plan| plan.hosts()).filter(|hosts| *hosts > 1) {
+                        " on " b { (parts::counted(hosts, "host")) }
                     } @else if call.tool != Tool::WorkSessionCreate {
                         " on " b { (call.connection) } " " span.muted.mono { (text::line(&address(&call.user, &call.host, call.port))) }
                     }
@@ -43,8 +45,38 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
             @if let Some(diff) = &call.diff { (text::listing("Lines of the file", diff, true)) }
             @if let Some(script) = &call.script { (script_review(script)) }
             @if let Some(data) = call.data.as_ref().filter(|_| call.script.is_none()) { (text::listing("Standard input", data, false)) }
+            @if let Some(plan) = &call.plan { ol.plan { @for each in &plan.steps { (step(each, call)) } } }
             (facts(call))
             @if viewer.may(Permission::Decide) { (choices(call, viewer)) }
+        }
+    }
+}
+
+fn step(PendingStep { place, state, call }: &PendingStep, plan: &PendingCall) -> Markup {
+    let name = text::capitalised(&place.to_string());
+    let Some(call) = call else {
+        return html! { li { p { b { (name) } " is on a connection that you do not have, and " (state.words()) "." } } };
+    };
+    let waits = *state == StepState::Waits;
+    html! {
+        li id={ "call-" (call.call_id) } {
+            p.row {
+                span {
+                    (parts::call_link(call.call_id, html! { b { (name) } })) " on " b { (call.connection) } " "
+                    span.muted.mono { (text::line(&address(&call.user, &call.host, call.port))) }
+                }
+                @if place.rollback { (tag("plain", "only after a failure")) }
+                (tag(if waits { "busy" } else { "plain" }, state.words()))
+                @for (tone, risk) in &risks(call) { (tag(tone, risk)) }
+            }
+            (command(&call.command))
+            @if let Some(diff) = &call.diff { (text::listing("Lines of the file", diff, true)) }
+            @if let Some(data) = &call.data { (text::listing("Standard input", data, false)) }
+            dl.facts {
+                (action_facts(call))
+                (fact("Reason", call.reason.as_deref().filter(|_| call.reason != plan.reason).map(text::line)))
+                (fact("Held", waits.then(|| held(call))))
+            }
         }
     }
 }
@@ -52,6 +84,12 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
 /// Each with its tone.
 fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
     let mut risks = Vec::new();
+    if let Some(plan) = &call.plan {
+        for risk in plan.calls().flat_map(self::risks) {
+            risks.extend(Some(risk).filter(|risk| !risks.contains(risk)));
+        }
+        return risks;
+    }
     if let Some(account) = call.sudo_account() {
         risks.push(("danger", format!("sudo as {}", sshledger_replay::visible::visible(&account))));
     } else if call.user == "root" || call.group.iter().flat_map(|group| &group.hosts).any(|host| host.user == "root") {
@@ -87,7 +125,7 @@ fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
     risks
 }
 
-fn facts(call: &PendingCall) -> Markup {
+fn action_facts(call: &PendingCall) -> Markup {
     let env = html! {
         @for variable in &call.env {
             div {
@@ -100,27 +138,36 @@ fn facts(call: &PendingCall) -> Markup {
     };
     let leads_to = call.resolved_path.as_deref().filter(|path| !call.command.ends_with(&format!(" {path}")));
     let run_after = &call.schedule.run_after;
+    html! {
+        (fact("Directory", call.cwd.as_deref().map(code)))
+        (fact("Variables", (!call.env.is_empty()).then_some(env)))
+        (fact("Secrets", (!call.secrets.is_empty()).then(|| code(&call.secrets.join(" ")))))
+        (fact("Leads to", leads_to.map(code)))
+        (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
+        (fact("Creates", call.create_dirs.then(|| html! { "The directories that are missing" })))
+        (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
+        (fact("Content", call.upload_content().map(|content| html! { (text::capitalised(&content)) })))
+        (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
+        (fact("Timeout", call.timeout_sec.map(|seconds| html! { (seconds) " s" })))
+        (fact("Runs at", call.schedule.scheduled_at.map(parts::time)))
+        (fact("Runs after", (!run_after.is_empty()).then(|| html! { @for id in run_after { (parts::call_link(*id, html! { (id) })) " " } })))
+    }
+}
+
+fn held(call: &PendingCall) -> Markup {
     // That the mode asks goes without saying on a card.
     let only_mode = matches!(call.grounds.first(), Some(Ground::Mode { .. } | Ground::NotCovered { .. }));
     let gaps = call.why.find("Not covered: ").filter(|_| only_mode).and_then(|start| call.why.get(start..));
     let held = gaps.or(call.why.strip_prefix("Needs a person's approval: ")).unwrap_or(&call.why);
-    let held = text::capitalised(held);
+    text::prose(&text::capitalised(held))
+}
+
+fn facts(call: &PendingCall) -> Markup {
     html! {
         dl.facts {
-            (fact("Directory", call.cwd.as_deref().map(code)))
-            (fact("Variables", (!call.env.is_empty()).then_some(env)))
-            (fact("Secrets", (!call.secrets.is_empty()).then(|| code(&call.secrets.join(" ")))))
-            (fact("Leads to", leads_to.map(code)))
-            (fact("Written", call.in_place.then(|| html! { "In place, so not atomically" })))
-            (fact("Creates", call.create_dirs.then(|| html! { "The directories that are missing" })))
-            (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
-            (fact("Content", call.upload_content().map(|content| html! { (text::capitalised(&content)) })))
-            (fact("SHA-256", call.sha256.map(|digest| code(&digest.to_string()))))
-            (fact("Timeout", call.timeout_sec.map(|seconds| html! { (seconds) " s" })))
-            (fact("Runs at", call.schedule.scheduled_at.map(parts::time)))
-            (fact("Runs after", (!run_after.is_empty()).then(|| html! { @for id in run_after { (parts::call_link(*id, html! { (id) })) " " } })))
+            (action_facts(call))
             (fact("Task", call.session_label.as_deref().map(text::line)))
-            (fact("Held", Some(text::prose(&held))))
+            (fact("Held", Some(held(call))))
             (fact("Approved", call.demands.approved_by.as_ref().map(|first| html! { "By " b { (first) } ". It runs once a second person approves." })))
             dt { "Agent" }
             dd {

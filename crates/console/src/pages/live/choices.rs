@@ -24,12 +24,18 @@ use crate::{
 pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
     let (id, demands, hindrance) = (call.call_id, &call.demands, hindrance(&call.demands, viewer));
     let approves = hindrance.is_none();
-    let widens = approves && demands.offers_more(viewer.may(Permission::Administer));
+    let widens = approves && call.plan.is_none() && demands.offers_more(viewer.may(Permission::Administer));
     let script = call.script.as_ref().filter(|_| widens);
     let (rules, grants) = (widens && !call.proposed_rules.is_empty(), widens && call.tool != Tool::WorkSessionCreate);
     let hosts = call.group.as_ref().map_or(1, |group| group.hosts.len());
     let place = if hosts > 1 { "these hosts" } else { &call.connection };
-    let approve = if hosts > 1 { format!("Approve all {hosts}") } else { "Approve".into() };
+    let approve = if hosts > 1 {
+        format!("Approve all {hosts}")
+    } else if call.plan.is_some() {
+        "Approve the plan".into()
+    } else {
+        "Approve".into()
+    };
     let opener = |name: &str, key: &str, label: &str| {
         html! {
             button.danger[name == "deny"].primary[name == "coded"] type="button" aria-controls={ (name) "-" (id) } aria-expanded="false" aria-keyshortcuts=(key) {

@@ -60,10 +60,6 @@ pub(crate) struct ExecuteCommand<'a>(pub &'a FleetCommand);
 #[async_trait]
 impl Tool for ExecuteCommand<'_> {
     fn check(&self, guard: &LedgerGuard, agent: AgentId, _: Option<ConnectionId>) -> Result<(), CallError> {
-        // The group was stopped while its hosts were being taken in.
-        if self.0.group.is_some_and(|group| guard.is_told_to_stop(group)) {
-            return Err(CallError::Withdrawn);
-        }
         unknown_dependency(guard.state(), agent, &self.0.schedule).map_or(Ok(()), Err)
     }
 

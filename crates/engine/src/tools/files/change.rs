@@ -116,6 +116,13 @@ impl Change {
         }
     }
 
+    /// For the approver of an edit whose file is not known yet. It blocks.
+    pub fn describe_texts(&self, masker: &Masker) -> Option<String> {
+        let Self::Edit { old, new, replace_all } = self else { return None };
+        let [old, new] = [old, new].map(|text| masker.input(text.expose().as_bytes()));
+        Some(diff::of_unseen_edit(&old, &new, *replace_all))
+    }
+
     /// For the approver. `changed` is None if the call will fail. It blocks.
     pub fn describe(&self, present: &Present, changed: Option<&Changed>, masker: &Masker) -> Option<String> {
         let now = || if let Present::Content(now) = present { masker.whole(now) } else { Vec::new() };

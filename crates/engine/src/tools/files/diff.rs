@@ -57,6 +57,19 @@ pub(super) fn of_edit(before: &[u8], after: &[u8], (old, new): (&[u8], &[u8]), r
     format!("In {places}:\n{texts}\n{changes}")
 }
 
+/// Each text is cut by itself, so that a long old one cannot hide the new one.
+pub(super) fn of_unseen_edit(old: &[u8], new: &[u8], replace_all: bool) -> String {
+    let place = if replace_all { "EVERY place that has" } else { "the one place that has" };
+    let sides = [of_texts(old, &[]), of_texts(&[], new)].map(|side| cut(&String::from_utf8_lossy(&side), SHOWN));
+    // Lines alone would not show that two of the file's are joined, or that one is split.
+    let line_end = match (old.ends_with(b"\n"), new.ends_with(b"\n")) {
+        (true, false) if !new.is_empty() => "\n\\ The new text lacks the final line end of the old",
+        (false, true) => "\n\\ The new text adds a final line end",
+        _ => "",
+    };
+    format!("@@ In {place} the old text @@\n{}{line_end}", sides.join("\n").trim_end_matches('\n'))
+}
+
 /// All lines of the one with `-`, then those of the other with `+`.
 pub(super) fn of_texts(old: &[u8], new: &[u8]) -> Vec<u8> {
     let mut lines = Vec::new();

@@ -30,6 +30,13 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
         path = engine.hosts.look_up(&target, &request.path, true).await?;
     }
     let facts = path.facts();
+    // An earlier step may make or change the file, so what it has now says nothing, and binds nothing.
+    if submission.context.plan_step.is_some() {
+        let change = Change::of(&engine.ledger, request, &submission.payload).await?;
+        let masker = engine.masking.masker(agent, &target, &Given::default())?;
+        let diff = blocking(move || change.describe_texts(&masker)).await;
+        return Ok(Found { diff: diff.map(Secret::from), ..only(facts) });
+    }
     if !request.tool().changes_a_file() || verdict(&facts) != Some(Verdict::Ask) {
         return Ok(only(facts));
     }

@@ -19,7 +19,7 @@ impl Engine {
         let admitting = self.tasks.spawn(async move {
             engine.health()?;
             prepare(&engine, caller.agent, &mut submission).await?;
-            Ok(engine.admit(&caller, submission).await?.call())
+            Ok(engine.admit(&caller, submission, drop).await?.call())
         });
         admitting.await.unwrap_or(Err(CallError::Interrupted))
     }

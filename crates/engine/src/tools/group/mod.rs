@@ -97,10 +97,7 @@ impl Tool for GroupTool<'_> {
     }
 
     fn add_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        if !record.sources.others.is_empty() {
-            answer.status = result::open_status(&record.sources.others);
-            answer.hint = Some(next_step(answer.status, answer.status == Status::AwaitingApproval));
-        }
+        tell_open_status(record, answer);
         self.add_result(record, answer)
     }
 
@@ -152,7 +149,15 @@ impl LocalTool for GroupTool<'_> {
     }
 }
 
-/// Takes up a group that the last run left open.
+/// An open group or plan has the status of its members.
+pub(super) fn tell_open_status(record: &RecordedCall, answer: &mut Answer) {
+    if !record.sources.others.is_empty() {
+        answer.status = result::open_status(&record.sources.others);
+        answer.hint = Some(next_step(answer.status, answer.status == Status::AwaitingApproval));
+    }
+}
+
+/// Takes up a group or a plan that the last run left open.
 pub(crate) async fn resume(engine: &Arc<Engine>, id: CallId) -> Result<(), LogError> {
     let formed = engine.ledger.state().fleet.milestones(id).formed;
     let timeline = engine.ledger.timeline(id).await?;
@@ -165,6 +170,11 @@ pub(crate) async fn resume(engine: &Arc<Engine>, id: CallId) -> Result<(), LogEr
         Some((request, Action::ExecuteCommandMultiServer(group))) => {
             engine.accept_duplicates(&mut engine.ledger.lock(), id, request);
             spawn_rollout(engine, id, group.clone());
+            Ok(())
+        }
+        Some((request, Action::RunPlan(plan))) => {
+            engine.accept_duplicates(&mut engine.ledger.lock(), id, request);
+            super::plan::turns::spawn(engine, id, plan.clone());
             Ok(())
         }
         _ => abort_group(&mut engine.ledger.lock(), id, CallError::Interrupted),
@@ -218,7 +228,7 @@ fn give_turn(guard: &mut LedgerGuard, batch: &[CallId], stop: Option<&CallError>
 }
 
 /// Ends a group that not all of its hosts got into. What has not started never will.
-fn abort_group(guard: &mut LedgerGuard, id: CallId, cause: CallError) -> Result<(), LogError> {
+pub(super) fn abort_group(guard: &mut LedgerGuard, id: CallId, cause: CallError) -> Result<(), LogError> {
     withdraw_members(guard, id, &StopRequested::Shutdown)?;
     guard.finish(id, cause.into())
 }

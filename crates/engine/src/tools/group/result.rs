@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Kept clear of output for the other fields of each outcome.
-pub(crate) const JSON_BYTES_PER_OUTCOME: usize = 320;
+const JSON_BYTES_PER_OUTCOME: usize = 320;
 /// With more different outcomes than this, the tails of cut output would crowd out the rest.
 const MOST_WITH_TAILS: usize = 4;
 
