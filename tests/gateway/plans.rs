@@ -212,3 +212,23 @@ fn the_console_and_the_webhook_show_every_step_as_text() {
         assert_eq!(scene.gateway.places_holding(secret), [""; 0]);
     }
 }
+
+#[test]
+fn each_connection_keeps_its_own_approvers_and_safeguards() {
+    let Some(scene) = Scene::asking() else { return };
+    scene.gateway.connect("db", &scene.host, "ask");
+    scene.gateway.cli(&["connection", "edit", "web", "--two-approvers"]);
+    scene.gateway.add_person("ops", &[]);
+    scene.gateway.add_person("on-call", &["--role", "approver", "--connection", "web"]);
+    let approver = scene.gateway.log_in("on-call");
+    let waiting = run(&scene, json!([{"connection": "db", "command": "echo unseen >> trail"}, mark(2)]), Value::Null);
+    let card = approver.cli(&["pending"]);
+    assert!(card.contains("a connection that you do not have") && !card.contains("unseen"), "{card}");
+
+    assert_fields(&scene.gateway.row(&["approve", id(&waiting)]), json!({"needSecondApprover": 1}));
+    let open = scene.agent.call("await_call", json!({"callId": id(&waiting), "waitSec": 1}));
+    assert_eq!(statuses(&open), ["scheduled", "awaiting_approval"]);
+    approver.cli(&["approve", id(&waiting)]);
+    assert_fields(&scene.agent.outcome(&waiting), json!({"status": "done"}));
+    assert_eq!(scene.file("trail"), "unseen\n2\n");
+}
