@@ -176,7 +176,7 @@ fn a_cut_breaks_no_character_and_the_pages_join_exactly() {
 #[test]
 fn a_client_preset_lowers_the_result_limit() {
     let Some(scene) = Scene::new("auto") else { return };
-    let added = scene.gateway.row(&["agent", "add", "small", "--client", "codex"]);
+    let added = scene.gateway.row(&["agent", "add", "small", "--client", "cursor"]);
     let result = Agent::new(&scene.gateway.url(), added["token"].as_str().unwrap()).exec("seq 100000; seq 100000 >&2");
     let size = result.to_string().replace(r#","isError":false"#, "").len();
     assert!((20_000..=24 * 1024).contains(&size), "{size}");

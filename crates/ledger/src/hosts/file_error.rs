@@ -34,8 +34,6 @@ pub enum FileError {
          `Subsystem sftp` in the host's sshd_config."
     )]
     NoSftp,
-    #[error("The host's SFTP server could not be started with sudo, so nothing was done. Use exec with sudo: true.")]
-    NoSftpWithSudo,
     #[error("The host's SFTP server refused ({said}). Its disk may be full or read-only: check with exec.")]
     Refused { said: String },
     #[error("Connection dropped, or the host's SFTP server stopped answering. Check the file before you try again.")]
@@ -58,7 +56,7 @@ impl FileError {
             Self::PathChanged => "path_changed",
             Self::NotPermitted => "approval_required",
             Self::FileChanged | Self::Shrank => "file_changed",
-            Self::NoSftp | Self::NoSftpWithSudo => "no_sftp",
+            Self::NoSftp => "no_sftp",
             Self::Refused { .. } => "sftp_refused",
             Self::LinkLost => "connection_dropped",
             Self::HalfWritten(_) => "partly_written",

@@ -7,6 +7,7 @@ mod file_error;
 mod files;
 mod jobs;
 mod key_error;
+mod proxy_command;
 mod target;
 
 use async_trait::async_trait;
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     check::{Check, Step},
-    command::{Command, End, Exit, Progress, Sudo},
+    command::{Command, End, Exit, Keeping, Progress, Sudo, SudoUse, WrittenSudo},
     error::{SshError, excerpt},
     file_error::FileError,
     files::{
@@ -24,6 +25,7 @@ pub use self::{
     },
     jobs::{CancelJob, JobLife, JobReport, JobStart, StartJob},
     key_error::KeyError,
+    proxy_command::{ProxyCommandError, proxy_command},
     target::{LinkRecorder, LoginSecret, Target, TargetError},
 };
 use crate::Permit;
@@ -54,7 +56,13 @@ pub trait Hosts: Send + Sync {
     /// Runs nothing. None if the host names no home, or its connection has no shell to ask.
     async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError>;
 
-    /// Changes nothing on the host. The report holds up to `length` bytes of the log, from `offset` on.
+    /// Fails if sudo is sure to refuse the command. Runs nothing.
+    async fn check_sudo(&self, target: &Target, command: &Command) -> Result<(), SshError>;
+
+    /// Where a login shell finds the program, if a command's shell does not.
+    async fn find_by_profile(&self, target: &Target, program: &str) -> Option<String>;
+
+    /// The report holds up to `length` bytes of the log, from `offset` on or else from after a gap.
     async fn look_at_job(&self, target: &Target, job: CallId, offset: u64, length: u64) -> Result<JobReport, SshError>;
 
     /// Removes the directory of a job that has ended.

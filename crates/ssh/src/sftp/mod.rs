@@ -8,6 +8,7 @@ mod reading;
 mod replace;
 mod resolve;
 mod session;
+mod with_sudo;
 mod writable;
 mod writing;
 
@@ -21,7 +22,7 @@ use sshledger_ledger::{
 };
 
 use self::{file::SftpFile, names::Answers, resolve::Resolved, session::Session};
-use super::{SshHosts, pool::Pool};
+use super::{SshHosts, call::name_for_sudo, pool::Pool};
 
 pub struct Lookup {
     session: Session,
@@ -33,14 +34,14 @@ pub struct Lookup {
 
 impl SshHosts {
     pub(super) async fn resolve(&self, target: &Target, path: &str, sudo: bool) -> Result<Lookup, FileError> {
-        let (session, _) = self.sftp(target, Lane::Shared, sudo).await?;
+        let (session, _) = self.sftp(target, Lane::Shared, sudo.then(|| name_for_sudo(None))).await?;
         let (resolved, shells) = (session.resolve(path).await?, (self.pool(target), target.clone()));
         Ok(Lookup { session, shells, sudo, requested: path.into(), resolved })
     }
 
     pub(super) async fn reach(&self, permit: Permit<FileAccess>) -> Result<SftpFile, FileError> {
         let (target, FileAccess { requested, resolved: path, lane, sudo, create_dirs }, check) = permit.spend();
-        let (session, answers) = self.sftp(&target, lane, sudo).await?;
+        let (session, answers) = self.sftp(&target, lane, sudo.then(|| name_for_sudo(Some(check.call())))).await?;
         let (shells, call) = ((self.pool(&target), target), check.call());
         let file = SftpFile { session, answers, shells, sudo, create_dirs, call, requested, path };
         file.confirm_path().await?;
@@ -54,13 +55,15 @@ impl SshHosts {
         resolved: &str,
         sudo: bool,
     ) -> Result<(), FileError> {
-        self.sftp(target, Lane::Shared, sudo).await?.0.remove(&replace::beside(resolved, call)).await
+        self.sftp(target, Lane::Shared, sudo.then(|| name_for_sudo(Some(call))))
+            .await?
+            .0
+            .remove(&replace::beside(resolved, call))
+            .await
     }
 
-    async fn sftp(&self, target: &Target, lane: Lane, sudo: bool) -> Result<(Session, Answers), FileError> {
-        if sudo {
-            return Err(FileError::NoSftpWithSudo);
-        }
+    /// `sudo` is the name that sudo's own log is to show.
+    async fn sftp(&self, target: &Target, lane: Lane, sudo: Option<String>) -> Result<(Session, Answers), FileError> {
         let pool = match lane {
             Lane::Shared => self.pool(target),
             Lane::Bulk => self.dedicated_pool(),
@@ -69,7 +72,10 @@ impl SshHosts {
             let login = channel.link().seq;
             Ok(channel.subsystem("sftp").await?.map(|stream| (stream, login)))
         });
-        let (stream, login) = Box::pin(opening).await?.ok_or(FileError::NoSftp)?;
+        let (stream, login) = match sudo {
+            Some(name) => Box::pin(with_sudo::start(&pool, target, &name)).await?,
+            None => Box::pin(opening).await?.ok_or(FileError::NoSftp)?,
+        };
         let (stream, answers) = Answers::of(stream);
         Ok((Session::begin(stream, login).await?, answers))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use sshledger_events::CallId;
-use sshledger_ledger::hosts::{End, FileError, FileReader, Obstacle, StagedFile};
+use sshledger_ledger::hosts::{Command, End, FileError, FileReader, Obstacle, StagedFile, Sudo};
 
 use super::{file::SftpFile, reading::Reading, resolve::directory_of, writing::Writing};
 use crate::{
@@ -112,14 +112,10 @@ impl SftpFile {
 
     /// Gives the staged file what the old one has beside its content, or says why that is in doubt.
     async fn copy_attributes(&self, staged: &str) -> Result<(), Obstacle> {
-        // The login account's shell cannot read or set them on root's files.
-        if self.sudo {
-            return Err(Obstacle::Attributes);
-        }
         let (pool, target) = &self.shells;
         let script = Script::default().set("_sl_old", &self.path).set("_sl_new", staged);
         let script = in_sh(target, script.code(&without_comments(include_str!("attributes.sh"))), ATTRIBUTES_TIMEOUT);
-        let script = script.map_err(|_| Obstacle::Attributes)?;
+        let script = Command { sudo: self.sudo.then(Sudo::default), ..script.map_err(|_| Obstacle::Attributes)? };
         match Box::pin(collect(pool, target, &script, 4096)).await.map(|ran| ran.end) {
             Ok(End::Exited { code: Some(0), .. }) => Ok(()),
             Ok(End::Exited { code: Some(HAS_OTHER_NAMES), .. }) => Err(Obstacle::Links),

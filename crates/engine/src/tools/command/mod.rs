@@ -1,8 +1,10 @@
 //! `exec` and `execute_command`.
 
+mod missing;
 pub(crate) mod recorder;
 pub(crate) mod result;
 pub(crate) mod run;
+pub(crate) mod sudo;
 pub(crate) mod until_due;
 
 use std::sync::Arc;
@@ -27,7 +29,7 @@ use crate::{
     answer::{Detail, RecordedCall},
     pipeline::Admitted,
     rejudge::learn_home,
-    tools::{Found, Tool},
+    tools::{Found, Tool, jobs::left::Afterwards},
 };
 
 pub(crate) struct ExecTool<'a>(pub &'a Exec);
@@ -49,9 +51,9 @@ impl HostTool for ExecTool<'_> {
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
-        let Exec { command, run_as, data, timeout_sec, .. } = self.0.clone();
+        let Exec { command, data, timeout_sec, .. } = self.0.clone();
         let input = data.map(|data| call.exact_input(data));
-        run_command(call, authorization, Invocation { command, run_as, input, timeout_sec }).await
+        run_command(call, authorization, Invocation { command, input, timeout_sec }).await
     }
 }
 
@@ -87,9 +89,9 @@ impl HostTool for ExecuteCommand<'_> {
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
-        let FleetCommand { command, run_as, data, .. } = self.0.clone();
+        let FleetCommand { command, data, .. } = self.0.clone();
         let input = data.map(|data| call.exact_input(data));
-        run_command(call, authorization, Invocation { command, run_as, input, timeout_sec: None }).await
+        run_command(call, authorization, Invocation { command, input, timeout_sec: None }).await
     }
 }
 
@@ -134,9 +136,14 @@ pub(crate) fn add_command_result(
     answer: &mut Answer,
 ) -> Result<(), LogError> {
     let RecordedCall { reader, outline, timeline, sources } = record;
-    if let Some(result) = CommandResult::read(reader, outline, timeline.finished(), sources.budget.at_most(max_output))?
+    if let Some(mut result) =
+        CommandResult::read(reader, outline, timeline.finished(), sources.budget.at_most(max_output))?
     {
         answer.hint = answer.hint.take().or_else(|| result.hint(&timeline.request.action));
+        if let Some(afterwards) = Afterwards::read(record)? {
+            result.add(&afterwards);
+            afterwards.add_to(answer);
+        }
         answer.detail = Some(Detail::Command(Box::new(result)));
     }
     Ok(())
