@@ -62,7 +62,7 @@ impl Excerpt {
             if tail.json_bytes() <= room {
                 return tail;
             }
-            bytes = &bytes[bytes.len().div_ceil(4)..];
+            bytes = &bytes[bytes.len().div_ceil(8)..];
         }
     }
 

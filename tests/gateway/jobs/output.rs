@@ -17,10 +17,16 @@ fn logs_come_by_offset_or_by_tail_within_the_agents_limit() {
     let whole = format!("{}{}\nx\nend", numbers(1..=6), "€".repeat(2000));
     assert_eq!(job.log(), whole);
     let (total, logs) = (whole.len(), |arguments| job.call("job_logs", arguments));
-    assert_fields(&logs(json!({})), json!({"offset": 0, "nextOffset": 2046, "totalBytes": total, "state": "exited"}));
+    let first = logs(json!({}));
+    let shown = first["content"].as_str().unwrap().len();
+    assert_fields(&first, json!({"offset": 0, "nextOffset": shown, "totalBytes": total, "state": "exited"}));
+    assert!((1500..2048).contains(&shown), "{shown}");
     assert_fields(&logs(json!({"tail": "2"})), json!({"content": "x\nend", "offset": total - 5, "nextOffset": total}));
     assert_fields(&logs(json!({"tail": 0})), json!({"content": "", "nextOffset": total}));
-    assert_fields(&logs(json!({"tail": 99})), json!({"content": whole[total - 2046..], "nextOffset": total}));
+    let last = logs(json!({"tail": 99}));
+    let offset = last["offset"].as_u64().unwrap() as usize;
+    assert_fields(&last, json!({"content": whole[offset..], "nextOffset": total}));
+    assert!((1024..2048).contains(&(total - offset)), "{offset}");
     assert_fields(&logs(json!({"offset": total + 9})), json!({"content": "", "totalBytes": total}));
     assert_refused(&logs(json!({"offset": 0, "tail": 1})), "invalid_parameters", "not both");
 

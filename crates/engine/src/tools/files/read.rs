@@ -8,12 +8,17 @@ use sshledger_ledger::{
 };
 
 use super::{FileCall, done};
-use crate::{CallError, excerpt::whole_characters};
+use crate::{
+    CallError,
+    excerpt::{Excerpt, whole_characters},
+};
 
 /// No file is this long, and a host takes a larger offset for a negative one.
 const FARTHEST_OFFSET: u64 = 1 << 62;
+/// Of a result, with its hints about masks.
+const OTHER_FIELDS_BYTES: u64 = 900;
 /// Half of it still holds any character.
-const SMALLEST_HALVED: usize = 8;
+const SMALLEST_SHORTENED: usize = 8;
 
 /// One entry of a listing.
 #[derive(Serialize)]
@@ -48,7 +53,8 @@ impl FileCall<'_> {
         // With a margin on each side, a secret is also found where the page holds only a part of it.
         let (start, margin) = (offset.unwrap_or(0).min(FARTHEST_OFFSET), masker.margin() as u64);
         // A part is no more than one result holds, so that the next one starts where this one ends.
-        let room = if whole { most } else { self.agents_limit().map_or(most, |own| own.min(most)) };
+        let json_room = self.room_for_content().filter(|_| !whole);
+        let room = json_room.map_or(most, |own| own.min(most));
         let (from, end) = (start.saturating_sub(margin), start + limit.unwrap_or(room).min(room));
         let around = reading.part(from..end + margin + 1).await?;
         let place = |offset: u64| around.len().min((offset - from) as usize);
@@ -67,10 +73,16 @@ impl FileCall<'_> {
         };
         let mask = |page| masker.part(&around, page, self.call.seen.as_ref().map(|seen| seen.lock()).as_deref_mut());
         let mut shown = mask(page.clone());
-        // Masks can be longer than their secrets.
-        while !whole && shown.len() as u64 > room && page.len() >= SMALLEST_HALVED {
-            let half = around.get(page.start..page.start + page.len() / 2).unwrap_or_default();
-            (page.end, more) = (page.start + whole_characters(half), true);
+        // Masks can be longer than their secrets, and JSON has escapes.
+        let fitting = |shown: &[u8]| {
+            let in_json = json_room.map(|json_room| Excerpt::head(shown, false, json_room as usize).bytes);
+            in_json.unwrap_or(shown.len()).min(room as usize)
+        };
+        while !whole && fitting(&shown) < shown.len() && page.len() >= SMALLEST_SHORTENED {
+            let length =
+                (page.len() * fitting(&shown) / shown.len()).clamp(page.len() / 2, page.len() - page.len() / 16 - 1);
+            let shorter = around.get(page.start..page.start + length).unwrap_or_default();
+            (page.end, more) = (page.start + whole_characters(shorter), true);
             shown = mask(page.clone());
         }
         let bytes = page.len() as u64;
@@ -104,9 +116,12 @@ impl FileCall<'_> {
         Ok(done(FileEnd { bytes, ..FileEnd::default() }, None))
     }
 
-    fn agents_limit(&self) -> Option<u64> {
+    /// What the agent's limit leaves of a result, if it has one.
+    fn room_for_content(&self) -> Option<u64> {
         let agent = self.engine.ledger.state().history.get(self.call.id)?.agent;
-        self.call.configuration.agents.get(&agent)?.agent.output_limit
+        let limit = self.call.configuration.agents.get(&agent)?.agent.output_limit?;
+        let others = OTHER_FIELDS_BYTES + (self.request.path.len() + self.facts.resolved.len()) as u64;
+        Some(limit.saturating_sub(others).max(limit / 4))
     }
 
     fn result_limit(&self) -> u64 {

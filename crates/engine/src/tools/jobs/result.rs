@@ -7,7 +7,7 @@ use sshledger_replay::{JobOutline, JobTimeline, read_output};
 
 use crate::{
     answer::Budget,
-    excerpt::{Encoding, Excerpt, shortened},
+    excerpt::{Encoding, Excerpt, shortened, whole_characters},
     unmasking::OutputText,
 };
 
@@ -135,7 +135,16 @@ impl JobSource {
     ) -> Result<Part, LogError> {
         let (chunks, total_bytes) = (self.starter.chunks(Stream::Stdout), self.job.job.output_bytes);
         let offset = match tail {
-            Some(lines) => tail_offset(reader, chunks, total_bytes, lines, budget.bytes)?,
+            Some(lines) => {
+                let start = tail_offset(reader, chunks, total_bytes, lines, budget.bytes)?;
+                // Where escapes make it too long, its start has to go, and not its end.
+                let whole = read_output(reader, chunks, start..total_bytes)?;
+                let whole = whole.get(..whole_characters(&whole)).unwrap_or_default();
+                match Excerpt::head(whole, false, budget.json_bytes).bytes < whole.len() {
+                    true => start + (whole.len() - Excerpt::tail(whole, budget.json_bytes).bytes) as u64,
+                    false => start,
+                }
+            }
             None => offset.unwrap_or(0),
         };
         let end = offset.saturating_add(budget.bytes).min(total_bytes);

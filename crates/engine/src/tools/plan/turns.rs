@@ -142,7 +142,7 @@ async fn end(engine: &Engine, id: CallId, plan: &Plan, stop: &Stop, rolled_back:
     let account = if stop.has_acted {
         let warning = if stop.may_still_run { ", and may still be running" } else { "" };
         format!(
-            "The plan stopped: {step} {how}{warning}.{rolled_back} Look at `steps` before you send any of them again."
+            "The plan stopped: {step} {how}{warning}.{rolled_back} Look at `steps` before you send any of them again: await_call and cancel_call take a step's callId."
         )
     } else {
         format!("Nothing was changed: {step} {how}. Its entry in `steps` says what to do.")
