@@ -12,7 +12,7 @@ pub(super) const START_JOB: ToolSpec = ToolSpec {
     description: "Starts a long command in the background, with the shell and sudo of exec, and returns its jobId. \
         It survives disconnects. Do not add & or nohup.",
     effect: Effect::Destructive,
-    parameters: &[ON_A_CONNECTION, COMMAND, &[optional("sudo", super::catalog::Kind::Flag, "Run as root")]],
+    parameters: &[ON_A_CONNECTION, COMMAND],
     action: |given| Ok(Action::StartJob(given.command()?)),
 };
 
