@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallId, Digest, FileRequest, FleetCommand, Group, ReviewedScript, RunAs, Schedule, Stream, Tool, WorkSessionRequest,
+    CallId, Digest, FileRequest, FleetCommand, Group, Plan, PlanStep, ReviewedScript, RunAs, Schedule, Stream, Tool,
+    WorkSessionRequest,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,15 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.context.schedule(&self.action)
+    }
+
+    /// The group or the plan that made this call.
+    pub fn group(&self) -> Option<CallId> {
+        self.context.plan_step.map(|step| step.plan).or(self.action.group())
+    }
+
     /// By the flag or in its text. The first word also counts, for requests that were recorded without `elevates`.
     pub fn uses_sudo(&self) -> bool {
         let asks = |command: &ShellCommand| command.sudo || command.text.split_whitespace().next() == Some("sudo");
@@ -54,6 +64,17 @@ pub struct RequestContext {
     /// It came through `sshledger action`, by its sender's word. That only ever restricts it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub json_action: bool,
+    /// Set by the plan that made the call, and never by a door.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_step: Option<PlanStep>,
+}
+
+impl RequestContext {
+    /// What a call of `action` waits for. None if it is due at once.
+    pub fn schedule<'a>(&self, action: &'a Action) -> Option<&'a Schedule> {
+        static IN_TURN: Schedule = Schedule { scheduled_at: None, run_after: Vec::new(), in_turn: true };
+        self.plan_step.map(|_| &IN_TURN).or(action.schedule())
+    }
 }
 
 /// The name is the client's own claim. The address is the peer's.
@@ -116,6 +137,7 @@ pub enum Action {
     WorkSessionCreate(WorkSessionRequest),
     /// Of the one that the request names.
     WorkSessionClose,
+    RunPlan(Plan),
 }
 
 /// The actions that only name records of the gateway. Matches list them in place of a wildcard, so that a new action does
@@ -132,6 +154,7 @@ macro_rules! about_records {
             | Action::JobStatus { .. }
             | Action::JobLogs { .. }
             | Action::WorkSessionClose
+            | Action::RunPlan(_)
     };
 }
 
@@ -156,6 +179,7 @@ impl Action {
             Self::CancelJob { .. } => Tool::CancelJob,
             Self::WorkSessionCreate(_) => Tool::WorkSessionCreate,
             Self::WorkSessionClose => Tool::WorkSessionClose,
+            Self::RunPlan(_) => Tool::RunPlan,
         }
     }
 
@@ -193,29 +217,30 @@ impl Action {
             [text].into_iter().chain(cwd).for_each(&mut mask);
         }
         match self {
-            Self::ExecuteCommand(command) => command.data.iter_mut().for_each(mask),
+            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => {
+                data.iter_mut().for_each(mask)
+            }
             Self::ExecuteFile(script) => {
                 script.args.clear();
                 [&mut script.content, &mut script.path, &mut script.interpreter].into_iter().for_each(mask);
             }
             Self::File(request) => mask(&mut request.path),
             Self::WorkSessionCreate(request) => request.sudo.iter_mut().for_each(mask),
-            Self::Exec(_)
-            | Self::ExecuteCommandMultiServer(_)
-            | Self::StartJob(_)
-            | Self::CancelJob { .. }
-            | about_records!() => {}
+            Self::ExecuteCommandMultiServer(_) | Self::StartJob(_) | Self::CancelJob { .. } | about_records!() => {}
         }
     }
 
     pub fn input(&self) -> Option<&str> {
-        if let Self::ExecuteCommand(command) = self { command.data.as_deref() } else { None }
+        match self {
+            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => data.as_deref(),
+            _ => None,
+        }
     }
 
     /// What the host reads from standard input: a command's data, or a script's body.
     pub fn input_or_script_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::ExecuteCommand(command) => command.data.as_mut(),
+            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => data.as_mut(),
             Self::ExecuteFile(script) => Some(&mut script.content),
             _ => None,
         }
@@ -228,7 +253,8 @@ impl Action {
     /// None for root, and without sudo.
     pub fn run_as(&self) -> Option<&RunAs> {
         match self {
-            Self::ExecuteCommand(FleetCommand { run_as, .. })
+            Self::Exec(Exec { run_as, .. })
+            | Self::ExecuteCommand(FleetCommand { run_as, .. })
             | Self::ExecuteCommandMultiServer(Group { run_as, .. })
             | Self::ExecuteFile(ReviewedScript { run_as, .. }) => run_as.is_set().then_some(run_as),
             _ => None,
@@ -270,6 +296,8 @@ impl Action {
     pub fn summary(&self) -> String {
         if let Self::WorkSessionCreate(request) = self {
             return request.summary();
+        } else if let Self::RunPlan(plan) = self {
+            return plan.summary();
         }
         match (self.command(), self.parent()) {
             (Some(command), Some(job)) if self.job().is_some() => format!("{} {job}: {}", self.tool(), command.text),
@@ -317,11 +345,16 @@ impl ShellCommand {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Exec {
     #[serde(flatten)]
     pub command: ShellCommand,
     pub timeout_sec: Option<u64>,
     pub max_output: Option<u64>,
+    #[serde(flatten)]
+    pub run_as: RunAs,
+    /// Standard input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<String>,
 }

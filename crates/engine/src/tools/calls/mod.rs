@@ -95,7 +95,7 @@ impl LocalTool for AwaitCall {
             engine.wait_for_end(self.call, None).await;
             engine.jobs.wait_for_left(self.call).await;
         });
-        asked.caller.cancelled.run_until_cancelled(ended).await;
+        asked.left.run_until_cancelled(ended).await;
         Ok(Some(Finished::done(None)))
     }
 }
@@ -122,8 +122,10 @@ impl LocalTool for CancelCall {
         asked: &CallContext,
     ) -> Result<Option<Finished>, CallError> {
         stop(&mut engine.ledger.lock(), self.0, StopRequested::Agent)?;
-        asked.caller.cancelled.run_until_cancelled(engine.wait_for_end(self.0, None)).await;
-        asked.caller.cancelled.run_until_cancelled(engine.jobs.cancel_left(self.0, id)).await.transpose()?;
+        asked.left.run_until_cancelled(engine.wait_for_end(self.0, Some(asked.deadline.while_running()))).await;
+        // Its first poll records the request, and the job's follower goes on from there.
+        let cancelling = tokio::time::timeout(asked.deadline.while_running(), engine.jobs.cancel_left(self.0, id));
+        cancelling.await.unwrap_or(Ok(()))?;
         Ok(Some(Finished::done(None)))
     }
 }
@@ -169,7 +171,9 @@ impl Tool for ListCommands {
     ) -> Result<(), LogError> {
         if !answer.is_error {
             let commands = Listed::read(reader, &sources.others, self.limit, &sources.configuration, sources.budget)?;
+            let (commands, next) = sources.budget.page(commands);
             answer.detail = Some(Detail::Commands { commands });
+            answer.continue_at(next, "list_commands");
         }
         Ok(())
     }

@@ -51,8 +51,9 @@ impl HostTool for ExecTool<'_> {
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
-        let Exec { command, timeout_sec, .. } = self.0.clone();
-        run_command(call, authorization, Invocation { command, input: None, timeout_sec }).await
+        let Exec { command, data, timeout_sec, .. } = self.0.clone();
+        let input = data.map(|data| call.exact_input(data));
+        run_command(call, authorization, Invocation { command, input, timeout_sec }).await
     }
 }
 
@@ -61,10 +62,6 @@ pub(crate) struct ExecuteCommand<'a>(pub &'a FleetCommand);
 #[async_trait]
 impl Tool for ExecuteCommand<'_> {
     fn check(&self, guard: &LedgerGuard, agent: AgentId, _: Option<ConnectionId>) -> Result<(), CallError> {
-        // The group was stopped while its hosts were being taken in.
-        if self.0.group.is_some_and(|group| guard.is_told_to_stop(group)) {
-            return Err(CallError::Withdrawn);
-        }
         unknown_dependency(guard.state(), agent, &self.0.schedule).map_or(Ok(()), Err)
     }
 

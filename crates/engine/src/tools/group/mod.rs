@@ -82,9 +82,14 @@ impl Tool for GroupTool<'_> {
         }
     }
 
-    /// It returns at once.
+    /// It returns at once, unless the client has said how long it waits.
     async fn wait(&self, engine: &Arc<Engine>, admitted: Admitted, asked: &CallContext) -> Result<CallId, CallError> {
-        Ok(state_purpose(engine, admitted.call(), asked).await.map(|()| admitted.call())?)
+        let id = admitted.call();
+        state_purpose(engine, id, asked).await?;
+        if asked.deadline.was_given() {
+            asked.left.run_until_cancelled(engine.wait_for_end(id, Some(asked.deadline.while_running()))).await;
+        }
+        Ok(id)
     }
 
     fn names_a_command_id(&self) -> bool {
@@ -92,10 +97,7 @@ impl Tool for GroupTool<'_> {
     }
 
     fn add_progress(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
-        if !record.sources.others.is_empty() {
-            answer.status = result::open_status(&record.sources.others);
-            answer.hint = Some(next_step(answer.status, answer.status == Status::AwaitingApproval));
-        }
+        tell_open_status(record, answer);
         self.add_result(record, answer)
     }
 
@@ -105,12 +107,9 @@ impl Tool for GroupTool<'_> {
         answer: &mut Answer,
     ) -> Result<(), LogError> {
         if !sources.others.is_empty() {
-            answer.detail = Some(Detail::Group(GroupResult::read(
-                reader,
-                &sources.others,
-                &sources.configuration,
-                sources.budget,
-            )?));
+            let (result, next) = GroupResult::read(reader, &sources.others, &sources.configuration, sources.budget)?;
+            answer.detail = Some(Detail::Group(result));
+            answer.continue_at(next, "await_call");
         }
         Ok(())
     }
@@ -137,7 +136,7 @@ impl LocalTool for GroupTool<'_> {
             let context = RequestContext { connection: Some(server), idempotency_key: None, ..asked.context.clone() };
             let payload = Payload { env: asked.env.clone(), ..Payload::default() };
             let submission = Submission { context, payload, ..Action::ExecuteCommand(member.clone()).into() };
-            if let Err(error) = engine.admit(&asked.caller, submission).await {
+            if let Err(error) = engine.admit(&asked.caller, submission, drop).await {
                 abort_group(&mut engine.ledger.lock(), id, error)?;
                 return Ok(None);
             }
@@ -150,7 +149,15 @@ impl LocalTool for GroupTool<'_> {
     }
 }
 
-/// Takes up a group that the last run left open.
+/// An open group or plan has the status of its members.
+pub(super) fn tell_open_status(record: &RecordedCall, answer: &mut Answer) {
+    if !record.sources.others.is_empty() {
+        answer.status = result::open_status(&record.sources.others);
+        answer.hint = Some(next_step(answer.status, answer.status == Status::AwaitingApproval));
+    }
+}
+
+/// Takes up a group or a plan that the last run left open.
 pub(crate) async fn resume(engine: &Arc<Engine>, id: CallId) -> Result<(), LogError> {
     let formed = engine.ledger.state().fleet.milestones(id).formed;
     let timeline = engine.ledger.timeline(id).await?;
@@ -163,6 +170,11 @@ pub(crate) async fn resume(engine: &Arc<Engine>, id: CallId) -> Result<(), LogEr
         Some((request, Action::ExecuteCommandMultiServer(group))) => {
             engine.accept_duplicates(&mut engine.ledger.lock(), id, request);
             spawn_rollout(engine, id, group.clone());
+            Ok(())
+        }
+        Some((request, Action::RunPlan(plan))) => {
+            engine.accept_duplicates(&mut engine.ledger.lock(), id, request);
+            super::plan::turns::spawn(engine, id, plan.clone());
             Ok(())
         }
         _ => abort_group(&mut engine.ledger.lock(), id, CallError::Interrupted),
@@ -216,7 +228,7 @@ fn give_turn(guard: &mut LedgerGuard, batch: &[CallId], stop: Option<&CallError>
 }
 
 /// Ends a group that not all of its hosts got into. What has not started never will.
-fn abort_group(guard: &mut LedgerGuard, id: CallId, cause: CallError) -> Result<(), LogError> {
+pub(super) fn abort_group(guard: &mut LedgerGuard, id: CallId, cause: CallError) -> Result<(), LogError> {
     withdraw_members(guard, id, &StopRequested::Shutdown)?;
     guard.finish(id, cause.into())
 }
