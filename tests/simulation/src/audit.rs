@@ -152,7 +152,9 @@ impl<'a> Audit<'a> {
         assert!(schedule.scheduled_at.is_none_or(|time| time <= dispatch.time), "{call} starts before its time");
         if let (Some(time), [], Some(ran)) = (schedule.scheduled_at, &schedule.run_after[..], self.ran(call)) {
             // The log's time can be ahead of a clock that was set back, and the host's ahead of a stalled gateway.
-            let is_late = ran.time.min(dispatch.time).since(time) > GRACE;
+            // Where the one stood still since the request and the other has jumped, neither tells when it started.
+            let is_unknown = self.chains[&call][0].0.time == dispatch.time && ran.time.since(dispatch.time) > GRACE;
+            let is_late = !is_unknown && ran.time.min(dispatch.time).since(time) > GRACE;
             let waited_for_a_person = self.chains[&call].iter().any(|(header, _)| is_asking(header));
             assert!(!is_late || waited_for_a_person, "{call} starts long after its time");
         }
