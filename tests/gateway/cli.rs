@@ -72,7 +72,8 @@ fn a_tag_applies_a_change_to_many() {
     assert!(gateway.cli_fails(1, &["connection", "remove", "web-1"]).contains("jump host of `db`"));
     assert!(gateway.cli_fails(1, &["connection", "edit", "db", "--rename", "WEB-2"]).contains("exists already"));
     gateway.cli(&["connection", "remove", "db"]);
-    assert!(gateway.cli_fails(1, &["connection", "show", "db"]).contains("connection list"));
+    assert_eq!(gateway.rows(&["connection", "list"]).iter().find(|row| row["name"] == "db"), None);
+    assert!(gateway.cli_fails(1, &["connection", "show", "missing"]).contains("connection list"));
 }
 
 #[test]

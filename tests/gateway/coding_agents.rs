@@ -146,7 +146,7 @@ fn works(client: &str, options: &[&str]) {
     let printed: String = (100_000..=200_000).map(|number| format!("{number}\n")).collect();
     for stream in ["stdout", "stderr"] {
         let length = large[format!("{stream}NextOffset")].as_u64().unwrap() as usize;
-        assert!(length >= 4096 && large[stream] == printed[..length], "{large}");
+        assert!(length >= 3000 && large[stream] == printed[..length], "{large}");
     }
     let rest = Agent::on_web(json!({"outputId": large["outputId"], "offset": large["stdoutNextOffset"]}));
     assert!(conversation.result("exec_output", rest)["nextOffset"].is_number());

@@ -38,16 +38,16 @@ fn kill_9_leaves_the_request_the_output_so_far_and_interrupted() {
 }
 
 #[test]
-fn sigterm_stops_the_command_tells_the_agent_and_signs_everything() {
+fn sigterm_leaves_the_command_tells_the_agent_and_signs_everything() {
     let Some(mut scene) = Scene::new("auto") else { return };
     let call = scene.agent.exec_in_background(json!({"command": ENDLESS}));
     wait_for_output(&scene);
     scene.gateway.stop();
     assert_fields(
         &call.join().unwrap().unwrap(),
-        json!({"status": "interrupted", "stdout": "so far\n", "mayStillRun": null}),
+        json!({"status": "interrupted", "stdout": "so far\n", "mayStillRun": true}),
     );
-    assert!(!scene.host.is_running("sleep 306"));
+    assert!(scene.host.is_running("sleep 306"));
     assert_fields(&scene.gateway.row(&["verify"]), json!({"ok": true, "unsignedEvents": 0}));
     assert_eq!(scene.gateway.rows(&["events"]).last().unwrap()["kind"], "gateway_stopped");
 }

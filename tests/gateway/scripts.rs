@@ -111,7 +111,7 @@ fn an_allow_rule_for_the_file_does_not_speak_for_what_is_in_it() {
     scene.gateway.cli(&["rule", "add", "deny", "passwd *"]);
     assert_eq!(status("echo fine\n"), "done");
     assert_eq!(status("rm -r cache\n"), "awaiting_approval");
-    assert_eq!(status("sudo -n true\n"), "awaiting_approval");
+    assert_eq!(status("doas true\n"), "awaiting_approval");
     assert_eq!(status("echo key >> ~/.ssh/authorized_keys\n"), "denied");
     assert_eq!(status(&format!("{}passwd x\n", "cp -a \"$from/a\" /srv/app/b/\n".repeat(2200))), "denied");
 

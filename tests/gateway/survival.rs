@@ -115,3 +115,12 @@ fn it_can_still_be_stopped_by_its_agent_a_person_and_its_time_limit() {
         assert!(!scene.host.is_running(line));
     }
 }
+
+#[test]
+fn a_stop_of_the_gateway_ends_a_command_whose_host_could_not_keep_its_output() {
+    let Some(host) = Host::builder().without_proc().start() else { return };
+    let mut scene = Scene::on(host, "auto");
+    start(&scene, json!({"command": "echo before; sleep 704"}));
+    scene.gateway.stop();
+    assert!(!scene.host.is_running("sleep 704"));
+}

@@ -175,7 +175,7 @@ fn a_job_on_a_full_disk_ends_with_its_exit_code() {
     let job = Job::start(&scene, "seq 200000; exit 6");
     let ended = job.ended();
     assert_fields(&ended, json!({"state": "exited", "exitCode": 6}));
-    let accounted = ended["outputBytes"].as_u64().unwrap() + ended["skippedBytes"].as_u64().unwrap();
-    assert_eq!(accounted, numbers(1..=200_000).len() as u64);
+    let accounted = ended["outputBytes"].as_u64().unwrap() + ended["skippedBytes"].as_u64().unwrap_or(0);
+    assert!(accounted == numbers(1..=200_000).len() as u64 && ended["outputBytes"] != accounted, "{ended}");
     wait_until("nothing is left of it", || !scene.host.processes().iter().any(|(_, line)| line.contains(&job.id)));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sshledger_engine::CallError;
-use sshledger_events::{CallId, Status, StopRequested};
+use sshledger_events::{CallId, JobState, Status, StopRequested, Tool};
 use sshledger_identity::Permission;
 use sshledger_projections::{Job, Lookup};
 
@@ -22,24 +22,33 @@ pub struct Stopped {
 }
 
 impl Operator {
-    /// Ends a running call, or withdraws one that has not started.
+    /// Ends a running call or the command that it has left running, or withdraws one that has not started.
     pub async fn stop(&self, wanted: &str) -> Result<Stopped, OperatorError> {
         self.require(Permission::Decide)?;
         let (ledger, visibility) = (&self.gateway.ledger, self.visibility());
         let status_of = |id| ledger.state().history.get(id).map(|call| call.status).ok_or(CallError::UnknownCall);
-        let id = {
+        let (id, was_left) = {
             let guard = ledger.lock();
             let state = guard.state();
             let named = if let Lookup::One(call) = state.call_by_prefix(wanted.trim()) { Some(call) } else { None };
             let job = named.and_then(|call| state.jobs.started_by(call)).filter(|job| !job.state.has_ended());
             let has_started = |job: &&Job| guard.open_call(job.call).is_none();
-            if let Some(job) = job.filter(has_started).filter(|job| visibility.covers(job.agent, Some(job.connection)))
-            {
+            let job = job.filter(has_started).filter(|job| visibility.covers(job.agent, Some(job.connection)));
+            let is_a_job = |job: &&Job| state.history.get(job.call).is_some_and(|call| call.tool == Tool::StartJob);
+            if let Some(job) = job.filter(is_a_job) {
                 return Err(OperatorError::IsAJob(job.id));
             }
             let seen = state.history.starting_with(wanted.trim()).filter(|call| visibility.sees(call));
-            the_one("call", wanted, seen.map(|call| call.id).collect())?
+            match job {
+                Some(job) => (job.call, true),
+                None => (the_one("call", wanted, seen.map(|call| call.id).collect())?, false),
+            }
         };
+        if was_left {
+            let state = self.cancel_job(&id.to_string(), false).await?.job.state;
+            let status = if state == JobState::Cancelled { Status::Cancelled } else { status_of(id)? };
+            return Ok(Stopped { call_id: id, status, may_still_run: !state.has_ended() });
+        }
         let status = status_of(id)?;
         if status.is_final() {
             return Err(OperatorError::Ended { call: id, status });

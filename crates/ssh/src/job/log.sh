@@ -7,11 +7,17 @@ umask 077
 kept=$1 offset=0 start=0 file=$_sl_dir/log previous=''
 while :; do
     # Unlike cat, tee goes on when it cannot write.
-    count=$(dd bs=65536 count=128 | tee -a "$file" | wc -c)
-    [ -n "$count" ] || { sleep 1 && continue; }
+    said=$({ dd bs=65536 count=128 | { tee -a "$file" || printf 'failed ' >&3; } | wc -c; } 3>&1)
+    count=${said#failed}
+    case $count in *[0-9]*) ;; *) sleep 1 && continue ;; esac
     [ $((count)) -gt 0 ] || exit
     offset=$((offset + count))
-    length=$(wc -c <"$file") || length=0
+    if length=$(wc -c <"$file"); then
+        # Nothing was lost in writing, so any difference is from someone who emptied the file.
+        [ "$said" != "$count" ] || offset=$((start + length))
+    else
+        length=0
+    fi
     # Where bytes were lost, a new file keeps the offsets true.
     [ $((length)) -eq $((offset - start)) ] && [ $((length)) -lt 4194304 ] && continue
     if [ $((length)) -eq 0 ]; then
