@@ -48,6 +48,16 @@ pub struct JobRow {
     pub output_bytes: u64,
     /// Output past the kept limit.
     pub skipped_bytes: u64,
+    /// Where in the output an unknown amount may be missing, as after a lost link.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_gaps: Vec<u64>,
+}
+
+impl JobRow {
+    /// From `start` to its end, if it has ended by itself or by a cancellation.
+    pub fn milliseconds_since(&self, start: Time) -> Option<u64> {
+        self.finished_at.filter(|_| self.state != JobState::Lost)?.since(start).as_millis().try_into().ok()
+    }
 }
 
 impl JobOutline {
@@ -112,6 +122,7 @@ impl JobTimeline {
             finished_at: self.erased_end.map(|end| end.time),
             output_bytes: job.output_bytes,
             skipped_bytes: self.gaps().filter_map(|gap| gap.bytes).fold(0, u64::saturating_add),
+            unknown_gaps: self.gaps().filter(|gap| gap.bytes.is_none()).map(|gap| gap.offset).collect(),
         };
         for (header, body) in &self.events {
             match *body {

@@ -215,7 +215,13 @@ impl HistoryRow {
     pub(crate) fn with_job(self, job: &JobRow) -> Self {
         let of = if self.tool == Tool::StartJob { Outcome::of_job } else { Outcome::of_left_command };
         let Some(Outcome { text: outcome, succeeded }) = of(self.status, job) else { return self };
-        Self { outcome, succeeded, exit_code: job.exit_code, dropped_bytes: Some(job.skipped_bytes), ..self }
+        let dropped_bytes = Some(job.skipped_bytes.saturating_add(self.dropped_bytes.unwrap_or(0)));
+        let row = Self { outcome, succeeded, exit_code: job.exit_code, dropped_bytes, ..self };
+        if row.tool == Tool::StartJob || !job.state.has_ended() {
+            return row;
+        }
+        let duration_ms = row.started_at.and_then(|start| job.milliseconds_since(start));
+        Self { may_still_run: Some(false), error: None, finished_at: job.finished_at, duration_ms, ..row }
     }
 
     /// A group's outcome sums up its hosts'. It was decided by whoever decided on all of them.

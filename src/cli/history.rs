@@ -187,6 +187,9 @@ impl Show {
             return Ok(out.show(&door.ask(inquiries::Show { call: self.call })?, timeline)?);
         }
         let stream = if self.stdout { Stream::Stdout } else { Stream::Stderr };
+        if let Some(gaps) = unknown_gaps(&door.ask(inquiries::Show { call: self.call.clone() })?) {
+            output::warn(&[gaps]);
+        }
         Ok(door.stream(inquiries::Output { call: self.call, stream }, |piece: OutputPiece| {
             write_out(&BASE64.decode(piece.base64).map_err(io::Error::other)?)
         })?)
@@ -201,6 +204,11 @@ fn write_out(bytes: &[u8]) -> io::Result<()> {
     let text = String::from_utf8_lossy(bytes);
     let lines = text.split('\n').map(|line| line.split('\t').map(visible).collect::<Vec<_>>().join("\t"));
     output::bytes(lines.collect::<Vec<_>>().join("\n").as_bytes())
+}
+
+fn unknown_gaps(record: &CallRecord) -> Option<String> {
+    let offsets: Vec<_> = record.job.iter().flat_map(|job| &job.unknown_gaps).map(u64::to_string).collect();
+    (!offsets.is_empty()).then(|| format!("output may be missing at byte {} of stdout", offsets.join(", ")))
 }
 
 fn step_line(row: &HistoryRow) -> String {
@@ -253,6 +261,7 @@ fn timeline(record: &CallRecord) -> String {
             "dropped",
             or_blank(call.dropped_bytes.filter(|bytes| *bytes > 0).map(|bytes| format!("{bytes} bytes of output"))),
         ),
+        ("gaps", or_blank(unknown_gaps(record))),
         ("bytes", or_blank(call.bytes)),
         ("sha256", or_blank(call.sha256)),
         ("error", or_blank(call.error.as_ref())),

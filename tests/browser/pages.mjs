@@ -1,7 +1,7 @@
 // Every page with data in it: its forms, its accessibility, and what each role is shown.
 
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { agent, approve, cardOf, cli, env, fill, finish, inspect, press, ready, refused, see, signIn, until } from "./stage.mjs";
 
 const [page, bot] = [await signIn(), await agent()];
@@ -60,6 +60,7 @@ await bot.outcome(reviewed);
 const group = await bot.call("execute_command_multi_server", { server_ids: ["web", "web-2"], command: "touch maintenance.flag", purpose: "Drain both hosts before the release" });
 await ready(page, group);
 writeFileSync(`${env.HOST_HOME}/app.conf`, "workers = 4\nport = 8080\n");
+chmodSync(`${env.HOST_HOME}/app.conf`, 0o666);
 const risky = await bot.exec("rm -rf /var/cache/shop/*", { sudo: true, allowDestructive: true, reason: "The cache still holds pages of the old release", ...task });
 const write = await bot.onWeb("write_file", { path: "app.conf", content: "workers = 8\nport = 8080\n", reason: "Raise the worker count", ...task });
 const changed = await script(`${steps}echo warming the cache\n`);

@@ -22,11 +22,9 @@ fn a_program_that_only_the_profile_finds_is_named() {
     scene.agent.exec("mkdir tools && printf '#!/bin/sh\\n' >tools/deploy && chmod +x tools/deploy");
     fs::write(scene.host.home().join(".profile"), "echo Welcome; PATH=$HOME/tools:$PATH\n").unwrap();
     for line in ["deploy now", "deploy | cat", "deploy 2>&1"] {
-        assert_says(
-            scene.agent.exec(line)["hint"].as_str().unwrap(),
-            "/tools/deploy, which only the account's login profile",
-        );
+        assert_says(scene.agent.exec(line)["hint"].as_str().unwrap(), "/tools/deploy, which is not on PATH here");
     }
+    assert_says(scene.agent.exec("chroot")["hint"].as_str().unwrap(), "/usr/sbin/chroot");
     assert_fields(&scene.agent.exec("no-such-program"), json!({"exitCode": 127, "hint": null}));
 }
 

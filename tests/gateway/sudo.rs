@@ -109,3 +109,16 @@ fn a_rule_for_a_program_does_not_lend_it_the_sudo_of_its_line() {
     assert_fields(&scene.agent.exec("cd / && sudo id"), json!({"exitCode": 0}));
     assert_says(scene.agent.exec("./build && sudo id")["why"].as_str().unwrap(), "could use the sudo");
 }
+
+#[test]
+fn a_server_that_sudo_starts_in_the_background_runs_and_outlives_the_call() {
+    let Some(host) = Host::builder().sudoers("Defaults use_pty\ntester ALL=(ALL) ALL").start() else { return };
+    let scene = Scene::on(host, "auto");
+    scene.gateway.cli_with_input(&["connection", "sudo-password", "web"], sshledger_test_hosts::PASSWORD);
+    for (index, start) in ["sudo nohup", "nohup sudo", "sudo"].into_iter().enumerate() {
+        let server = format!("sh -c 'until [ -e go{index} ]; do sleep 0.05; done; echo up && id -un >ran{index}'");
+        assert_fields(&scene.agent.exec(&format!("{start} {server} &")), json!({"exitCode": 0}));
+        scene.agent.exec(&format!("touch go{index}"));
+        wait_until("it runs as root", || scene.file(&format!("ran{index}")) == "root\n");
+    }
+}

@@ -55,7 +55,8 @@ fn a_root_task_outlives_its_wait_and_a_kill_with_its_whole_output_and_exit_code(
         assert!(shown.starts_with("before\nroot\n[") && shown.lines().count() == 3, "{shown}");
         assert_eq!(scene.gateway.places_holding("plain words only"), Vec::<String>::new());
         let row = scene.gateway.rows(&["history"]).into_iter().find(|row| row["callId"] == id(&call)).unwrap();
-        assert_fields(&row, json!({"exitCode": 7, "outcome": "interrupted, then exit 7"}));
+        assert_fields(&row, json!({"exitCode": 7, "outcome": "interrupted, then exit 7", "mayStillRun": false}));
+        assert_says(scene.gateway.cli(&["show", id(&call)]), "output may be missing at byte 7");
         leaves_nothing(&scene);
         scene.gateway.cli(&["verify"]);
     }
@@ -112,6 +113,7 @@ fn it_can_still_be_stopped_by_its_agent_a_person_and_its_time_limit() {
     scene.gateway.cli(&["stop", id(&by_person)]);
     for (call, line) in [(by_agent, "sleep 701"), (by_person, "sleep 702"), (by_time, "sleep 703")] {
         assert_fields(&ended(&scene, &call)["afterwards"], json!({"state": "cancelled"}));
+        assert_fields(&ended(&scene, &call), json!({"timedOut": line == "sleep 703"}));
         assert!(!scene.host.is_running(line));
     }
 }

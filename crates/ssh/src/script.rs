@@ -18,6 +18,7 @@ shell_files! {
     GREETING = "sh/greeting.sh";
     INPUT = "sh/input.sh";
     TERMINAL = "sh/terminal.sh";
+    LEADER = "sh/leader.sh";
     SUDO = "sh/sudo.sh";
     SUDO_ASK = "sh/sudo-ask.sh";
     SUDO_TICKET = "sh/sudo-ticket.sh";

@@ -9,7 +9,7 @@ use sshledger_identity::Permission;
 use sshledger_ledger::CallStep;
 use sshledger_ledger::Secret;
 use sshledger_policy as policy;
-use sshledger_projections::{Call, Configuration};
+use sshledger_projections::{Call, Configuration, Lookup};
 use sshledger_replay::Timeline;
 
 use super::{Operator, OperatorError, RuleView, ScriptView, Standing, rules::new_rule, the_one};
@@ -57,6 +57,7 @@ pub struct Review {
 impl Operator {
     /// `id` is a call's, or a group's for all of its calls that wait.
     pub async fn approve(&self, id: &str, approval: Approval) -> Result<Review, OperatorError> {
+        self.until_formed(id).await;
         let mut change = self.change_as(Permission::Decide).await;
         let (id, waiting) = self.waiting_calls(id).await?;
         let (mut approvals, mut new_rules, mut standing) = (Vec::new(), Vec::new(), None);
@@ -180,6 +181,24 @@ impl Operator {
             call.status,
             error.filter(|_| !call.dispatched && call.connection.is_some()).map(|error| error.message.clone()),
         ))
+    }
+}
+
+impl Operator {
+    /// An agent may be given a plan's id while its steps are still being looked at.
+    async fn until_formed(&self, id: &str) {
+        let is_forming = || {
+            let guard = self.gateway.ledger.lock();
+            let Lookup::One(id) = guard.state().history.by_prefix(id.trim()) else { return false };
+            guard.open_call(id).is_some_and(|call| call.tool == Tool::RunPlan)
+                && !guard.state().fleet.milestones(id).formed
+        };
+        let waiting = async {
+            while is_forming() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(30), waiting).await;
     }
 }
 

@@ -7,7 +7,6 @@ save() {
 }
 
 if [ "$1" = ended ]; then
-    exec </dev/null 7>&- 8>&- 9>&-
     until save "$2" "$3"; do sleep 5; done
     exit
 fi
@@ -17,4 +16,6 @@ while [ -z "$status" ] && read -r word rest; do
 done
 [ -n "$status" ] || exit
 now=$(date +%s)
-save "$status" "$now" || exec sh -c 'eval "$_sl_code"' "$0" ended "$status" "$now"
+save "$status" "$now" && exit
+# The shells that wait for us hold the log's pipe open, so this one is left behind as no one's child.
+sh -c 'eval "$_sl_code"' "$0" ended "$status" "$now" 7>&- 8>&- 9>&- &

@@ -49,7 +49,7 @@ async fn take_shell(source: &mut Shells<'_>, terminal: bool) -> Result<Shell, Ss
     if !terminal {
         return Ok(shell);
     }
-    shell.send(Script::default().code(&script::TERMINAL)).await?;
+    shell.send(Script::default().set("_sl_leader", &script::LEADER).code(&script::TERMINAL)).await?;
     match shell.next_mark().await? {
         Some(Mark::Granted) => {
             shell.greet().await?;

@@ -8,8 +8,8 @@ pub(super) async fn hint(hosts: &dyn Hosts, target: &Target, last_words: &[u8]) 
     let program = text.lines().rev().find_map(missing_program)?;
     let path = hosts.find_by_profile(target, program).await?;
     Some(format!(
-        "{program} is at {path}, which only the account's login profile puts on PATH. As with `ssh HOST COMMAND`, that \
-         profile is not read. Use the full path, or add its directory to PATH."
+        "{program} is at {path}, which is not on PATH here: as with `ssh HOST COMMAND`, no login profile is read. Use \
+         the full path."
     ))
 }
 

@@ -151,7 +151,8 @@ impl CommandResult {
     }
 
     pub fn add(&mut self, afterwards: &Afterwards) {
-        self.exit_code = afterwards.exit_code;
+        (self.exit_code, self.duration_ms) = (afterwards.exit_code, afterwards.duration_ms);
+        self.timed_out |= afterwards.timed_out;
         self.may_still_run &= !matches!(afterwards.state, JobState::Exited | JobState::Cancelled);
     }
 
@@ -165,8 +166,9 @@ impl CommandResult {
     pub fn hint(&self, action: &Action) -> Option<String> {
         let complains =
             |line: &str| line.starts_with("sudo") && SUDO_WANTS_PASSWORD.iter().any(|words| line.contains(words));
-        let wanted_password =
-            action.command().is_some() && self.stderr.lines().chain(self.stdout.lines()).any(complains);
+        let wanted_password = action.command().is_some()
+            && (self.stderr.lines().any(complains)
+                || (self.exit_code != Some(0) && self.stdout.lines().any(complains)));
         wanted_password.then(|| {
             "sudo wanted a password, which only a call that shows its sudo gets. Write sudo in the command itself, or \
              send the script with execute_file."

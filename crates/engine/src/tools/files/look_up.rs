@@ -18,6 +18,8 @@ use crate::{
     tools::{Found, LookUp},
 };
 
+const UNWRITABLE_NOW: &str = "Unless an earlier step changes that, the account may not write this file without sudo.";
+
 pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Result<Found, CallError> {
     let LookUp { engine, agent, submission, .. } = *asking;
     let target = asking.target()?;
@@ -30,14 +32,8 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
         path = engine.hosts.look_up(&target, &request.path, true).await?;
     }
     let facts = path.facts();
-    // An earlier step may make or change the file, so what it has now says nothing, and binds nothing.
-    if submission.context.plan_step.is_some() {
-        let change = Change::of(&engine.ledger, request, &submission.payload).await?;
-        let masker = engine.masking.masker(agent, &target, &Given::default())?;
-        let diff = blocking(move || change.describe_texts(&masker)).await;
-        return Ok(Found { diff: diff.map(Secret::from), ..only(facts) });
-    }
-    if !request.tool().changes_a_file() || verdict(&facts) != Some(Verdict::Ask) {
+    let (step, asks) = (submission.context.plan_step, verdict(&facts) == Some(Verdict::Ask));
+    if !request.tool().changes_a_file() || (!asks && step.is_none()) {
         return Ok(only(facts));
     }
 
@@ -45,6 +41,15 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
         Err(error @ (FileError::LinkLost | FileError::Ssh(_))) => Err(error),
         foreseen => Ok(foreseen.err().map(|error| with_next_step(request, error.into()))),
     };
+    // An earlier step may make or change the file, so what it has now binds nothing, and is sure to fail only the first.
+    if step.is_some_and(|step| step.number > 1 || step.rollback || !asks) {
+        let change = Change::of(&engine.ledger, request, &submission.payload).await?;
+        let masker = engine.masking.masker(agent, &target, &Given::default())?;
+        let diff = blocking(move || change.describe_texts(&masker)).await;
+        let is_denied = path.foresee_write(false).await == Err(FileError::PermissionDenied);
+        let warning = if is_denied { UNWRITABLE_NOW } else { "" };
+        return Ok(Found { diff: diff.map(Secret::from), warning: Some(warning.to_owned().into()), ..only(facts) });
+    }
     if let FileOperation::Upload { bytes, .. } = request.operation {
         let limit = asking.configuration.settings.number(Setting::TransferMaxBytes);
         if let Some(bytes) = bytes.filter(|bytes| *bytes > limit) {
@@ -64,7 +69,11 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
     .await;
     let failure = check_place(request, &facts).err().or(unwritable).or(failure);
     let warning = refuse_or_warn(failure, || asking.may_read(request, &facts))?;
-    Ok(Found { facts: Some(FileFacts { before: Some(before), ..facts }), diff: diff.map(Secret::from), warning })
+    Ok(Found {
+        facts: Some(FileFacts { before: step.is_none().then_some(before), ..facts }),
+        diff: diff.map(Secret::from),
+        warning,
+    })
 }
 
 /// A failure tells something of the file. So the agent is told only if it may know, and otherwise the approver is.

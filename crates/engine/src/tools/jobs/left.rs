@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 use sshledger_events::{
-    Action, CallId, JobCancelRequested, JobCreated, JobCursor, JobGap, JobState, Labels, LogError, SecretId, Setting,
-    Status, StopRequested, Stream, Time, Tool,
+    Action, Body, CallId, JobCancelRequested, JobCreated, JobCursor, JobGap, JobState, Labels, LogError, SecretId,
+    Setting, Status, StopRequested, Stream, Time, Tool,
 };
 use sshledger_ledger::{Entry, JobStep, LedgerGuard, blocking, hosts::Keeping};
 use sshledger_projections::{Configuration, State};
@@ -25,6 +25,10 @@ pub(crate) struct Afterwards {
     pub state: JobState,
     pub exit_code: Option<i32>,
     gaps: Vec<Gap>,
+    #[serde(skip)]
+    pub duration_ms: Option<u64>,
+    #[serde(skip)]
+    pub timed_out: bool,
 }
 
 /// The host must know the name before any event could give it, so it follows from the call's.
@@ -34,6 +38,10 @@ pub(crate) fn job_of(call: CallId) -> CallId {
 
 fn env_of(call: CallId) -> SecretId {
     SecretId(job_of(call).0)
+}
+
+fn sent_at(call: &Timeline) -> Option<Time> {
+    call.events.iter().rfind(|(_, body)| matches!(body, Body::Dispatched(_))).map(|(header, _)| header.time)
 }
 
 fn has_variables(action: &Action) -> bool {
@@ -80,8 +88,7 @@ impl Jobs {
         // A crash can come between any two of these events.
         if guard.state().jobs.get(job).is_none() {
             let timeout = if let Action::Exec(exec) = action { exec.timeout_sec } else { None };
-            let sent = timeline.events.iter().rfind(|(header, _)| header.kind == sshledger_events::Kind::Dispatched);
-            let ends_at = timeout.zip(sent).map(|(seconds, (sent, _))| sent.time.plus(Duration::from_secs(seconds)));
+            let ends_at = timeout.zip(sent_at(timeline)).map(|(seconds, sent)| sent.plus(Duration::from_secs(seconds)));
             let labels = Labels {
                 call: Some(job),
                 previous: None,
@@ -146,11 +153,14 @@ impl Jobs {
 }
 
 impl Afterwards {
-    pub fn read(RecordedCall { reader, sources, .. }: &RecordedCall) -> Result<Option<Self>, LogError> {
+    pub fn read(RecordedCall { reader, sources, timeline: call, .. }: &RecordedCall) -> Result<Option<Self>, LogError> {
         let Some(job) = &sources.job else { return Ok(None) };
         let timeline = job.timeline(reader)?;
         let (row, gaps) = (timeline.row(), Gap::all(&timeline));
-        Ok(Some(Self { job_id: row.job_id, state: row.state, exit_code: row.exit_code, gaps }))
+        let duration_ms = sent_at(call).and_then(|sent| row.milliseconds_since(sent));
+        let is_timeout = |(_, body): &(_, Body)| *body == Body::JobCancelRequested(JobCancelRequested::Timeout);
+        let timed_out = row.state == JobState::Cancelled && timeline.events.iter().any(is_timeout);
+        Ok(Some(Self { job_id: row.job_id, state: row.state, exit_code: row.exit_code, gaps, duration_ms, timed_out }))
     }
 
     pub fn add_to(self, answer: &mut Answer) {
@@ -162,6 +172,7 @@ impl Afterwards {
             JobState::Exited => {
                 "The command ran on to its end. Its later output is in stdout; some may be missing at gaps."
             }
+            JobState::Cancelled if self.timed_out => "The command has since been stopped by its timeoutSec.",
             JobState::Cancelled => "The command has since been stopped.",
             JobState::Lost | JobState::NotStarted => "The host has kept no exit code of it.",
         };
