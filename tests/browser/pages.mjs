@@ -19,7 +19,7 @@ await inspect(page, "import");
 cli("connection", "trust", "web-2", "--fingerprint", env.HOST_FINGERPRINT);
 
 await page.goto("/connections/web");
-await page.getByLabel("The password that sudo asks for").fill("not the real one");
+await page.getByLabel("The password that sudo asks for").fill(env.HOST_PASSWORD);
 await press(page, "Store it");
 await see(page, "With a stored password");
 await unfold("Edit this connection");

@@ -41,7 +41,8 @@ fn play(scenario: &str, gateway: &mut Gateway, host: &mut Host) -> Option<()> {
 }
 
 fn on_a_trusted_host(scenario: &str) -> Option<Gateway> {
-    let Scene { mut gateway, mut host, .. } = Scene::asking()?;
+    let Scene { mut gateway, mut host, .. } = Scene::on(Host::builder().sudo().start()?, "ask");
+    gateway.cli(&["settings", "set", "approvalWaitSec", "0"]);
     play(scenario, &mut gateway, &mut host).map(|()| gateway)
 }
 
