@@ -122,7 +122,7 @@ impl<'p, 'a> Reading<'p, 'a> {
             if arg.text == "--" && takes_flags && !program.whole {
                 takes_flags = false;
             } else if is_flag {
-                let is_limited = program.most.is_some() || program.runs.is_some();
+                let is_limited = program.flags_first || program.most.is_some() || program.runs.is_some();
                 let may_be_operand = !takes_flags || (is_limited && !self.shown.operands.is_empty());
                 self.flags(arg).filter(|()| !may_be_operand).ok_or_else(|| arg.refuse())?;
             } else if !program.sub.all.is_empty() {
@@ -209,12 +209,13 @@ impl<'p, 'a> Reading<'p, 'a> {
     fn flag(&mut self, name: &str, attached: Option<Word>) -> Option<()> {
         let program = self.program;
         let is_free = program.free.has(name);
+        let may_have_dash = is_free || program.dashed.has(name);
         let value = match (self.value_of(name)?, attached) {
             (Value::None, Some(_)) => return None,
             // With nothing after it, as when a substitution printed nothing, the program gives up.
             (Value::Required, None) if self.rest.is_empty() => None,
             // Should the catalogue be wrong about a flag's value, that must not hide another flag.
-            (Value::Required, None) => Some(self.next().filter(|value| is_free || !may_be_flag(value))?.clone()),
+            (Value::Required, None) => Some(self.next().filter(|value| may_have_dash || !may_be_flag(value))?.clone()),
             (_, attached) => attached,
         };
         let mut expression = program.values.get(name);
@@ -252,11 +253,16 @@ impl<'p, 'a> Reading<'p, 'a> {
     }
 }
 
-/// `-1`, `-2h` and `-%mem` are values.
+/// `-1`, `-2h`, `-2 days` and `-%mem` are values.
 fn may_be_flag(word: &Word) -> bool {
     let is_amount = |rest: &str| {
         let unit = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == STATUS);
-        unit.len() < rest.len() && matches!(unit, "" | "s" | "m" | "min" | "h" | "d" | "k" | "M" | "G")
+        let is_time = matches!(
+            unit.trim_end_matches('s'),
+            " second" | " min" | " minute" | " hour" | " day" | " week" | " month"
+        );
+        unit.len() < rest.len()
+            && (is_time || matches!(unit, "" | "s" | "m" | "min" | "h" | "d" | "c" | "k" | "M" | "G"))
     };
     let is_flag = |rest: &str| !rest.is_empty() && !rest.starts_with('%') && !is_amount(rest);
     word.may_be_flag || word.text.strip_prefix('-').is_some_and(is_flag)

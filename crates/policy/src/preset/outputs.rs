@@ -17,6 +17,7 @@ pub fn of(shown: &Shown, input: &Output) -> Output {
 fn numbers(shown: &Shown) -> Option<Output> {
     let operands = shown.operands.len();
     let is_count = |word: &Word| word.text.parse::<u32>().is_ok();
+    let texts = || shown.operands.iter().map(|operand| operand.text.as_str());
     let layout = match shown.name.as_str() {
         "pgrep" if shown.has_only("-f -i -v -x -u -U -P --full") => Layout::Lines,
         "pgrep" if shown.has_only("-f -i -v -x -u -U -P --full -c -n -o --count") => Layout::One,
@@ -27,6 +28,16 @@ fn numbers(shown: &Shown) -> Option<Output> {
         "lsof" if shown.has("-t") => Layout::Lines,
         "nproc" if shown.has_only("--all") => Layout::One,
         "id" if shown.has("-u -g") && shown.has_only("-u -g") && operands <= 1 => Layout::One,
+        "stat"
+            if shown.has_only("-c --format -L") && is_one_of(shown.values("-c --format"), "%s %X %Y %Z %u %g %i") =>
+        {
+            if shown.has_one_operand() {
+                Layout::One
+            } else {
+                Layout::Lines
+            }
+        }
+        "getconf" if is_one_of(texts(), "PAGESIZE PAGE_SIZE CLK_TCK _NPROCESSORS_ONLN") => Layout::One,
         "seq" if shown.operands.iter().all(is_count) => Layout::Lines,
         // BSD puts blanks in front.
         "wc" if operands == 0 => Layout::Blanks,
@@ -47,6 +58,11 @@ fn numbers(shown: &Shown) -> Option<Output> {
     Some(Output::of([Word::printed(STATUS)], layout))
 }
 
+/// Whether there is one text, and it is listed.
+fn is_one_of<'a>(mut texts: impl Iterator<Item = &'a str>, listed: &str) -> bool {
+    texts.next().is_some_and(|text| listed.split(' ').any(|it| it == text)) && texts.next().is_none()
+}
+
 /// Those that hold no slash, and start with neither a dash nor a dot.
 fn names(shown: &Shown) -> Option<Output> {
     let format = || shown.values("--format");
@@ -61,6 +77,7 @@ fn names(shown: &Shown) -> Option<Output> {
         "git rev-parse" if shown.has_only("--short") && shown.operands == [Word::written("HEAD")] => {
             (STAR.into(), Layout::One)
         }
+        "git merge-base" if shown.has_only("") => (STAR.into(), Layout::One),
         "docker ps" | "podman ps" | "docker images" | "docker-compose ps" | "docker compose ps" => {
             let prints_ids = shown.has("-q --quiet") && format().next().is_none();
             let prints_names = shown.name == "docker ps" && (format().eq(["{{.Names}}"]) || format().eq(["{{.ID}}"]));

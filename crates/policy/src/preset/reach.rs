@@ -121,7 +121,9 @@ fn named(look: &Look) -> Simple {
         Kind::Piece | Kind::Anything => String::new(),
         _ => numbers_as_globs(&word.text),
     };
-    let words: Vec<String> = look.words.iter().map(text).collect();
+    // The survey finds no path in `-fname`.
+    let files = look.shown.values("-f").map(numbers_as_globs);
+    let words: Vec<String> = look.words.iter().map(text).chain(files).collect();
     // The survey takes what is printed for text, but a glob there lists files.
     let is_printing = matches!(look.shown.name.as_str(), "echo" | "printf");
     let globs = look

@@ -52,6 +52,13 @@ const USES: &[&str] = &[
     "mysql -e 'show status' a", "git branch --list m", "git tag -l m", "git config a.b", "gzip -dc f.gz", "gunzip -t f.gz",
     "openssl s_client -connect localhost:1 -servername m </dev/null", "curl -H 'Host: m' -D - localhost",
     "sed -n 's|a|w m|p;1{p;q}' f", "sed 's#a#w m#' f", "set -euo pipefail", "run-parts --test .",
+    "gzip -l f.gz d/*", "xz -t f d/*", "zstd -l f d/*", "bzip2 -t f d/*", "unzip -p f m d/*", "jar tvf f m", "git clean -ndx d",
+    "git symbolic-ref --short HEAD", "find d -perm -o+w", r"sed -n '/a/{n;s/1/w m/p;};$!N;l' f", "apt-get upgrade -s",
+    "curl -X GET 'localhost:1/_cat/indices?v&s=m'", "psql -c '\\d+ m' a", "mariadb -e 'desc m; select @@port' a",
+    "mariadb-admin status", "redis-cli --scan --pattern m", "redis-cli config get maxmemory", "mysqldumpslow -s t -t 1 f",
+    "smartctl -a /dev/sdz", "mdadm --detail /dev/md9", "tune2fs -l /dev/sdz", "dumpe2fs -h /dev/sdz", "nvme smart-log /dev/nvme9",
+    "jstat -gc 1", "taskset -p 1", "chrt -p 1", "dnf list installed m", "dnf history info 1", "postconf -h myhostname",
+    "diff <(echo a) <(echo b)", "cat {f,x} d/{a,-om}", "echo $((1 - 3 * 2))", r"sort -t$'\t' f",
     "mysqladmin status", r#"awk '{print $1 "> m"} $2 > 1' f"#,
 ];
 /// Each has `FILES` replaced by each program that the preset allows there. The files in `d` have hostile names.

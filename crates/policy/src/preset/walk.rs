@@ -12,6 +12,7 @@ use crate::{
     Command,
     directory::{Follower, Whereabouts},
     shell::{
+        braces,
         compound::{self, Form, Statement},
         line::{self, Join, Obstacle, Step},
         variables,
@@ -124,6 +125,11 @@ impl<'a> Walk<'a> {
                 assigned = Some(self.assignment(statement, step, &scene)?);
             }
             Form::Simple(step) => (output, inner.anywhere) = self.simple(step, &scene, &input, follower, in_pipeline),
+            Form::Arithmetic(operands) => output = self.arithmetic(operands, &scene)?,
+            Form::OneOf(texts, list) => {
+                self.list(list, &mut follower.inner(), within)?;
+                output = Output::one_of(texts.iter().map(|text| Word::written(text)).collect());
+            }
             Form::Subshell(list) => drop(self.list(list, &mut follower.inner(), nested)?),
             Form::Group(lists) => lists.iter().try_for_each(|list| self.list(list, &mut inner, nested).map(drop))?,
             Form::For { name, values, body } => {
@@ -191,8 +197,21 @@ impl<'a> Walk<'a> {
             Ok([form]) => follower.after(&form.iter().map(|word| word.text.clone()).collect::<Vec<_>>(), in_pipeline),
             _ => follower.after(words, in_pipeline),
         };
-        let obstacle = scene.within.obstacle.or(line::check_plain(&step.words).err());
-        (self.visit(step.clone(), obstacle, forms, input, scene), after)
+        let listed = braces::readings(&step.words).map(|[listed, _]| listed);
+        let obstacle = scene.within.obstacle.or(listed.as_ref().map(|_| Obstacle::Expansion));
+        let obstacle = obstacle.or(line::check_plain(&step.words).err());
+        let step = Step { words: listed.unwrap_or_else(|| step.words.clone()), ..*step };
+        (self.visit(step, obstacle, forms, input, scene), after)
+    }
+
+    fn arithmetic(&self, operands: &[String], scene: &Scene) -> Result<Output, Obstacle> {
+        let is_number = |operand: &String| {
+            let name = operand.strip_prefix(OPEN).and_then(|rest| rest.strip_suffix(word::CLOSE));
+            let value = name.and_then(|name| self.value(name.trim_start_matches('"'), scene).ok());
+            value.is_some_and(|value| value.items.iter().all(Word::is_number))
+        };
+        let results = ["", "-"].map(|sign| Word::printed(format!("{sign}{}", word::STATUS)));
+        operands.iter().all(is_number).then(|| Output::one_of(results.into())).ok_or(Obstacle::Evaluated)
     }
 
     fn assignment(&mut self, statement: &Statement<'a>, step: &Step, scene: &Scene) -> Result<String, Obstacle> {
@@ -271,7 +290,11 @@ impl<'a> Walk<'a> {
 
     fn expand(&mut self, words: &[String], scene: &Scene) -> Result<Vec<Vec<Word>>, Miss> {
         let mut room = self.room;
-        let forms = words::expand(words, &mut room, |name| self.value(name, scene));
+        let mut expand = |words: &[String]| words::expand(words, &mut room, |name| self.value(name, scene));
+        let forms = match braces::readings(words) {
+            Some([listed, unchanged]) => expand(&listed).and_then(|forms| Ok([forms, expand(&unchanged)?].concat())),
+            None => expand(words),
+        };
         self.room = room;
         forms
     }

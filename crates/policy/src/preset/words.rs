@@ -83,6 +83,12 @@ impl Word {
         self.text.is_empty()
     }
 
+    /// Or nothing at all.
+    pub fn is_number(&self) -> bool {
+        let digits = self.text.strip_prefix('-').filter(|digits| !digits.is_empty()).unwrap_or(&self.text);
+        digits.chars().all(|c| c.is_ascii_digit() || c == STATUS)
+    }
+
     /// What it counts for against the room of a line.
     pub fn size(&self) -> usize {
         self.text.len() + SIZE_OF_A_WORD

@@ -11,6 +11,11 @@ use super::{
 };
 
 const MAX_DEPTH: usize = 8;
+/// They may be given `<(…)`. yash makes no word of it, which changes only what these read.
+const COMPARING: &[&str] = &["cat", "cmp", "comm", "diff", "join", "paste"];
+/// What follows the `$`, and the word that bash and dash make of it.
+const CONTROL_CHARACTERS: &[(&str, &[&str])] =
+    &[(r"'\t'", &["\t", r"$\t"]), (r"'\r'", &["\r", r"$\r"]), (r"'\n'", &["\n", r"$\n"])];
 
 /// Never empty, except as a whole line.
 pub type List<'a> = Vec<Statement<'a>>;
@@ -44,6 +49,17 @@ pub enum Form<'a> {
         names: Vec<String>,
         body: List<'a>,
     },
+    /// Only as a substitution: `$((…))`, with the expansions in it.
+    Arithmetic(Vec<String>),
+    /// Only as a substitution: it runs the list, and becomes one of these words whatever that prints.
+    OneOf(&'static [&'static str], List<'a>),
+}
+
+impl<'a> Statement<'a> {
+    fn of(form: Form<'a>) -> Self {
+        let (join, substitutions) = (Join::Then, Vec::new());
+        Self { join, form, source: "", substitutions, input: None, prints_errors: false, prints_to_errors: false }
+    }
 }
 
 #[derive(Default)]
@@ -64,15 +80,56 @@ pub(super) fn expansion(name: &str, is_quoted: bool) -> String {
 impl<'a> Reader<'a> {
     /// After `$(`. Returns its number.
     pub(super) fn substitution(&mut self) -> Result<usize, Obstacle> {
-        if self.rest.starts_with('(') {
-            return Err(if self.nesting.is_some() { Obstacle::Expansion } else { Obstacle::Substitution });
+        if self.eat("(") {
+            let outer = self.descend()?;
+            let form = Form::Arithmetic(self.arithmetic()?);
+            let substitutions = self.ascend(outer)?;
+            return self.number(vec![Statement { substitutions, ..Statement::of(form) }]);
         }
+        let list = self.enclosed()?;
+        self.number(list)
+    }
+
+    /// After `$`: `$'\t'` and its like, as the number of a substitution.
+    pub(super) fn control_character(&mut self) -> Option<usize> {
+        self.nesting.as_ref()?;
+        let (_, readings) = CONTROL_CHARACTERS.iter().find(|(written, _)| self.eat(written))?;
+        self.number(vec![Statement::of(Form::OneOf(readings, Vec::new()))]).ok()
+    }
+
+    /// After `<(`. It names a pipe, so it is checked as `-` is.
+    fn process_substitution(&mut self) -> Result<String, Obstacle> {
+        let list = if self.rest.starts_with('(') { Err(Obstacle::Compound) } else { self.enclosed() }?;
+        let number = self.number(vec![Statement::of(Form::OneOf(&["-"], list))])?;
+        self.ends_word(self.rest).then(|| expansion(&number.to_string(), true)).ok_or(Obstacle::Redirection)
+    }
+
+    /// Up to the `)` of a substitution.
+    fn enclosed(&mut self) -> Result<List<'a>, Obstacle> {
         let outer = mem::replace(&mut self.nesting()?.in_substitution, true);
         let (list, _) = self.list(&[")"])?;
+        self.nesting()?.in_substitution = outer;
+        Ok(list)
+    }
+
+    fn number(&mut self, substitution: List<'a>) -> Result<usize, Obstacle> {
+        let substitutions = &mut self.nesting()?.substitutions;
+        substitutions.push(substitution);
+        Ok(substitutions.len() - 1)
+    }
+
+    /// Begins a statement. Returns the substitutions of the one around it.
+    fn descend(&mut self) -> Result<Vec<List<'a>>, Obstacle> {
         let nesting = self.nesting()?;
-        nesting.in_substitution = outer;
-        nesting.substitutions.push(list);
-        Ok(nesting.substitutions.len() - 1)
+        nesting.depth += 1;
+        if nesting.depth > MAX_DEPTH { Err(Obstacle::Compound) } else { Ok(mem::take(&mut nesting.substitutions)) }
+    }
+
+    /// Ends a statement. Returns its substitutions.
+    fn ascend(&mut self, outer: Vec<List<'a>>) -> Result<Vec<List<'a>>, Obstacle> {
+        let nesting = self.nesting()?;
+        nesting.depth -= 1;
+        Ok(mem::replace(&mut nesting.substitutions, outer))
     }
 
     fn nesting(&mut self) -> Result<&mut Nesting<'a>, Obstacle> {
@@ -95,12 +152,7 @@ impl<'a> Reader<'a> {
     }
 
     fn statement(&mut self, join: Join) -> Result<Statement<'a>, Obstacle> {
-        let (start, nesting) = (self.offset(), self.nesting()?);
-        nesting.depth += 1;
-        if nesting.depth > MAX_DEPTH {
-            return Err(Obstacle::Compound);
-        }
-        let outer = mem::take(&mut nesting.substitutions);
+        let (start, outer) = (self.offset(), self.descend()?);
         let compound = self.compound(join)?;
         let (mut words, mut input, mut end) = (Vec::new(), None, self.offset());
         let (mut redirected, mut prints_errors, mut prints_to_errors) = (false, false, false);
@@ -111,12 +163,14 @@ impl<'a> Reader<'a> {
                 (redirected, prints_errors) = (true, prints_errors || is_merging);
             } else if has_begun && (self.keyword(">&2") || self.keyword("1>&2")) {
                 prints_to_errors = true;
+            } else if words.first().is_some_and(|name: &String| COMPARING.contains(&name.as_str())) && self.eat("<(") {
+                words.push(self.process_substitution()?);
             } else if has_begun && input.is_none() && self.eat("<") {
                 self.rest = self.rest.trim_start_matches([' ', '\t']);
                 let names_a_file = !self.ends_word(self.rest) && !self.rest.starts_with(['>', '(']);
                 input = Some(names_a_file.then(|| self.word()).ok_or(Obstacle::Redirection)??);
             } else if compound.is_none() {
-                words.push(self.word()?);
+                words.push(if has_begun { self.word_or_list() } else { self.word() }?);
             } else {
                 return Err(Obstacle::Compound);
             }
@@ -129,9 +183,7 @@ impl<'a> Reader<'a> {
             None if words.is_empty() => return Err(Obstacle::Syntax),
             None => Form::Simple(Step { join, words, source, offset: start, redirected }),
         };
-        let nesting = self.nesting()?;
-        nesting.depth -= 1;
-        let substitutions = mem::replace(&mut nesting.substitutions, outer);
+        let substitutions = self.ascend(outer)?;
         Ok(Statement { join, form, source, substitutions, input, prints_errors, prints_to_errors })
     }
 
@@ -152,7 +204,7 @@ impl<'a> Reader<'a> {
             let mut values = Vec::new();
             self.skip_blanks();
             while !self.ends_word(self.rest) {
-                values.push(self.word()?);
+                values.push(self.word_or_list()?);
                 self.skip_blanks();
             }
             Form::For { name, values, body: self.body()? }

@@ -250,7 +250,7 @@ impl<'a> Reader<'a> {
         self.next().ok().filter(|&c| c != '\n' && follows_ascii).ok_or(Obstacle::Character)
     }
 
-    fn dollar(&mut self, word: &mut String, is_quoted: bool) -> Result<(), Obstacle> {
+    pub fn dollar(&mut self, word: &mut String, is_quoted: bool) -> Result<(), Obstacle> {
         if self.eat("?") {
             word.push(STATUS);
             return self.check_no_modifier();
@@ -259,6 +259,10 @@ impl<'a> Reader<'a> {
             let number = self.substitution()?;
             word.push_str(&compound::expansion(&number.to_string(), is_quoted));
             return self.check_no_modifier();
+        }
+        if let Some(number) = if is_quoted { None } else { self.control_character() } {
+            word.push_str(&compound::expansion(&number.to_string(), true));
+            return Ok(());
         }
         let braced = self.eat("{");
         let (name, rest) = self.rest.split_at(self.rest.find(|c| !word::is_name_char(c)).unwrap_or(self.rest.len()));

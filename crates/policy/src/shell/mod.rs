@@ -1,5 +1,7 @@
 //! Reading shell text.
 
+mod arithmetic;
+pub mod braces;
 mod builtins;
 pub mod compound;
 pub mod line;

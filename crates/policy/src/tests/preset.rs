@@ -147,6 +147,6 @@ fn it_shares_a_line_with_other_rules_and_lends_them_nothing() {
 
 #[test]
 fn the_record_names_the_version_and_the_agent_learns_the_flag() {
-    assert!(preset(false).decide(command("ls")).grounds.contains(&Ground::Preset { version: 3 }));
+    assert!(preset(false).decide(command("ls")).grounds.contains(&Ground::Preset { version: 4 }));
     assert!(explain(&preset(false).decide(command("sort -o out f"))).contains("does not allow `-o`"));
 }

@@ -65,6 +65,49 @@ fn no_name_and_no_output_becomes_a_flag_that_acts() {
 }
 
 #[test]
+fn brace_lists_arithmetic_and_compared_outputs_hide_nothing() {
+    #[rustfmt::skip]
+    preset().expect(Allow, &[
+        "ls /srv/{a,b}/*.log ~/{a,b}", "grep -r --include=*.{js,py} a /srv", "for d in /srv/{a,b}; do ls \"$d\"; done",
+        "echo $(( ($(date +%s) - $(stat -c %Y f)) / 60 ))", "n=$(nproc); echo \"$((n * 2)) $(($n-1))\"", "tail -n $((2*3)) f",
+        "diff <(sort a) <(ls /srv | sort) | head", r"sort -t$'\t' -k2 f", r"grep -c $'\r' f",
+    ]);
+    let setup = preset().rule(Effect::Allow, "touch *").rule(Effect::Deny, "cat /srv/secret/*");
+    #[rustfmt::skip]
+    setup.expect_that(&[
+        "sort {f,-om}", "uniq {a,b}", "cat /etc/{hosts,shadow}", "cat /etc/sha{d,x}ow", "cat /srv/{a,secret}/b", "{ls,a}",
+        "touch {a,b}", "ls {a,b}{c,d}", "ls {a,{b,c}}", "ls {,a}", "ls {~,a}", "ls {=ls,a}", "cat < {a,b}", "x={a,b}",
+        "cat /{dev,srv}/sda", "grep -r a /{srv,home}", "for f in /etc/{a,shadow}; do cat $f; done", "git {log,x}",
+        "echo $((x))", "echo $(($(cat f)))", "x='a[$(touch m)]'; echo $((x))", "x=PATH; echo $(($x))", "echo $((PATH=1))",
+        "x=1; echo $((x++))", "x=1; echo $((x-$(pidof a)-1))", "echo $((a[1]))", "echo $((touch m) )", "echo $((1)", "echo $(())",
+        "echo $(($(touch m)))", "echo $(($(wc -l 2>&1)))", "touch $((1))", "sort $((0-1))", "cat /etc/shadow$((1))/../shadow",
+        "diff <(touch m) f", "diff <(cat /etc/shadow) f", "cat <(cat /srv/secret/a)", "cat >(ls)", "touch <(ls)", "sh -n <(ls)",
+        "cat <(ls)a", "cat a<(ls)", "cat $(cat <(echo a))", r"touch $'\t'", r"cat $'\x2f'etc", r"ls $'\t\''", r"sed p$'\n'wm f",
+    ], |decision| decision.decision != Allow);
+}
+
+#[test]
+fn a_program_with_a_mode_that_acts_keeps_to_the_one_that_looks() {
+    let mut setup = preset();
+    setup.connection.guards = Guard::ALL.iter().map(|&guard| (guard, GuardLevel::Off)).collect();
+    #[rustfmt::skip]
+    setup.expect(Ask, &[
+        "xz -l -d f", "xz f -l", "zstd f", "bzip2 f", "gzip f -l", "unzip -p a -d b", "jar xf a", "jar tf @a", "nm @a", "strings @a",
+        "taskset -p 1 2", "chrt -p 1 2", "prlimit -p 1 --nofile=1", "prlimit ./x", "ionice -c3 -p 1", "numactl -s ./x", "passwd a",
+        "passwd -a -S a", "postconf a=b", "postqueue -f", "chronyc makestep", "ethtool -K a tso off", "ethtool -s a", "nmcli c up a",
+        "nmcli -s c show a", "ip l s a down", "tc qdisc del dev a root", "conntrack -L -z", "conntrack -F", "ipvsadm -L -Z",
+        "resolvectl dns a 192.0.2.1", "mdadm -s", "mdadm /dev/md0 --fail /dev/sda", "smartctl -t long /dev/sda", "auditctl -D",
+        "smartctl -a /dev/watchdog", "tune2fs -l -c 1 /dev/sda", "btrfs device stats -z /", "losetup -l f", "tmux ls ';' new",
+        "git clean -d", "git clean a -n", "git symbolic-ref HEAD a", "git fsck --lost-found", "apt-get upgrade", "snap refresh",
+        "apt-get -s no upgrade", "dnf list", "dnf history undo 1", "mysqldumpslow 'touch m|'", "pg_restore f", "cloud-init clean",
+        "redis-cli --scan flushall", "redis-cli -h a exists b", "redis-cli config get '*'", "redis-cli client kill a",
+        "mysql -e 'desc a; drop table a'", "mysql -e 'select @@a into outfile b'", "psql -c 'select count(pg_reload_conf())'",
+        "psql -c '\\d a \\! id'", "curl -X POST localhost/status", "curl 'localhost/status?reset=1'", "curl localhost/_cat/../_flush",
+        "sed '1{n;w m}' f", "sed '1{s/a/b/e}' f", "fail2ban-client stop", "sha256sum -c f",
+    ]);
+}
+
+#[test]
 fn nothing_computed_gets_round_a_guard() {
     #[rustfmt::skip]
     preset().expect(Ask, &[
@@ -82,6 +125,7 @@ fn nothing_computed_gets_round_a_guard() {
         "cd /etc; (cd /tmp); cd ssl; cat private/a", "(cd /srv) && grep -r a .", "! cd /srv && grep -r a .",
         "grep a *", "grep /etc/shadow *.log", "cat /dev/$(ls /dev)", "find /dev | xargs wc", "x=/etc/sh; cat ${x}adow",
         "sudo find /etc -name a -exec cat {} +", "find /srv | sudo xargs cat", "echo $DB_PASSWORD", "echo $_sl_nonce", "set",
+        "cd /etc && grep -fshadow hosts",
     ]);
 }
 
