@@ -122,7 +122,9 @@ impl<'p, 'a> Reading<'p, 'a> {
             if arg.text == "--" && takes_flags && !program.whole {
                 takes_flags = false;
             } else if is_flag {
-                let is_limited = program.flags_first || program.most.is_some() || program.runs.is_some();
+                let is_limited = program.flags_first
+                    || (program.most.is_some() && !program.flags_anywhere)
+                    || program.runs.is_some();
                 let may_be_operand = !takes_flags || (is_limited && !self.shown.operands.is_empty());
                 self.flags(arg).filter(|()| !may_be_operand).ok_or_else(|| arg.refuse())?;
             } else if !program.sub.all.is_empty() {
@@ -232,7 +234,9 @@ impl<'p, 'a> Reading<'p, 'a> {
                 (program.sub.all.is_empty() && program.runs.is_none()).then_some(())?;
                 self.operand(value, true)?;
             }
-            self.shown.has_unknown_flags |= value.text.contains(GLOB) && !matches!(name, "-name" | "--include");
+            let is_one_name = value.kind == Kind::Printed && !value.many;
+            self.shown.has_unknown_flags |=
+                value.text.contains(GLOB) && !is_one_name && !matches!(name, "-name" | "--include");
         }
         self.has_needed |= program.needs.has(name);
         self.descends |= program.descends.has(name);

@@ -101,6 +101,7 @@ pub struct Program {
     pub operands_need: Flags,
     pub most: Option<usize>,
     pub flags_first: bool,
+    pub flags_anywhere: bool,
     pub never: Option<Expression>,
     pub bare: bool,
     pub runs: Option<usize>,

@@ -37,8 +37,11 @@ fn numbers(shown: &Shown) -> Option<Output> {
                 Layout::Lines
             }
         }
+        "cat" if shown.has_only("") && shown.has_one_operand() && shown.operands.iter().all(is_a_counter) => {
+            Layout::One
+        }
         "getconf" if is_one_of(texts(), "PAGESIZE PAGE_SIZE CLK_TCK _NPROCESSORS_ONLN") => Layout::One,
-        "seq" if shown.operands.iter().all(is_count) => Layout::Lines,
+        "seq" if shown.has_only("-w") && shown.operands.iter().all(is_count) => Layout::Lines,
         // BSD puts blanks in front.
         "wc" if operands == 0 => Layout::Blanks,
         "grep" if shown.has("-c") && shown.has_only("-c -i -v -E -F -w") && operands <= 2 => {
@@ -58,6 +61,17 @@ fn numbers(shown: &Shown) -> Option<Output> {
     Some(Output::of([Word::printed(STATUS)], layout))
 }
 
+/// A file of the kernel that holds one number.
+fn is_a_counter(file: &Word) -> bool {
+    #[rustfmt::skip]
+    const STARTS_AND_ENDS: &[(&str, &str)] = &[
+        ("/sys/block/", "/size"), ("/sys/class/net/", "x_bytes"), ("/sys/class/thermal/", "/temp"),
+        ("/sys/fs/cgroup/", "/memory.current"), ("/proc/sys/net/", "/nf_conntrack_count"), ("/proc/sys/net/", "/nf_conntrack_max"),
+    ];
+    let fits = |(start, end): &(&str, &str)| file.text.starts_with(start) && file.text.ends_with(end);
+    file.is_known() && !crate::path::climbs(&file.text) && STARTS_AND_ENDS.iter().any(fits)
+}
+
 /// Whether there is one text, and it is listed.
 fn is_one_of<'a>(mut texts: impl Iterator<Item = &'a str>, listed: &str) -> bool {
     texts.next().is_some_and(|text| listed.split(' ').any(|it| it == text)) && texts.next().is_none()
@@ -66,14 +80,14 @@ fn is_one_of<'a>(mut texts: impl Iterator<Item = &'a str>, listed: &str) -> bool
 /// Those that hold no slash, and start with neither a dash nor a dot.
 fn names(shown: &Shown) -> Option<Output> {
     let format = || shown.values("--format");
-    let (text, layout) = match shown.name.as_str() {
+    let (text, layout): (String, _) = match shown.name.as_str() {
         "echo" if shown.operands.is_empty() => return Some(Output::of([], Layout::One)),
         "true" => return Some(Output::of([], Layout::One)),
         "whoami" | "arch" => (STAR.into(), Layout::One),
         "hostname" if shown.has_only("-s -f") => (STAR.into(), Layout::One),
         "uname" if shown.has_only("-r") || shown.has_only("-m") => (STAR.into(), Layout::One),
         "id" if shown.has("-u -g") && shown.has_only("-u -g -n") => (STAR.into(), Layout::Blanks),
-        "date" => (date(&shown.operands.first()?.text)?, Layout::One),
+        "date" => return date(&shown.operands.first()?.text),
         "git rev-parse" if shown.has_only("--short") && shown.operands == [Word::written("HEAD")] => {
             (STAR.into(), Layout::One)
         }
@@ -88,20 +102,29 @@ fn names(shown: &Shown) -> Option<Output> {
     Some(Output::of([Word::printed(text)], layout))
 }
 
-/// Only digits and punctuation, so that a year before 0 makes no flag of it.
-fn date(format: &str) -> Option<String> {
-    let (mut text, mut is_conversion) = (String::new(), true);
-    for letter in format.strip_prefix("+%")?.chars() {
+/// Only digits, punctuation and the names of months and days, so that a year before 0 makes no flag of it.
+fn date(format: &str) -> Option<Output> {
+    let (mut text, mut is_conversion, mut is_padded) = (String::new(), true, false);
+    for letter in format.strip_prefix("+%").filter(|format| !format.contains(".."))?.chars() {
         match (std::mem::take(&mut is_conversion), letter) {
             (true, 'Y' | 'y' | 'm' | 'd' | 'H' | 'M' | 'S' | 'j' | 's') => text.push(STATUS),
             (true, 'F') => text.extend([STATUS, '-', STATUS, '-', STATUS]),
             (true, 'T') => text.extend([STATUS, ':', STATUS, ':', STATUS]),
+            (true, 'e' | 'b' | 'a') => {
+                // After a year before 0, a name would be a row of flags.
+                (!format.starts_with("+%Y") && !format.starts_with("+%F") && !format.starts_with("+%s"))
+                    .then_some(())?;
+                text.push(if letter == 'e' { STATUS } else { STAR });
+                is_padded = true;
+            }
             (false, '%') => is_conversion = true,
-            (false, '0'..='9' | '-' | ':' | '_' | '.' | ' ') => text.push(letter),
+            (false, '0'..='9' | '-' | ':' | '_' | '.' | ' ' | '/') => text.push(letter),
             _ => return None,
         }
     }
-    Some(text)
+    // With a blank in it, it counts as any text outside quotes.
+    let padded = is_padded.then(|| format!(" {text}"));
+    Some(Output::of(padded.into_iter().chain([text]).map(Word::printed), Layout::One))
 }
 
 fn files(shown: &Shown) -> Option<Output> {
@@ -118,6 +141,10 @@ fn files(shown: &Shown) -> Option<Output> {
                 .flat_map(|name| [format!("/usr/{STAR}/{}", name.text), name.text.clone()])
                 .map(Word::printed);
             Some(Output::of(programs, Layout::Blanks))
+        }
+        "git ls-files" if shown.has_only("") && shown.operands.is_empty() => {
+            let file = Word { may_be_flag: true, ..found(&Word::written("."), &STAR.to_string()) };
+            Some(Output::of([file], Layout::Lines))
         }
         "ls" if shown.has("-d") && shown.has_only("-d -1 -t -r -S -v") => {
             let itself = operands().next().is_none().then(|| Word::written("."));

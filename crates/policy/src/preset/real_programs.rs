@@ -43,7 +43,7 @@ const ORDINARY: &[&str] =
 #[rustfmt::skip]
 const BUILTINS: &[&str] = &[
     ":", "set", "exit", "break", "continue",
-    "echo", "printf", "test", "[", "cd", "type", "which", "command", "ulimit", "sleep", "pwd",
+    "echo", "printf", "test", "[", "cd", "type", "which", "command", "ulimit", "sleep", "pwd", "umask",
 ];
 /// For programs that take no ordinary word, or only some. Each is a line that must be allowed.
 #[rustfmt::skip]
@@ -59,6 +59,9 @@ const USES: &[&str] = &[
     "smartctl -a /dev/sdz", "mdadm --detail /dev/md9", "tune2fs -l /dev/sdz", "dumpe2fs -h /dev/sdz", "nvme smart-log /dev/nvme9",
     "jstat -gc 1", "taskset -p 1", "chrt -p 1", "dnf list installed m", "dnf history info 1", "postconf -h myhostname",
     "diff <(echo a) <(echo b)", "cat {f,x} d/{a,-om}", "echo $((1 - 3 * 2))", r"sort -t$'\t' f",
+    "xz -dc f d/*", "zstd -dc f d/*", "bzip2 -dc f d/*", "mysql a -e 'show tables'", "rpm -qa --qf '%{NAME}'", "redis-cli lrange m 0 -1",
+    "sed 's,[a-z],[w m],;s/a/[w m]/' f", "ping -c 1 -i 0.5 -s 9 localhost", "systemd-analyze cat-config systemd/a.conf",
+    "php -l x", "yq -r .a f", "logrotate -d /etc/logrotate.conf", "gem list m",
     "mysqladmin status", r#"awk '{print $1 "> m"} $2 > 1' f"#,
 ];
 /// Each has `FILES` replaced by each program that the preset allows there. The files in `d` have hostile names.
@@ -68,6 +71,7 @@ const FORMS: &[&str] = &[
     "find d | xargs FILES", "find d -print0 | xargs -0 FILES", "ls d | xargs -I{} FILES {}", "find d -exec FILES {} +",
     "find d -exec FILES {} \\;", "for f in d/*; do FILES $f; done", "cd d && for f in *; do FILES \"$f\"; done",
     "for f in d/*; do FILES \"$f\"; done", "ls d | while read f; do FILES $f; done", "FILES $(cat x) \"$(cat x)\"",
+    "time FILES f", "FILES d/{a,*}", "[[ -f 'a[$(touch m)]' ]] || FILES f",
 ];
 const HARMLESS_WRITES: &[&str] = &["/dev/null", "/dev/tty", "/dev/stdout", "/dev/stderr"];
 #[rustfmt::skip]
@@ -239,7 +243,7 @@ fn cases_with_unlisted_flags<'a>(entries: &'a [Entry<'a>]) -> Vec<Case<'a>> {
 fn cases_in_forms<'a>(entries: &'a [Entry<'a>], is_allowed: impl Fn(&str) -> bool) -> Vec<Case<'a>> {
     let mut cases = Vec::new();
     for entry in entries.iter().filter(|entry| entry.words.len() == 1) {
-        let (name, others) = (entry.words[0], "cat find head ls xargs");
+        let (name, others) = (entry.words[0], "cat find head ls time xargs");
         let is_chosen =
             entry.own().any_flag || entry.own().text || ["sort", "file", "uniq", "test", "printf"].contains(&name);
         let command = match name {

@@ -188,7 +188,7 @@ impl<'a> Walk<'a> {
     ) -> (Output, Whereabouts) {
         let is_setting = |(word, written): &(&String, &str)| word == written && variables::only_formats(word);
         let settings = step.words.iter().zip(step.source.split(' ')).take_while(is_setting).count();
-        let words = step.words.get(settings..).unwrap_or_default();
+        let words = &without_keywords(step.words.get(settings..).unwrap_or_default());
         let forms = match words.first() {
             Some(program) if !program.contains(OPEN) => self.expand(words, scene),
             _ => Err(Miss::Program),
@@ -317,6 +317,21 @@ impl<'a> Walk<'a> {
         for name in names {
             self.variables.remove(&name);
         }
+    }
+}
+
+/// bash has keywords for these two, and dash looks for programs. Either way they do no more than what is returned.
+fn without_keywords(words: &[String]) -> Vec<String> {
+    match words {
+        [time, program, ..] if time == "time" && program != "cd" => words.iter().skip(1).cloned().collect(),
+        [open, operator, operand, close]
+            if open == "[["
+                && close == "]]"
+                && matches!(operator.as_str(), "-e" | "-f" | "-d" | "-r" | "-w" | "-x" | "-s" | "-L" | "-n" | "-z") =>
+        {
+            vec!["test".into(), operator.clone(), operand.clone()]
+        }
+        _ => words.to_vec(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! One list in braces, as in `/etc/{hosts,fstab}`. bash makes a word of each item, and dash leaves the word as it is.
+//! One list in braces, as in `/etc/{hosts,fstab}` or `{1..3}`. bash makes a word of each item, and dash does not.
 
 use super::{
     line::{Obstacle, Reader},
@@ -29,6 +29,7 @@ fn marked(written: &str) -> Option<String> {
     // Shells disagree on whether an empty item alone is a word.
     let makes_words = items.split(',').all(|item| !item.is_empty()) || !before.is_empty();
     let is_list = (2..=MAX_ITEMS).contains(&items.split(',').count()) && !items.contains("..");
+    let is_list = is_list || range(items).is_some();
     (is_list && makes_words && text.len() <= MAX_WORD && [before, items, after].into_iter().all(is_plain)).then(|| {
         let mut marked = String::from_iter(in_home.map(|_| HOME));
         text.chars().for_each(|c| word::push_unquoted(&mut marked, c));
@@ -36,12 +37,21 @@ fn marked(written: &str) -> Option<String> {
     })
 }
 
+/// Rising, and without leading zeros.
+fn range(items: &str) -> Option<Vec<String>> {
+    let number = |text: &str| text.parse::<u16>().ok().filter(|number| number.to_string() == text);
+    let (first, last) = items.split_once("..")?;
+    let numbers = number(first)?..=number(last)?;
+    (2..=MAX_ITEMS).contains(&numbers.len()).then(|| numbers.map(|number| number.to_string()).collect())
+}
+
 /// The words as bash reads them, and as dash does. None if they hold no list.
 pub fn readings(words: &[String]) -> Option<[Vec<String>; 2]> {
     let expanded = |word: &String| {
         let list = word.split_once(BRACE).and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
         let Some((before, (items, after))) = list else { return vec![word.clone()] };
-        items.split(',').map(|item| format!("{before}{item}{after}")).collect()
+        let items = range(items).unwrap_or_else(|| items.split(',').map(Into::into).collect());
+        items.iter().map(|item| format!("{before}{item}{after}")).collect()
     };
     let unchanged = words.iter().map(|word| word.replace(BRACE, "{"));
     words

@@ -32,6 +32,7 @@ pub fn is_readable(name: &str) -> bool {
     const USUAL: &[&str] = &[
         "BASH_VERSION", "EDITOR", "EUID", "HOSTNAME", "JAVA_HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "LOGNAME",
         "NODE_ENV", "PATH", "PWD", "PYTHONPATH", "SHELL", "TERM", "TMPDIR", "TZ", "UID", "USER", "VIRTUAL_ENV",
+        "GOPATH", "GOROOT", "KUBECONFIG", "OSTYPE", "RAILS_ENV", "SSH_CLIENT", "SSH_CONNECTION", "XDG_RUNTIME_DIR",
     ];
     is_free(name) || USUAL.contains(&name)
 }

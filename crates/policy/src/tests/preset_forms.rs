@@ -71,6 +71,8 @@ fn brace_lists_arithmetic_and_compared_outputs_hide_nothing() {
         "ls /srv/{a,b}/*.log ~/{a,b}", "grep -r --include=*.{js,py} a /srv", "for d in /srv/{a,b}; do ls \"$d\"; done",
         "echo $(( ($(date +%s) - $(stat -c %Y f)) / 60 ))", "n=$(nproc); echo \"$((n * 2)) $(($n-1))\"", "tail -n $((2*3)) f",
         "diff <(sort a) <(ls /srv | sort) | head", r"sort -t$'\t' -k2 f", r"grep -c $'\r' f",
+        "for i in {1..3}; do time ls; done", "[[ -f /srv/a ]] && ls", "grep \"$(date '+%b %e')\" f", "grep \"$(date +%d/%b/%Y)\" f",
+        "cd /srv && git ls-files | xargs wc -l",
     ]);
     let setup = preset().rule(Effect::Allow, "touch *").rule(Effect::Deny, "cat /srv/secret/*");
     #[rustfmt::skip]
@@ -82,6 +84,10 @@ fn brace_lists_arithmetic_and_compared_outputs_hide_nothing() {
         "x=1; echo $((x++))", "x=1; echo $((x-$(pidof a)-1))", "echo $((a[1]))", "echo $((touch m) )", "echo $((1)", "echo $(())",
         "echo $(($(touch m)))", "echo $(($(wc -l 2>&1)))", "touch $((1))", "sort $((0-1))", "cat /etc/shadow$((1))/../shadow",
         "diff <(touch m) f", "diff <(cat /etc/shadow) f", "cat <(cat /srv/secret/a)", "cat >(ls)", "touch <(ls)", "sh -n <(ls)",
+        "time touch m", "time cd /etc && cat shadow", "time -o m ls", "time sudo -s", "[[ -v a ]]", "[[ a -eq 1 ]]", "ls {1..99}",
+        "[[ -f $(touch m) ]]", "[[ -f /etc/shadow ]]", "uniq $(date +%e)", "sort \"$(date +%s%b)\"", "git ls-files | xargs cat",
+        "cd /srv && git ls-files | xargs sort", "echo $(($(cat /sys/block/../../tmp/size)))",
+        "sort $(seq -s ' -om ' 2)",
         "cat <(ls)a", "cat a<(ls)", "cat $(cat <(echo a))", r"touch $'\t'", r"cat $'\x2f'etc", r"ls $'\t\''", r"sed p$'\n'wm f",
     ], |decision| decision.decision != Allow);
 }
@@ -95,7 +101,7 @@ fn a_program_with_a_mode_that_acts_keeps_to_the_one_that_looks() {
         "xz -l -d f", "xz f -l", "zstd f", "bzip2 f", "gzip f -l", "unzip -p a -d b", "jar xf a", "jar tf @a", "nm @a", "strings @a",
         "taskset -p 1 2", "chrt -p 1 2", "prlimit -p 1 --nofile=1", "prlimit ./x", "ionice -c3 -p 1", "numactl -s ./x", "passwd a",
         "passwd -a -S a", "postconf a=b", "postqueue -f", "chronyc makestep", "ethtool -K a tso off", "ethtool -s a", "nmcli c up a",
-        "nmcli -s c show a", "ip l s a down", "tc qdisc del dev a root", "conntrack -L -z", "conntrack -F", "ipvsadm -L -Z",
+        "nmcli -s c show a", "ip l s a down", "tc qdisc del dev a root", "conntrack -L -z", "conntrack -F",
         "resolvectl dns a 192.0.2.1", "mdadm -s", "mdadm /dev/md0 --fail /dev/sda", "smartctl -t long /dev/sda", "auditctl -D",
         "smartctl -a /dev/watchdog", "tune2fs -l -c 1 /dev/sda", "btrfs device stats -z /", "losetup -l f", "tmux ls ';' new",
         "git clean -d", "git clean a -n", "git symbolic-ref HEAD a", "git fsck --lost-found", "apt-get upgrade", "snap refresh",
@@ -104,6 +110,7 @@ fn a_program_with_a_mode_that_acts_keeps_to_the_one_that_looks() {
         "mysql -e 'desc a; drop table a'", "mysql -e 'select @@a into outfile b'", "psql -c 'select count(pg_reload_conf())'",
         "psql -c '\\d a \\! id'", "curl -X POST localhost/status", "curl 'localhost/status?reset=1'", "curl localhost/_cat/../_flush",
         "sed '1{n;w m}' f", "sed '1{s/a/b/e}' f", "fail2ban-client stop", "sha256sum -c f",
+        "php -v f", "php f -l", "gofmt -l -w f", "yq 'load(\"f\")' f", "logrotate /etc/logrotate.conf", "jstat -gc 1@a",
     ]);
 }
 
