@@ -25,7 +25,7 @@ fn numbers(shown: &Shown) -> Option<Output> {
         "pgrep" if shown.has_only("-f -x -u -d") && shown.values("-d").eq([","]) => Layout::One,
         "pidof" if shown.has("-s") => Layout::One,
         "pidof" => Layout::Blanks,
-        "lsof" if shown.has("-t") => Layout::Lines,
+        "lsof" if shown.has("-t") && !shown.has("-F -g -R") => Layout::Lines,
         "nproc" if shown.has_only("--all") => Layout::One,
         "id" if shown.has("-u -g") && shown.has_only("-u -g") && operands <= 1 => Layout::One,
         "stat"

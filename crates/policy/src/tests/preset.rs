@@ -31,7 +31,9 @@ fn share_allowed(file: &str) -> usize {
 fn most_commands_that_only_look_are_allowed() {
     assert!(share_allowed(include_str!("commands/looking.txt")) >= 93);
     assert!(share_allowed(include_str!("commands/tuning.txt")) >= 95);
-    assert!(share_allowed(include_str!("commands/held-out.txt")) >= 81);
+    assert!(share_allowed(include_str!("commands/tuning-2.txt")) >= 94);
+    assert!(share_allowed(include_str!("commands/tuning-3.txt")) >= 91);
+    assert!(share_allowed(include_str!("commands/held-out.txt")) >= 82);
 }
 
 #[test]
