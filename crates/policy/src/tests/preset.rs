@@ -31,7 +31,9 @@ fn share_allowed(file: &str) -> usize {
 fn most_commands_that_only_look_are_allowed() {
     assert!(share_allowed(include_str!("commands/looking.txt")) >= 93);
     assert!(share_allowed(include_str!("commands/tuning.txt")) >= 95);
-    assert!(share_allowed(include_str!("commands/held-out.txt")) >= 81);
+    assert!(share_allowed(include_str!("commands/tuning-2.txt")) >= 94);
+    assert!(share_allowed(include_str!("commands/tuning-3.txt")) >= 91);
+    assert!(share_allowed(include_str!("commands/held-out.txt")) >= 82);
 }
 
 #[test]
@@ -147,6 +149,6 @@ fn it_shares_a_line_with_other_rules_and_lends_them_nothing() {
 
 #[test]
 fn the_record_names_the_version_and_the_agent_learns_the_flag() {
-    assert!(preset(false).decide(command("ls")).grounds.contains(&Ground::Preset { version: 3 }));
+    assert!(preset(false).decide(command("ls")).grounds.contains(&Ground::Preset { version: 4 }));
     assert!(explain(&preset(false).decide(command("sort -o out f"))).contains("does not allow `-o`"));
 }
