@@ -121,7 +121,11 @@ pub(super) async fn follow(
         // The watcher sees the channel close, and keeps what follows.
         Ok(End::LinkLost) => {}
         _ if source.job.is_some() => shell.dismiss(end.is_ok()).await,
-        _ => drop(tokio::spawn(shell.dismiss(false))),
+        _ => drop(tokio::spawn(async move {
+            // On a small host, the watcher's last steps would take the processor from the call that is just ending.
+            tokio::time::sleep(Duration::from_millis(3)).await;
+            shell.dismiss(false).await;
+        })),
     }
     end
 }

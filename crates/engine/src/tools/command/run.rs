@@ -42,7 +42,7 @@ pub(crate) async fn run_command(
         input: input.map(Into::into),
         timeout: timeout_sec.map(Duration::from_secs),
         keeping: Some(engine.jobs.keeping(job_of(call.id), &call.configuration)),
-        ..sudo_of(&call.timeline.request.action, &target)
+        ..sudo_of(&call.timeline.request, &target)
     };
     let (as_login_account, given) = (command.sudo.is_none(), engine.jobs.store_given(call).await?);
     let recorder = Recorder::new(call, call.configuration.settings.number(Setting::ExecStoredOutputLimitBytes));

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sshledger_events::{Action, CallId, RunAs, Verdict};
+use sshledger_events::{Action, CallId, Request, RunAs, Verdict};
 use sshledger_ledger::hosts::{Command, SshError, Sudo, SudoUse, Target, WrittenSudo};
 use sshledger_policy as policy;
 
@@ -15,7 +15,11 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A command with only `sudo` and `written_sudo` set. They come from the reading that the judge goes by, so a call that
 /// was not judged as sudo has neither.
-pub(crate) fn sudo_of(action: &Action, target: &Target) -> Command {
+pub(crate) fn sudo_of(request: &Request, target: &Target) -> Command {
+    if request.uses_sudo() { sudo_in(&request.action, target) } else { Command::default() }
+}
+
+fn sudo_in(action: &Action, target: &Target) -> Command {
     let Some(policy::Subject::Command(command)) = policy::subject(action, None) else { return Command::default() };
     let as_account = |text: &str| {
         let RunAs { username, groupname } = action.run_as().cloned().unwrap_or_default();
@@ -59,7 +63,7 @@ impl Engine {
     /// Fails only if sudo itself has said no.
     pub(crate) async fn check_sudo(&self, action: &Action, target: Option<Target>) -> Result<(), CallError> {
         let Some(target) = target else { return Ok(()) };
-        let mut command = sudo_of(action, &target);
+        let mut command = sudo_in(action, &target);
         let needs_shell = action.input().is_some() || action.command().is_some_and(|command| !command.env.is_empty());
         command.sudo.iter_mut().filter(|_| needs_shell).for_each(|sudo| sudo.direct = None);
         if command.sudo.is_none() && command.written_sudo.is_none() {

@@ -38,7 +38,7 @@ impl Jobs {
 
         let env = env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect();
         let keeping = Some(self.keeping(id, &running.configuration));
-        let sudo = sudo_of(&running.timeline.request.action, authorization.target());
+        let sudo = sudo_of(&running.timeline.request, authorization.target());
         let command = Command { text: command.text, cwd: command.cwd, env, keeping, ..sudo };
         let error = match self.hosts.start_job(authorization.permit(StartJob(command)), live.stop.clone()).await {
             Ok(Some(JobStart { pid, login })) => {
