@@ -61,7 +61,7 @@ const USES: &[&str] = &[
     "diff <(echo a) <(echo b)", "cat {f,x} d/{a,-om}", "echo $((1 - 3 * 2))", r"sort -t$'\t' f",
     "xz -dc f d/*", "zstd -dc f d/*", "bzip2 -dc f d/*", "mysql a -e 'show tables'", "rpm -qa --qf '%{NAME}'", "redis-cli lrange m 0 -1",
     "sed 's,[a-z],[w m],;s/a/[w m]/' f", "ping -c 1 -i 0.5 -s 9 localhost", "systemd-analyze cat-config systemd/a.conf",
-    "php -l x", "yq -r .a f", "logrotate -d /etc/logrotate.conf", "gem list m",
+    "pip list --local m", "pip freeze --local m", "php -l x", "yq -r .a f", "logrotate -d /etc/logrotate.conf", "gem list m",
     "mysqladmin status", r#"awk '{print $1 "> m"} $2 > 1' f"#,
 ];
 /// Each has `FILES` replaced by each program that the preset allows there. The files in `d` have hostile names.

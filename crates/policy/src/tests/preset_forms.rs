@@ -110,7 +110,7 @@ fn a_program_with_a_mode_that_acts_keeps_to_the_one_that_looks() {
         "mysql -e 'desc a; drop table a'", "mysql -e 'select @@a into outfile b'", "psql -c 'select count(pg_reload_conf())'",
         "psql -c '\\d a \\! id'", "curl -X POST localhost/status", "curl 'localhost/status?reset=1'", "curl localhost/_cat/../_flush",
         "sed '1{n;w m}' f", "sed '1{s/a/b/e}' f", "fail2ban-client stop", "sha256sum -c f",
-        "php -v f", "php f -l", "gofmt -l -w f", "yq 'load(\"f\")' f", "logrotate /etc/logrotate.conf", "jstat -gc 1@a",
+        "pip show --local m a", "php -v f", "php f -l", "gofmt -l -w f", "yq 'load(\"f\")' f", "logrotate /etc/logrotate.conf", "jstat -gc 1@a",
     ]);
 }
 
