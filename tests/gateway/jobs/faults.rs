@@ -151,7 +151,7 @@ fn a_job_outlives_its_supervisor_and_can_still_be_cancelled() {
             .filter(|(_, line)| line.contains("sshledger-job-") && line.contains(&job.id) && line.len() < 80)
     };
     wait_until("both helpers are there", || helpers().count() >= 2);
-    helpers().for_each(|(_, line)| drop(scene.host.kill(&line)));
+    assert!(helpers().map(|(_, line)| scene.host.kill(&line)).sum::<usize>() >= 2);
     assert_fields(&job.status(), json!({"state": "running"}));
     assert_fields(&job.cancel(), json!({"state": "cancelled"}));
 }
