@@ -232,3 +232,17 @@ fn each_connection_keeps_its_own_approvers_and_safeguards() {
     assert_fields(&scene.agent.outcome(&waiting), json!({"status": "done"}));
     assert_eq!(scene.file("trail"), "unseen\n2\n");
 }
+
+#[test]
+fn a_first_edit_whose_card_said_that_it_would_fail_writes_nothing() {
+    let Some(scene) = Scene::new("auto") else { return };
+    scene.agent.exec("echo a > conf");
+    scene.gateway.cli(&["connection", "edit", "web", "--mode", "ask"]);
+    scene.gateway.cli(&["settings", "set", "approvalWaitSec", "0"]);
+    let waiting = run(&scene, json!([{"path": "conf", "oldText": "typo", "newText": "unseen"}]), Value::Null);
+    assert_says(scene.gateway.cli(&["pending"]), "WILL FAIL");
+    std::fs::write(scene.host.home().join("conf"), "typo\n").unwrap();
+    scene.gateway.cli(&["approve", id(&waiting)]);
+    assert_refused(&scene.agent.outcome(&waiting), "plan_stopped", "file_changed");
+    assert_eq!(scene.file("conf"), "typo\n");
+}

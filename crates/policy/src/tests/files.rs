@@ -26,7 +26,8 @@ fn only_what_names_sudo_allows_it() {
         ("sudo read_file /etc/**", [Ask, Allow]),
         ("grant any", [Allow, Ask]),
         ("sudo grant any", [Allow, Allow]),
-        ("sudo preset read-only", [Ask, Ask]),
+        ("preset read-only", [Allow, Ask]),
+        ("sudo preset read-only", [Allow, Allow]),
         ("sudo *", [Ask, Ask]),
     ] {
         assert_eq!(verdicts(&allowing(&[pattern]), ReadFile), expected, "{pattern}");

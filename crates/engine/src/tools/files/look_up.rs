@@ -41,7 +41,7 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
         Err(error @ (FileError::LinkLost | FileError::Ssh(_))) => Err(error),
         foreseen => Ok(foreseen.err().map(|error| with_next_step(request, error.into()))),
     };
-    // An earlier step may make or change the file, so what it has now binds nothing, and is sure to fail only the first.
+    // An earlier step may make or change the file, so what it has now says nothing, and binds nothing.
     if step.is_some_and(|step| step.number > 1 || step.rollback || !asks) {
         let change = Change::of(&engine.ledger, request, &submission.payload).await?;
         let masker = engine.masking.masker(agent, &target, &Given::default())?;
@@ -69,11 +69,7 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
     .await;
     let failure = check_place(request, &facts).err().or(unwritable).or(failure);
     let warning = refuse_or_warn(failure, || asking.may_read(request, &facts))?;
-    Ok(Found {
-        facts: Some(FileFacts { before: step.is_none().then_some(before), ..facts }),
-        diff: diff.map(Secret::from),
-        warning,
-    })
+    Ok(Found { facts: Some(FileFacts { before: Some(before), ..facts }), diff: diff.map(Secret::from), warning })
 }
 
 /// A failure tells something of the file. So the agent is told only if it may know, and otherwise the approver is.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use futures::future::select_all;
-use sshledger_events::{CallId, Finished, LogError, Plan, Reached, Status};
+use sshledger_events::{CallId, Finished, LogError, Plan, Reached, Setting, Status, Time};
 use sshledger_ledger::CallStep;
 use sshledger_replay::Timeline;
 
@@ -20,7 +20,7 @@ struct Stop {
     /// Something may have changed on a host by then.
     has_acted: bool,
     may_still_run: bool,
-    /// It failed in its turn, and no one called it off.
+    /// It failed in its turn, no one called it off, and it left no file half written.
     is_a_failure: bool,
 }
 
@@ -46,7 +46,7 @@ pub(super) async fn refuse(
 async fn run(engine: &Engine, id: CallId, plan: &Plan) -> Result<(), LogError> {
     let members = engine.ledger.state().fleet.members(id).to_vec();
     let (steps, rollback) = members.split_at(plan.steps.min(members.len()));
-    let Some(stop) = run_in_turn(engine, &members, steps.len()).await? else {
+    let Some(stop) = run_in_turn(engine, &members, steps.len(), None).await? else {
         skip(engine, rollback, "no step failed")?;
         return engine.ledger.lock().finish(id, Finished::done(None));
     };
@@ -56,16 +56,23 @@ async fn run(engine: &Engine, id: CallId, plan: &Plan) -> Result<(), LogError> {
         return end(engine, id, plan, &stop, " The rollback did not run.").await;
     }
     skip(engine, steps, STOPPED)?;
-    let rolled_back = match run_in_turn(engine, rollback, rollback.len()).await? {
+    let failed = steps.get(stop.index).copied();
+    let rolled_back = match run_in_turn(engine, rollback, rollback.len(), failed).await? {
         None => " The rollback ran to its end.".into(),
-        Some(Stop { index, how, .. }) => format!(" The rollback stopped too: its step {} {how}.", index + 1),
+        Some(last) => format!(" The rollback stopped too: its step {} {}{}.", last.index + 1, last.how, last.warning()),
     };
     end(engine, id, plan, &stop, &rolled_back).await
 }
 
-/// Runs the first `count` of `members`. None if they all succeed.
-async fn run_in_turn(engine: &Engine, members: &[CallId], count: usize) -> Result<Option<Stop>, LogError> {
+/// Runs the first `count` of `members`. None if they all succeed. The first is due when the call `after` has ended.
+async fn run_in_turn(
+    engine: &Engine,
+    members: &[CallId],
+    count: usize,
+    mut after: Option<CallId>,
+) -> Result<Option<Stop>, LogError> {
     for (index, &member) in members.iter().enumerate().take(count) {
+        expire_if_late(engine, member, after.replace(member))?;
         if let Some((later, ended)) = give_turn(engine, members.get(index..).unwrap_or_default()).await? {
             let stop = stop_at(engine, index + later, ended).await?;
             let stop = stop.unwrap_or_else(|| Stop::unknown(index + later));
@@ -77,6 +84,19 @@ async fn run_in_turn(engine: &Engine, members: &[CallId], count: usize) -> Resul
         }
     }
     Ok(None)
+}
+
+/// The gateway may have been stopped since the call before this one ended.
+fn expire_if_late(engine: &Engine, step: CallId, after: Option<CallId>) -> Result<(), LogError> {
+    let mut guard = engine.ledger.lock();
+    let state = guard.state();
+    let grace = state.configuration.settings.duration(Setting::ScheduleGraceSec);
+    let due = after.and_then(|after| state.history.get(after)).map(|call| call.updated_at);
+    let is_late = due.is_some_and(|due| due.plus(grace) <= Time::now());
+    if is_late && state.fleet.milestones(step).turn_came_at.is_none() {
+        guard.finish(step, CallError::Overdue.into())?;
+    }
+    Ok(())
 }
 
 /// Lets the first of `rest` start, once none of them waits for a person. If a later one has ended, the plan is no longer
@@ -119,10 +139,21 @@ async fn stop_at(engine: &Engine, index: usize, step: CallId) -> Result<Option<S
     let is_called_off = matches!(status, Status::Cancelled | Status::Expired)
         || matches!(code, "denied_by_person" | "halted" | "agent_revoked");
     let has_acted = index > 0 || end.is_some() || may_still_run || code == "partly_written";
-    Ok(Some(Stop { index, status, how, has_acted, may_still_run, is_a_failure: !is_called_off }))
+    Ok(Some(Stop {
+        index,
+        status,
+        how,
+        has_acted,
+        may_still_run,
+        is_a_failure: !is_called_off && code != "partly_written",
+    }))
 }
 
 impl Stop {
+    fn warning(&self) -> &'static str {
+        if self.may_still_run { ", and may still be running" } else { "" }
+    }
+
     fn unknown(index: usize) -> Self {
         let how = "has no end on record".into();
         Self { index, status: Status::Interrupted, how, has_acted: true, may_still_run: true, is_a_failure: false }
@@ -140,7 +171,7 @@ async fn end(engine: &Engine, id: CallId, plan: &Plan, stop: &Stop, rolled_back:
     skip(engine, &members, STOPPED)?;
     let (step, how) = (plan.step(id, stop.index), &stop.how);
     let account = if stop.has_acted {
-        let warning = if stop.may_still_run { ", and may still be running" } else { "" };
+        let warning = stop.warning();
         format!(
             "The plan stopped: {step} {how}{warning}.{rolled_back} Look at `steps` before you send any of them again: await_call and cancel_call take a step's callId."
         )
