@@ -292,8 +292,11 @@ impl Configuration {
             (Body::SinkRemoved(removed), ..) => drop(self.sinks.remove(&removed.sink)),
             (Body::MetricsTokenSet(set), ..) => self.metrics_token = set.token,
             (Body::Halted(_), ..) => self.halts.extend([Halt { agent, connection }]),
-            (Body::Resumed(_), ..) => {
-                self.halts.retain(|halt| !Halt { agent, connection }.covers(halt.agent, halt.connection));
+            (Body::Resumed(resumed), ..) => {
+                let scope = Halt { agent, connection };
+                self.halts.retain(|halt| {
+                    if resumed.exact { *halt != scope } else { !scope.covers(halt.agent, halt.connection) }
+                });
             }
             _ => {}
         }

@@ -97,6 +97,7 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
             (format!("Learned the home of {} on {about}", learned.user), vec![learned.home.path.clone()])
         }
         Body::Halted(_) => plain(format!("Halted {scope}")),
+        Body::Resumed(resumed) if resumed.exact => plain(format!("Lifted the halt of {scope}, and no other")),
         Body::Resumed(_) => plain(format!("Resumed {scope}")),
         _ => plain(format!("{} {about}", header.kind.name().replace('_', " "))),
     }

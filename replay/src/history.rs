@@ -58,10 +58,24 @@ impl Filter {
             && holds(&self.command, &[command])
             && holds(&self.reason, &[reason])
             && holds(&self.decided_by, &[row.decided_by.as_ref(), row.first_approver.as_ref()])
-            && holds(
-                &self.text,
-                &[command, reason, row.session_label.as_ref(), row.error.as_ref(), row.resolved_path.as_ref()],
-            )
+            && (self.names_the_id(row)
+                || holds(
+                    &self.text,
+                    &[command, reason, row.session_label.as_ref(), row.error.as_ref(), row.resolved_path.as_ref()],
+                ))
+    }
+
+    /// Whether `on_text` can refuse any call.
+    pub fn needs_text(&self) -> bool {
+        let texts = [&self.secret, &self.work_session, &self.command, &self.reason, &self.decided_by, &self.text];
+        self.sudo || self.exit_code.is_some() || texts.iter().any(|text| text.is_some())
+    }
+
+    /// A text finds a call by its id too, or by enough of its start that no word is taken for it.
+    fn names_the_id(&self, row: &HistoryRow) -> bool {
+        let start = self.text.as_deref().map(str::trim).filter(|text| text.len() >= 8);
+        let ids = start.and_then(CallId::with_prefix);
+        ids.is_some_and(|ids| ids.contains(&row.call_id) || row.group.is_some_and(|group| ids.contains(&group)))
     }
 
     fn on_secret(&self, row: &HistoryRow) -> bool {

@@ -27,6 +27,14 @@ pub struct HistoryRow {
     /// The call that it reverts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reverts: Option<CallId>,
+    /// The call on several hosts, or the plan, that this is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<CallId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rollback: bool,
+    /// The call has a job, which has not ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub job_is_open: bool,
     /// The person whose agent it is.
     pub owner: Option<String>,
     pub owner_id: Option<PersonId>,
@@ -113,6 +121,9 @@ impl HistoryRow {
             cwd: action.command().and_then(|command| command.cwd.clone()),
             requested_by: action.file().and_then(|file| file.requested_by()).map(|by| by.name.clone()),
             reverts: action.file().and_then(|file| file.reverted()),
+            group: group(call),
+            is_rollback: request.context.plan_step.as_ref().is_some_and(|step| step.rollback),
+            job_is_open: false,
             path: action.file().map(|file| file.path.clone()),
             resolved_path: timeline.file_facts().map(|facts| facts.resolved.clone()),
             outcome,
@@ -177,6 +188,9 @@ impl HistoryRow {
             cwd: None,
             requested_by: None,
             reverts: call.parent.filter(|_| call.tool == Tool::RevertFile),
+            group: group(call),
+            is_rollback: false,
+            job_is_open: false,
             path: None,
             resolved_path: None,
             outcome,
@@ -216,7 +230,14 @@ impl HistoryRow {
         let of = if self.tool == Tool::StartJob { Outcome::of_job } else { Outcome::of_left_command };
         let Some(Outcome { text: outcome, succeeded }) = of(self.status, job) else { return self };
         let dropped_bytes = Some(job.skipped_bytes.saturating_add(self.dropped_bytes.unwrap_or(0)));
-        let row = Self { outcome, succeeded, exit_code: job.exit_code, dropped_bytes, ..self };
+        let row = Self {
+            outcome,
+            succeeded,
+            exit_code: job.exit_code,
+            dropped_bytes,
+            job_is_open: !job.state.has_ended(),
+            ..self
+        };
         if row.tool == Tool::StartJob || !job.state.has_ended() {
             return row;
         }
@@ -242,7 +263,11 @@ impl HistoryRow {
 
     /// For a moment of the past, at which its job had not ended.
     pub fn with_job_under_way(self, state: JobState) -> Self {
-        Self { outcome: format!("job {state}"), succeeded: None, ..self }
+        Self { outcome: format!("job {state}"), succeeded: None, job_is_open: true, ..self }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.status.is_final() || self.job_is_open
     }
 
     pub fn uses_sudo(&self) -> bool {
@@ -308,4 +333,8 @@ pub(crate) fn person_deciding(header: &Header, body: &Body, people: &People) -> 
     // A bundle of a few calls has no people, and then only the approval itself says whom an OS user stood for.
     let named = Actor { name: person_name.unwrap_or(&by.name).clone(), ..by.clone() };
     Some(people.identify(&named, header.seq))
+}
+
+fn group(call: &Call) -> Option<CallId> {
+    call.parent.filter(|_| call.tool.can_be_a_member())
 }

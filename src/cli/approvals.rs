@@ -6,10 +6,12 @@ use console::{Key, Term};
 use sshledger_admin::{
     address::address,
     human,
-    operator::{Approval, PendingCall, PendingGroup, PendingScript, PendingStep, Review, Standing, StepState},
+    operator::{
+        Approval, PendingCall, PendingGroup, PendingScript, PendingStep, ProposedRule, Review, Standing, StepState,
+    },
     requests,
 };
-use sshledger_events::{Status, Time};
+use sshledger_events::Time;
 
 use super::{
     Context, input, output,
@@ -120,13 +122,18 @@ fn step_card(PendingStep { place, state, call }: &PendingStep, plan: &PendingCal
 type Fields = Vec<(&'static str, String)>;
 
 fn request_fields(call: &PendingCall) -> Fields {
-    let waiting = if call.agent_waiting { "is waiting" } else { "is not waiting; the call would still run" };
+    let waiting = match (call.agent_waiting, &call.obstacle) {
+        (true, _) => "is waiting",
+        (false, None) => "is not waiting; the call would still run",
+        (false, Some(_)) => "is not waiting",
+    };
     vec![
         ("call", format!("{} ({})", call.call_id, call.tool)),
         ("agent", format!("{}, which {waiting}", call.agent)),
         ("task", or_blank(call.session_label.as_ref())),
         ("reason", call.reason.clone().unwrap_or_else(|| "NONE was given".into())),
         ("held", if call.group.is_some() { String::new() } else { call.why.clone() }),
+        ("IF APPROVED", or_blank(call.obstacle.as_ref())),
         ("expires", output::time(call.expires_at)),
         ("runs at", or_blank(call.schedule.scheduled_at.map(output::time))),
         ("runs after", call.schedule.run_after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
@@ -189,7 +196,10 @@ fn hosts(group: &PendingGroup) -> String {
     for why in group.hosts.iter().map(|host| &host.why).filter(|why| reasons.insert(*why)) {
         lines.push(visible(why));
         lines.extend(group.hosts.iter().filter(|host| host.why == *why).map(|host| {
-            format!("  {}  {} ({})", host.call_id, host.connection, address(&host.user, &host.host, host.port))
+            let two = host.demands.two_approvers.then_some("; takes two approvers");
+            let obstacle = host.obstacle.as_ref().map(|why| format!("; {}", visible(why)));
+            let place = address(&host.user, &host.host, host.port);
+            format!("  {}  {} ({place}){}{}", host.call_id, host.connection, or_blank(two), or_blank(obstacle))
         }));
     }
     lines.join("\n")
@@ -220,9 +230,12 @@ fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<Next> 
     let widens = call.demands.offers_more(true) && call.plan.is_none();
     let (offer_rule, script) = (widens && !call.proposed_rules.is_empty(), call.script.as_ref().filter(|_| widens));
     if offer_rule {
-        let limits = ["for every agent".to_owned()].into_iter().chain(call.proposed_limits.clone());
-        let (rules, limits) = (call.proposed_rules.join("  and  "), limits.collect::<Vec<_>>().join(", "));
-        note(&visible(&format!("r would allow from now on: {rules}  ({limits})")));
+        for ProposedRule { pattern, connections, width } in &call.proposed_rules {
+            note(&visible(&format!(
+                "r would allow from now on: {pattern}  (for every agent on {}, {width})",
+                connections.join(", ")
+            )));
+        }
     }
     note(&format!(
         "[a]pprove  {}{}{}[d]eny  [s]kip  [q]uit",
@@ -230,19 +243,17 @@ fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<Next> 
         or_blank(script.map(|script| format!("approve [t]his script for {} days  ", script.standing_days))),
         if widens { "[g]rant 30 minutes  " } else { "" },
     ));
-    let id = call.call_id.to_string();
+    let (id, plain) = (call.call_id.to_string(), Approval { shown: Some(call.shown), ..Approval::default() });
     let reviewed = loop {
         break match Term::stdout().read_key()? {
-            Key::Char('a') => approve(context, id, Approval::default()),
-            Key::Char('r') if offer_rule => approve(context, id, Approval { add_rules: true, ..Approval::default() }),
+            Key::Char('a') => approve(context, id, plain),
+            Key::Char('r') if offer_rule => approve(context, id, Approval { add_rules: true, ..plain }),
             Key::Char('t') if script.is_some() => {
-                approve(context, id, Approval { standing: Some(Standing::default()), ..Approval::default() })
+                approve(context, id, Approval { standing: Some(Standing::default()), ..plain })
             }
-            Key::Char('g') if widens => approve(
-                context,
-                id,
-                Approval { grant_until: Some(Time::now().plus(GRANT_BY_KEY)), ..Approval::default() },
-            ),
+            Key::Char('g') if widens => {
+                approve(context, id, Approval { grant_until: Some(Time::now().plus(GRANT_BY_KEY)), ..plain })
+            }
             Key::Char('d') => {
                 Deny { id, message: Some(input::answer("Message for the agent, or Enter:")?) }.run(context)
             }
@@ -268,6 +279,7 @@ impl Approve {
             grant_until,
             grant_sudo: self.grant_sudo,
             standing: self.standing.map(|days| Standing { days }),
+            shown: None,
         };
         approve(context, self.id, approval)
     }
@@ -297,16 +309,7 @@ fn report(context: &Context, review: &Review) -> anyhow::Result<()> {
     } else {
         format!("{} calls of {}", review.calls, review.call_id)
     };
-    let message = match (&review.not_started, review.status) {
-        _ if review.need_second_approver > 0 => format!("Approved {id}. A second person must approve as well."),
-        (Some(why), _) => format!("Approved {id}, but it did not run. The agent was told: {why}"),
-        (None, Status::Denied) => format!("Denied {id}."),
-        (None, Status::AwaitingApproval) => {
-            format!("Approved {id}. It starts once the gateway is running and not halted.")
-        }
-        (None, Status::Scheduled) => format!("Approved {id}. It starts when it is due."),
-        (None, _) => format!("Approved {id}."),
-    };
+    let message = review.message(&format!(" {id}"));
     context.out.done(review, &message)?;
     if let Some(standing) = &review.standing_approval {
         note(&format!("Added {}", visible(&script::describe(standing))));

@@ -1,5 +1,6 @@
 //! `history` and `show`.
 
+use sshledger_replay::Spreadsheet;
 use std::{collections::HashMap, io, io::IsTerminal, thread, time::Duration};
 
 use anyhow::bail;
@@ -22,7 +23,6 @@ use super::{
     filter::Which,
     output,
     output::{fields, note, or_blank, visible},
-    spreadsheet::Spreadsheet,
 };
 use crate::control::{Door, DoorError};
 
@@ -76,7 +76,7 @@ impl History {
         let (limit, filter) = (self.limit, self.which.filter()?);
         let mut sheet = self.csv.then(Spreadsheet::default);
         let mut print = |row: HistoryRow| match &mut sheet {
-            Some(sheet) => sheet.add(&row),
+            Some(sheet) => output::bytes(&sheet.add(&row)?),
             None => {
                 out.show(&row, |row| output::lead(&row.gateway) + &cells(row).map(|cell| or_dash(&cell)).join("  "))
             }
@@ -97,7 +97,7 @@ impl History {
                 note(&format!("These are the newest {TABLE_ROWS}. For more, give --limit."));
             }
         }
-        Ok(sheet.map_or(Ok(()), Spreadsheet::finish)?)
+        Ok(sheet.map_or(Ok(()), |sheet| output::bytes(&sheet.finish()?))?)
     }
 }
 

@@ -42,7 +42,7 @@ mod settings;
 mod setup;
 mod simulate;
 mod sink;
-mod spreadsheet;
+
 mod stop;
 mod user;
 mod webhook;

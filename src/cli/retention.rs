@@ -138,28 +138,6 @@ pub(super) fn list<'a>(copies: impl IntoIterator<Item = &'a Leftover>) {
             continue;
         }
         told.push(copy);
-        note(&visible(&match copy {
-            Leftover::Rule { id } => {
-                format!("Not reached: the rule {id}, which was made from it and stays in the log.")
-            }
-            Leftover::Script { id } => {
-                format!("Not reached: the standing approval {id}, whose path and arguments stay in the log.")
-            }
-            Leftover::WorkSession { id } => {
-                format!("Not reached: the work session {id}, whose sudo patterns stay in the log.")
-            }
-            Leftover::Group { id } => {
-                format!("Not reached: the call {id} and its other members, which have the same command. Erase it too.")
-            }
-            Leftover::Sink { name, address } => {
-                format!("Not reached: what the sink {name} has delivered to {address}. Delete it there.")
-            }
-            Leftover::Archive { name, address } => {
-                format!("Not reached: the archive {name}. Only the lifecycle of {address} removes its copy.")
-            }
-            Leftover::SetAside { path } => {
-                format!("Not reached: {}, left by a recovery. Delete it once it has been examined.", path.display())
-            }
-        }));
+        note(&visible(&copy.message()));
     }
 }

@@ -8,7 +8,7 @@ const [page, bot] = [await signIn(), await agent()];
 const unfold = (name) => page.locator("summary", { hasText: name }).click();
 const task = { sessionLabel: "Release 2.14 to production" };
 
-await page.goto("/connections/import");
+await page.goto("/connection/import");
 const [user, port] = env.HOST_ADDRESS.match(/(.*)@.*:(\d+)/).slice(1);
 await page.locator("[name=text]").fill(`Host web-2 \r\n HostName 127.0.0.1\r\n Port ${port}\r\n User ${user}\r\nHost *.test\r\n User x`);
 await page.getByLabel("A private key").check();

@@ -231,7 +231,7 @@ fn only_an_admin_at_the_home_sets_a_proxy_command_and_names_in_it_stay_text() {
     let hosts = format!("Host far\n ProxyCommand {RELAY}\nHost near\n IdentityAgent /x\n");
     assert_says(import(&remote, &config(&remote, &hosts, ""))["far"]["notes"].to_string(), "only an admin there");
     assert_fields(&gateway.row(&["connection", "show", "near"]), json!({"login": "agent", "agentSocket": null}));
-    let page = gateway.browser_of("ada").post("/connections/import", &[("text", &hosts)]).text().unwrap();
+    let page = gateway.browser_of("ada").post("/connection/import", &[("text", &hosts)]).text().unwrap();
     assert_says(page, "only an admin there");
     let file =
         remote.write("c.toml", "[[connections]]\nname = 'far'\nuser = 'me'\nhost = 'far'\nproxyCommand = 'true'");

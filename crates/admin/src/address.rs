@@ -28,7 +28,7 @@ impl FromStr for Address {
         let (user, place) =
             text.trim().trim_start_matches("ssh://").rsplit_once('@').ok_or("expected USER@HOST or USER@HOST:PORT")?;
         if user.contains(':') {
-            return Err("a password does not belong in the address; use --password-stdin");
+            return Err("a password does not belong in the address; give it as the password");
         }
         // An IPv6 address takes a port only in brackets.
         let (host, port) = match place.rsplit_once(':') {

@@ -3,13 +3,17 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use sshledger_engine::Engine;
-use sshledger_events::{GatewayStarted, GatewayStopped, Labels, LogError};
+use sshledger_events::{GatewayStarted, GatewayStopped, Labels, LogError, Webhook};
 use sshledger_identity::Identity;
 use sshledger_ledger::Entry;
 use sshledger_ledger::{Home, Ledger, OpenError, StoreKey, Tasks, hosts::Hosts};
 use sshledger_outlets::Outlets;
+use tokio::sync::watch;
 
-use crate::{expiry::Retention, operator::Readings};
+use crate::{
+    expiry::Retention,
+    operator::{Delivery, Readings},
+};
 
 pub struct Gateway {
     pub engine: Arc<Engine>,
@@ -19,6 +23,8 @@ pub struct Gateway {
     pub(crate) hosts: Arc<dyn Hosts>,
     pub(crate) retention: Arc<Retention>,
     pub(crate) readings: Readings,
+    /// How the latest notice went, and to which webhook.
+    pub(crate) last_notice: watch::Sender<Option<(Webhook, Delivery)>>,
     pub(crate) tasks: Tasks,
 }
 
@@ -38,6 +44,7 @@ impl Gateway {
             identity: Arc::new(Identity::new(Arc::clone(&ledger))),
             retention: Arc::new(Retention::new(Arc::clone(&ledger), Arc::clone(&outlets), tasks.clone())),
             readings: Readings::default(),
+            last_notice: watch::Sender::new(None),
             outlets,
             ledger,
             hosts,

@@ -148,6 +148,28 @@ pub fn size(text: &str) -> Result<u64, HumanError> {
     text.trim().parse::<bytesize::ByteSize>().map(|size| size.as_u64()).map_err(|_| HumanError::Size)
 }
 
+/// A message that was worded for an agent, for the person whom it told the agent to ask.
+pub fn for_a_person(message: &str) -> String {
+    const REWORDED: [(&str, &str); 8] = [
+        (", confirm it in the UI", ""),
+        (" Tell an operator.", ""),
+        (", or tell an operator.", "."),
+        ("Tell an operator that the", "The"),
+        ("ask an operator to ", ""),
+        ("ask an operator whether", "check whether"),
+        ("ask an operator for the right to", "give the account the right to"),
+        ("an operator", "an admin"),
+    ];
+    let mut parts = message.split("Ask an operator to ");
+    let first = parts.next().unwrap_or_default().to_owned();
+    let direct = parts.fold(first, |mut text, part| {
+        let mut letters = part.chars();
+        text.extend(letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters));
+        text
+    });
+    REWORDED.iter().fold(direct, |text, (old, new)| text.replace(old, new))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

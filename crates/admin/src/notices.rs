@@ -2,9 +2,12 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use crate::{Gateway, operator::Delivery};
 use serde_json::{Value, json};
+use sshledger_events::Time;
 use sshledger_events::{CallId, NoticeFormat};
 use sshledger_http::outbound;
+use sshledger_ledger::Secret;
 use sshledger_replay::visible::visible;
 
 use crate::operator::{Operator, OperatorError, PendingCall, PendingStep};
@@ -62,14 +65,34 @@ async fn announce_next(operator: &Operator, announced: &mut HashSet<CallId>) -> 
         NoticeFormat::Slack => for_slack(card, &link, others.len()),
         NoticeFormat::Json => plain(card, &link, others.len()),
     };
-    let url = outbound::private_url(url.expose()).ok_or(NoticeError::Unreachable)?;
-    let client = outbound::client(&url).timeout(TIMEOUT).build().map_err(|_| NoticeError::Unreachable)?;
-    let status = client.post(url).json(&notice).send().await.map_err(|_| NoticeError::Unreachable)?.status();
-    if !status.is_success() {
-        return Err(NoticeError::Refused(status));
-    }
+    send(operator.gateway(), &url, &notice).await?;
     announced.extend(cards.iter().flat_map(calls_of));
     Ok(())
+}
+
+pub(crate) async fn send_test(gateway: &Gateway) -> Result<(), OperatorError> {
+    let (url, format) = gateway.webhook()?.ok_or(OperatorError::NoWebhook)?;
+    let notice = match format {
+        NoticeFormat::Slack => json!({"text": "This is a test from sshledger. Waiting calls are announced here."}),
+        NoticeFormat::Json => json!({"event": "test"}),
+    };
+    send(gateway, &url, &notice).await.map_err(|error| OperatorError::WebhookFailed(error.to_string()))
+}
+
+/// Keeps how it went.
+async fn send(gateway: &Gateway, url: &Secret, notice: &Value) -> Result<(), NoticeError> {
+    let webhook = gateway.ledger.configuration().webhook;
+    let sent = post(url, notice).await;
+    let delivery = Delivery { at: Time::now(), error: sent.as_ref().err().map(ToString::to_string) };
+    gateway.last_notice.send_replace(webhook.map(|webhook| (webhook, delivery)));
+    sent
+}
+
+async fn post(url: &Secret, notice: &Value) -> Result<(), NoticeError> {
+    let url = outbound::private_url(url.expose()).ok_or(NoticeError::Unreachable)?;
+    let client = outbound::client(&url).timeout(TIMEOUT).build().map_err(|_| NoticeError::Unreachable)?;
+    let status = client.post(url).json(notice).send().await.map_err(|_| NoticeError::Unreachable)?.status();
+    if status.is_success() { Ok(()) } else { Err(NoticeError::Refused(status)) }
 }
 
 fn calls_of(card: &PendingCall) -> Vec<CallId> {

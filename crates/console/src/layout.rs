@@ -46,7 +46,7 @@ impl Viewer {
     }
 }
 
-/// Without a viewer it is one narrow panel with no menu and no script, as for signing in. `content` has the `h1`.
+/// Without a viewer it is one narrow panel with no menu, as for signing in. `content` has the `h1`.
 pub fn page(title: &str, viewer: Option<Viewer>, content: Markup) -> Html<String> {
     let page = html! {
         (DOCTYPE)
@@ -60,6 +60,8 @@ pub fn page(title: &str, viewer: Option<Viewer>, content: Markup) -> Html<String
                 @if viewer.is_some() {
                     link rel="stylesheet" href="/assets/pages.css";
                     script type="module" src="/assets/main.js" {}
+                } @else {
+                    script src="/assets/once.js" {}
                 }
             }
             body {

@@ -14,7 +14,13 @@ mod zone;
 
 use std::sync::Arc;
 
-use axum::{Router, extract::DefaultBodyLimit, middleware};
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    http::StatusCode,
+    middleware,
+    response::{IntoResponse, Response},
+};
 pub use signed_in::{Problem, SignedIn};
 use sshledger_admin::Gateway;
 
@@ -27,8 +33,16 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         // So that a page which forgets to ask is closed all the same.
         .route_layer(middleware::from_extractor_with_state::<SignedIn, _>(Arc::clone(&gateway)))
         .merge(for_anyone)
-        .route_layer(middleware::from_fn(zone::adopt))
-        .route_layer(DefaultBodyLimit::max(REQUEST_BYTES))
-        .route_layer(middleware::from_fn_with_state(Arc::clone(&gateway), guard::guard))
+        .fallback(not_found)
+        .layer(middleware::from_fn(zone::adopt))
+        .layer(DefaultBodyLimit::max(REQUEST_BYTES))
+        .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guard::guard))
         .with_state(gateway)
+}
+
+/// Also for those who are not signed in: an MCP client that looks for an address takes 404 to mean that it is absent.
+async fn not_found() -> Response {
+    let content =
+        maud::html! { h1 { "Not found" } p { "There is no page at this address. " a href="/" { "Go to Live" } } };
+    (StatusCode::NOT_FOUND, layout::page("Not found", None, content)).into_response()
 }

@@ -67,7 +67,7 @@ fn sign_in_page(name: &str, problem: Option<Problem>) -> Response {
             (code_field("TOTP code, if you have set one up", false))
             button { "Sign in" }
         }
-        p.muted { "No password? An admin gets you a one-time link with " code { "sshledger user link NAME" } "." }
+        p.muted { "No password? An admin can make you a one-time link, under People in Settings." }
     };
     page("Sign in", problem, &form)
 }
@@ -114,7 +114,7 @@ fn link_page(invitation: Option<Invitation>, typed: Option<(&str, bool)>, proble
                     @if needed { "Choose a password" } @else { "Choose a password (optional)" }
                     input type="password" name="password" autocomplete="new-password" minlength=(SHORTEST_PASSWORD) required[needed];
                 }
-                @if !needed { p.muted { "Without one, you sign in with a new link from " code { "sshledger user link" } "." } }
+                @if !needed { p.muted { "Without one, you sign in with a new link from an admin each time." } }
             }
             @if person.is_some_and(|person| person.totp.is_some()) { (code_field("TOTP code", true)) }
             @if invitation.offers_require_sign_in {

@@ -122,7 +122,11 @@ impl From<OperatorError> for Problem {
         let status = match error {
             Error::Identity(error) => return error.into(),
             Error::Lookup(LookupError::NotFound { .. }) => StatusCode::NOT_FOUND,
-            Error::NotPending { .. } | Error::Exists { .. } => StatusCode::CONFLICT,
+            Error::NotPending { .. }
+            | Error::Exists { .. }
+            | Error::NotAsShown
+            | Error::NotHalted
+            | Error::RuleGone => StatusCode::CONFLICT,
             Error::NeedsConsent(_) => StatusCode::PRECONDITION_REQUIRED,
             Error::Log(_) | Error::Secret(_) => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::UNPROCESSABLE_ENTITY,

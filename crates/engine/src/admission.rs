@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sshledger_events::{
     Action, AgentId, CallId, ConnectionId, Decided, Digest, FileFacts, Labels, LogError, Queued, Repeated, Request,
-    RequestContext, SecretId, SessionId, Time,
+    RequestContext, SecretId, Time,
 };
 use sshledger_ledger::Entry;
 use sshledger_ledger::{LedgerGuard, SecretStore, blocking};
@@ -196,11 +196,13 @@ impl Engine {
         let uses_key = assessment.error.as_ref().is_none_or(CallError::is_a_decision);
         let parent = if assessment.error.is_none() { request.action.parent() } else { None };
         let id = CallId::fresh(|id| guard.state().history.get(id).is_some());
+        let label = request.context.session_label.as_deref();
+        let session = self.session_labels.lock().session(&guard.state().sessions, caller.agent, label);
         let labels = Labels {
             call: Some(id),
             connection: assessment.connection,
             agent: Some(caller.agent),
-            session: Some(self.session(guard, caller.agent)),
+            session: Some(session),
             tool: Some(request.action.tool()),
             parent: request.group().or(parent),
             key: if uses_key { key } else { None },
@@ -273,16 +275,6 @@ impl Engine {
             }
             Err(error) => Assessment { decided: None, wait_for: None, error: Some(error), ..before },
         }))
-    }
-
-    fn session(&self, guard: &LedgerGuard, agent: AgentId) -> SessionId {
-        let reconnected = self.reconnected.lock().remove(&agent);
-        guard
-            .state()
-            .sessions
-            .current(agent, Time::now())
-            .filter(|_| !reconnected)
-            .unwrap_or_else(|| SessionId::fresh(|_| false))
     }
 }
 

@@ -20,13 +20,14 @@ mod rejudge;
 mod revocation;
 mod schedule;
 mod secret_sources;
+mod sessions;
 mod stopping;
 mod stored_passwords;
 mod tools;
 mod unmasking;
 mod waiting;
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sshledger_events::{AgentId, Setting};
@@ -41,11 +42,12 @@ pub use self::{
     fitting::Portion,
     payload::Payload,
     pipeline::{Caller, Submission},
-    rejudge::decide_past_call,
+    rejudge::{decide_past_call, prospect},
     revocation::{end_lost_access, stranded_jobs},
     secret_sources::{SECRET_BYTES, SourceError, read_command, read_vault},
     stopping::stop,
     stored_passwords::holds_stored_password,
+    tools::files::diff::is_cut,
     tools::{
         calls::list::MOST_LISTED,
         files::{
@@ -78,7 +80,7 @@ pub struct Engine {
     masking: Arc<Masking>,
     unmasking: Unmasking,
     /// Agents whose next call begins a new session.
-    reconnected: Mutex<HashSet<AgentId>>,
+    session_labels: Mutex<sessions::SessionLabels>,
 }
 
 impl Engine {
@@ -91,7 +93,7 @@ impl Engine {
             endpoint: Endpoint::new(Arc::clone(&ledger)),
             offers: Offers::default(),
             file_locks: FileLocks::default(),
-            reconnected: Mutex::default(),
+            session_labels: Mutex::default(),
             ledger,
             hosts,
             tasks,
@@ -119,7 +121,7 @@ impl Engine {
 
     /// The agent's client has connected anew, so its next call begins a new session.
     pub fn reconnected(&self, agent: AgentId) {
-        self.reconnected.lock().insert(agent);
+        self.session_labels.lock().reconnected(agent);
     }
 }
 

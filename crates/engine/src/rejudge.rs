@@ -32,6 +32,17 @@ pub(crate) fn rejudge(
     }
 }
 
+/// What would become of a waiting call if it were approved now: the present decision, or why it would not start.
+pub fn prospect(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Result<Decision, CallError> {
+    match rejudge(configuration, call, timeline)? {
+        (_, Some(objection)) => Err(objection.into()),
+        (now, None) if timeline.decided().is_some_and(|then| then.target.digest == now.target.digest) => {
+            Ok(now.decision)
+        }
+        _ => Err(CallError::TargetChanged),
+    }
+}
+
 /// What this configuration would make of a past call. None if rules have no say on it, or if its connection or its
 /// work session is gone.
 pub fn decide_past_call(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Option<Decision> {

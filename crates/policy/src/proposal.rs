@@ -8,6 +8,7 @@ use super::{
     decision::{Findings, file_paths},
     directory, path,
     pattern::{self, Pattern},
+    preset,
     shell::{line, word},
 };
 
@@ -28,18 +29,19 @@ pub fn proposals(subject: &Subject, context: &Context) -> Vec<Proposal> {
     let is_guarded = !findings.cautions.is_empty();
     let lacks_rule = |(_, part): &(usize, &Part)| !part.cover.as_ref().is_ok_and(|cover| cover.exact || !is_guarded);
     let places: Vec<_> = match subject {
-        Subject::Command(command) if is_guarded => {
-            directory::follow(command, &line::plain(command.text).unwrap_or_default()).collect()
-        }
-        _ => Vec::new(),
+        Subject::Command(command) => match line::plain(command.text) {
+            Ok(steps) => directory::follow(command, &steps).collect(),
+            Err(_) => preset::visits(command).into_iter().flatten().map(|visit| visit.place).collect(),
+        },
+        Subject::File(_) => Vec::new(),
     };
     let propose = |(step, part): (usize, &Part)| match subject {
         Subject::Command(command) if part.words.is_empty() || command.script.is_some() => None,
         Subject::Command(_) if part.has_input && pattern::runs_its_input(&part.words) => None,
-        Subject::Command(command) => Some(Proposal {
+        Subject::Command(_) => Some(Proposal {
             pattern: pattern::exact(&part.words.iter().map(String::as_str).collect::<Vec<_>>())?,
-            // `cd /tmp/x && rm -r build` must not lift the guard for every `build`.
-            cwd: if is_guarded { Some(places.get(step)?.only()?) } else { command.cwd.map(str::to_owned) },
+            // `cd /tmp/x && rm data` must not allow that for every `data`.
+            cwd: Some(places.get(step)?.only()?),
         }),
         Subject::File(access) => Some(Proposal { pattern: exact_file_pattern(access)?, cwd: None }),
     };

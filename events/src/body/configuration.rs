@@ -54,6 +54,15 @@ pub struct Changed {
     pub by: Actor,
 }
 
+/// The halts within the header's agent and connection are lifted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resumed {
+    pub by: Actor,
+    /// Only the halt of exactly that scope is, and narrower ones stay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+}
+
 /// A connection was added or edited, and is now as given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConnectionSet {

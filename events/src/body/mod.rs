@@ -121,7 +121,7 @@ kinds! {
     AgentRevoked(Changed) = 70 "agent_revoked",
     SettingChanged(SettingChanged) = 71 "setting_changed",
     Halted(Changed) = 72 "halted",
-    Resumed(Changed) = 73 "resumed",
+    Resumed(Resumed) = 73 "resumed",
     ScriptApproved(ScriptApproved) = 74 "script_approved",
     ScriptRevoked(ScriptRevoked) = 75 "script_revoked",
     WorkSessionSet(WorkSessionSet) = 78 "work_session_set",

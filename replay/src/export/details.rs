@@ -122,10 +122,10 @@ impl<'a> Details<'a> {
                 is_new: !before.agents.contains_key(&set.agent.id),
                 ..about(&set.by, &set.agent.id, Some(set.agent.name.clone()))
             },
-            Body::ConnectionRemoved(changed)
-            | Body::AgentRevoked(changed)
-            | Body::Halted(changed)
-            | Body::Resumed(changed) => labelled(&changed.by),
+            Body::ConnectionRemoved(changed) | Body::AgentRevoked(changed) | Body::Halted(changed) => {
+                labelled(&changed.by)
+            }
+            Body::Resumed(resumed) => labelled(&resumed.by),
             Body::HostKeysTrusted(trusted) => labelled(&trusted.by),
             Body::RuleAdded(added) => {
                 about(&added.by, &added.rule.id, Some(format!("{} {}", added.rule.effect, added.rule.pattern)))

@@ -1,28 +1,50 @@
 //! The history of the configuration, a page at a time.
 
-use sshledger_events::{Kind, Seq};
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use sshledger_events::{Kind, Seq, Time};
 use sshledger_projections::Configuration;
 
 use super::{QueryError, Rows};
 use crate::{DescribedEvent, Evidence};
 
-/// Newest first. Signing in is folded like a change, and is none.
-pub fn history(evidence: &impl Evidence, before: Option<Seq>, limit: usize, rows: &Rows) -> Result<(), QueryError> {
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changes {
+    /// In who made the change, what it is about, or its description.
+    pub text: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub before: Option<Seq>,
+    pub limit: usize,
+}
+
+/// Newest first. Signing in and out changes nothing that a person would call configuration.
+pub fn history(evidence: &impl Evidence, wanted: &Changes, rows: &Rows) -> Result<(), QueryError> {
     let is_change = |kind| !matches!(kind, Kind::SignedIn | Kind::SignInRenewed | Kind::SignedOut | Kind::CodeUsed);
     let places: Vec<Seq> = evidence.look(|state| {
         let changes = state.configuration_events.iter().filter(|(_, kind)| is_change(*kind));
-        changes.map(|(seq, _)| *seq).take_while(|seq| before.is_none_or(|before| *seq < before)).collect()
+        changes.map(|(seq, _)| *seq).take_while(|seq| wanted.before.is_none_or(|before| *seq < before)).collect()
     })?;
-    // The old values are known only by folding all that came before.
-    let (earlier, shown) = places.split_at(places.len().saturating_sub(limit));
-    let (mut configuration, mut described) = (Configuration::default(), Vec::new());
-    for seq in earlier {
-        let (header, body) = evidence.reader().event(*seq)?;
-        configuration.apply(&header, &body);
+    let text = wanted.text.as_deref().map(str::to_lowercase);
+    let takes_all = text.is_none() && wanted.since.or(wanted.until).is_none();
+    let first = if takes_all { places.len().saturating_sub(wanted.limit) } else { 0 };
+    let (mut configuration, mut found) = (Configuration::default(), VecDeque::new());
+    for (index, seq) in places.into_iter().enumerate() {
+        let (header, body) = evidence.reader().event(seq)?;
+        let is_in_period = wanted.since.is_none_or(|since| since <= header.time)
+            && wanted.until.is_none_or(|until| header.time < until);
+        if index < first || !is_in_period {
+            configuration.apply(&header, &body);
+            continue;
+        }
+        let change = DescribedEvent::of(&mut configuration, &header, &body, false);
+        let words = || change.by.iter().chain([&change.what]).chain(&change.about).chain(&change.details);
+        if text.as_ref().is_none_or(|text| words().any(|words| words.to_lowercase().contains(text))) {
+            found.push_front(change);
+            found.truncate(wanted.limit);
+        }
     }
-    for seq in shown {
-        let (header, body) = evidence.reader().event(*seq)?;
-        described.push(DescribedEvent::of(&mut configuration, &header, &body, false));
-    }
-    Ok(described.iter().rev().try_for_each(|event| rows.send(event))?)
+    Ok(found.iter().try_for_each(|event| rows.send(event))?)
 }

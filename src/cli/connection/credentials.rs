@@ -15,7 +15,7 @@ use crate::cli::{Context, input};
 pub struct PersonalLoginOptions {
     /// The connection's name
     name: String,
-    /// Your account on the host [default: the connection's]
+    /// Your account on the host [default: the one you have, or the connection's]
     #[arg(long, value_name = "USER")]
     account: Option<String>,
     /// Your private key, which is copied into the secret store; may be repeated
@@ -54,7 +54,7 @@ impl PersonalLoginOptions {
         }
         Ok(PersonalLogin {
             user: self.account.clone(),
-            login: LoginChange::Several(logins),
+            login: (!logins.is_empty()).then_some(LoginChange::Several(logins)),
             certificate: self.cert.as_deref().map(text_file).transpose()?,
             sudo_password: self.sudo_password_stdin.then(|| input::secret("sudo password")).transpose()?,
         })

@@ -128,11 +128,13 @@ impl Inquiry {
             Self::HistoryPage { filter, before } => {
                 Ok(rows.send(&sshledger_replay::page(evidence, &filter, before, SEARCH_TIMEOUT)?)?)
             }
-            Self::UnderWay(filter) => Ok(rows.send(&sshledger_replay::under_way(evidence, &filter)?)?),
-            Self::Activity(filter) => Ok(rows.send(&sshledger_replay::activity(evidence, &filter, Time::now())?)?),
+            Self::UnderWay(filter) => Ok(rows.send(&sshledger_replay::under_way(evidence, &filter, Time::now())?)?),
+            Self::Activity(filter) => {
+                Ok(rows.send(&sshledger_replay::activity(evidence, &filter, Time::now(), SEARCH_TIMEOUT)?)?)
+            }
             Self::Sessions { filter, skip } => Ok(rows.send(&sshledger_replay::sessions(evidence, &filter, skip)?)?),
             Self::Stretch { call, window } => Ok(rows.send(&window.read(evidence, find_call(evidence, &call)?)?)?),
-            Self::ConfigurationHistory { before, limit } => configuration::history(evidence, before, limit, rows),
+            Self::ConfigurationHistory(wanted) => configuration::history(evidence, &wanted, rows),
             Self::Show { call } => Ok(rows.send(&show::record(evidence, find_call(evidence, &call)?)?)?),
             Self::Output { call, stream } => show::output(evidence, find_call(evidence, &call)?, stream, rows),
             Self::Events => events::list(evidence, false, rows),

@@ -170,7 +170,7 @@ impl Operator {
             return Err(OperatorError::Invalid {
                 what: "expiry",
                 given: past.to_string(),
-                needs: "to be in the future; set it with --expires",
+                needs: "to be in the future",
             });
         }
         let name = agent.name.clone();

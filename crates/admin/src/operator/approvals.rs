@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sshledger_engine::CallError;
-use sshledger_events::{CallId, Denied, Effect, Rule, RuleScope, Status, Time, Tool};
+use sshledger_events::{CallId, Denied, Digest, Effect, Rule, RuleScope, Status, Time, Tool};
 use sshledger_identity::Permission;
 use sshledger_ledger::CallStep;
 use sshledger_ledger::Secret;
@@ -12,7 +12,12 @@ use sshledger_policy as policy;
 use sshledger_projections::{Call, Configuration, Lookup};
 use sshledger_replay::Timeline;
 
-use super::{Operator, OperatorError, RuleView, ScriptView, Standing, rules::new_rule, the_one};
+use tokio::time::Instant;
+
+use super::{
+    Demands, HostResult, HostReview, Operator, OperatorError, Review, Standing, outlook, outlook::Outlook,
+    rules::new_rule, the_one,
+};
 
 /// Time for an approved call to start, so that the approver learns if it does not.
 const START_TIMEOUT: Duration = Duration::from_secs(2);
@@ -30,6 +35,8 @@ pub struct Approval {
     pub grant_sudo: bool,
     /// Also let this exact script run again.
     pub standing: Option<Standing>,
+    /// That of the card which the person looked at.
+    pub shown: Option<Digest>,
 }
 
 impl Approval {
@@ -37,21 +44,17 @@ impl Approval {
     pub(super) fn widens(&self) -> bool {
         self.add_rules || self.grant_until.is_some() || self.standing.is_some()
     }
-}
 
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Review {
-    pub call_id: CallId,
-    pub status: Status,
-    /// Why an approved call did not start after all.
-    pub not_started: Option<String>,
-    pub rules: Vec<RuleView>,
-    pub standing_approval: Option<ScriptView>,
-    /// More than one for a group.
-    pub calls: usize,
-    /// How many of them still wait for a second person.
-    pub need_second_approver: usize,
+    fn check_ends(&self) -> Result<(), OperatorError> {
+        match [self.rules_expire_at, self.grant_until].into_iter().flatten().find(|end| *end <= Time::now()) {
+            Some(end) => Err(OperatorError::Invalid {
+                what: "end",
+                given: end.to_string(),
+                needs: "to be in the future. Nothing was approved",
+            }),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Operator {
@@ -60,6 +63,15 @@ impl Operator {
         self.until_formed(id).await;
         let mut change = self.change_as(Permission::Decide).await;
         let (id, waiting) = self.waiting_calls(id).await?;
+        approval.check_ends()?;
+        if let Some(shown) = approval.shown {
+            check_shown(&change.configuration, id, &waiting, shown)?;
+        }
+        let members: Vec<_> = waiting
+            .iter()
+            .filter(|(call, _)| call.id != id)
+            .map(|(call, timeline)| (*call, Demands::of(&change.configuration, call, timeline).excludes(&self.name())))
+            .collect();
         let (mut approvals, mut new_rules, mut standing) = (Vec::new(), Vec::new(), None);
         for (_, timeline) in &waiting {
             if timeline.request.context.plan_step.is_some() && approval.widens() {
@@ -76,7 +88,8 @@ impl Operator {
         }
         let need_second_approver =
             approvals.iter().filter(|(_, assent)| matches!(assent, CallStep::Endorsed(_))).count();
-        let calls = self.decide(id, &approvals, None).await?;
+        let decided = self.decide(id, &approvals, None).await?;
+        new_rules.retain(|(_, call)| decided.contains(call));
 
         let mut rules = Vec::new();
         for (rule, call) in new_rules {
@@ -87,8 +100,23 @@ impl Operator {
             None => None,
         };
         drop(change);
-        let (status, not_started) = self.await_start(id).await?;
-        Ok(Review { call_id: id, status, not_started, rules, standing_approval, calls, need_second_approver })
+        let deadline = Instant::now() + START_TIMEOUT;
+        let mut hosts = Vec::new();
+        for (call, excluded) in members {
+            let is_endorsed =
+                approvals.iter().any(|(each, step)| *each == call.id && matches!(step, CallStep::Endorsed(_)));
+            let result = match excluded {
+                Some(why) => HostResult::Skipped(why.to_string()),
+                None if !decided.contains(&call.id) => HostResult::Skipped("it no longer waited".into()),
+                None if is_endorsed => HostResult::NeedsSecondApprover,
+                None => self.await_start(call.id, deadline).await?.into(),
+            };
+            let connection = call.connection.map(|id| self.configuration().connection_name(id)).unwrap_or_default();
+            hosts.push(HostReview { call_id: call.id, connection, result });
+        }
+        let (status, not_started) = self.await_start(id, deadline).await?;
+        let calls = decided.len();
+        Ok(Review { call_id: id, status, not_started, rules, standing_approval, calls, need_second_approver, hosts })
     }
 
     pub async fn deny(&self, id: &str, message: Option<String>) -> Result<Review, OperatorError> {
@@ -96,8 +124,8 @@ impl Operator {
         let message = message.filter(|message| !message.trim().is_empty());
         let denied = CallStep::Denied(Denied { by: self.by(), message: message.clone() });
         let denials: Vec<_> = waiting.iter().map(|(call, _)| (call.id, denied.clone())).collect();
-        let calls = self.decide(id, &denials, Some(CallError::DeniedByPerson(message))).await?;
-        let (not_started, rules, standing_approval, need_second_approver) = Default::default();
+        let calls = self.decide(id, &denials, Some(CallError::DeniedByPerson(message))).await?.len();
+        let (not_started, rules, standing_approval, need_second_approver, hosts) = Default::default();
         Ok(Review {
             call_id: id,
             status: Status::Denied,
@@ -106,6 +134,7 @@ impl Operator {
             standing_approval,
             calls,
             need_second_approver,
+            hosts,
         })
     }
 
@@ -134,33 +163,33 @@ impl Operator {
         if members.is_empty() { Err(not_pending(&call, &timeline)) } else { Ok((call.id, members)) }
     }
 
-    /// Of two racing decisions, the one that gets the lock first is recorded, and the other is told. Gives the number
-    /// of calls that were decided.
+    /// Of two racing decisions, the one that gets the lock first is recorded, and the other is told. Gives the calls
+    /// that were decided.
     async fn decide(
         &self,
         id: CallId,
         decisions: &[(CallId, CallStep)],
         end: Option<CallError>,
-    ) -> Result<usize, OperatorError> {
-        let mut decided = 0;
+    ) -> Result<Vec<CallId>, OperatorError> {
+        let mut decided = Vec::new();
         {
             let mut guard = self.gateway.ledger.lock();
             for (call, decision) in decisions {
                 if guard.open_call(*call).is_some_and(|call| call.is_pending()) {
                     guard.step(*call, None, decision.clone())?;
                     end.clone().map_or(Ok(()), |end| guard.finish(*call, end.into()))?;
-                    decided += 1;
+                    decided.push(*call);
                 }
             }
         }
         self.gateway.ledger.sync().await?;
-        if decided == 0 {
+        if decided.is_empty() {
             self.waiting_calls(&id.to_string()).await?;
         }
         Ok(decided)
     }
 
-    async fn await_start(&self, id: CallId) -> Result<(Status, Option<String>), OperatorError> {
+    async fn await_start(&self, id: CallId, deadline: Instant) -> Result<(Status, Option<String>), OperatorError> {
         let ledger = &self.gateway.ledger;
         let live = ledger.lock().live(id).filter(|_| self.gateway.engine.endpoint.listening().is_some());
         if let Some(live) = live {
@@ -171,8 +200,8 @@ impl Operator {
                     .open_call(id)
                     .is_some_and(|call| call.status == Status::AwaitingApproval && !call.is_pending())
             };
-            let _ = tokio::time::timeout(START_TIMEOUT, async { while waits() && changes.changed().await.is_ok() {} })
-                .await;
+            let _ =
+                tokio::time::timeout_at(deadline, async { while waits() && changes.changed().await.is_ok() {} }).await;
         }
         let call = ledger.state().history.get(id).copied().ok_or(CallError::UnknownCall)?;
         let timeline = ledger.timeline(id).await?;
@@ -219,47 +248,35 @@ fn not_pending(call: &Call, timeline: &Timeline) -> OperatorError {
     OperatorError::NotPending { call: call.id, because }
 }
 
-pub(super) fn proposals(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Vec<policy::Proposal> {
-    // A rule for sudo would also allow it as root.
-    let known = call
-        .connection
-        .and_then(|id| configuration.connection(id))
-        .filter(|_| timeline.request.action.run_as().is_none());
-    let proposed =
-        known.zip(policy::subject(&timeline.request.action, timeline.file_facts())).map(|(known, subject)| {
-            policy::proposals(&subject, &policy::Context::new(configuration, &known.connection, Some(call.agent)))
-        });
-    proposed.unwrap_or_default()
+fn check_shown(
+    configuration: &Configuration,
+    id: CallId,
+    waiting: &[(Call, Timeline)],
+    shown: Digest,
+) -> Result<(), OperatorError> {
+    let digest = |(call, timeline): &(Call, Timeline)| Outlook::of(configuration, call, timeline).digest;
+    let present = match waiting {
+        [only] if only.0.id == id => digest(only),
+        members => outlook::together(members.iter().map(digest)),
+    };
+    if present == shown { Ok(()) } else { Err(OperatorError::NotAsShown) }
 }
 
-/// They hold on this connection, and in the working directory that the person saw.
 fn rules_for(
     configuration: &Configuration,
     call: &Call,
     timeline: &Timeline,
     approval: &Approval,
 ) -> Result<Vec<Rule>, OperatorError> {
-    let here = RuleScope { connections: call.connection.into_iter().collect(), ..RuleScope::default() };
     let mut rules = Vec::new();
     if approval.add_rules {
-        let command = timeline.request.action.command().cloned().unwrap_or_default();
-        let input = timeline.request.action.input().is_some();
-        let scope = RuleScope {
-            secrets: command.secret_uses(),
-            env: command.env,
-            input,
-            expires_at: approval.rules_expire_at,
-            ..here.clone()
-        };
-        let proposals = proposals(configuration, call, timeline);
-        if proposals.is_empty() {
+        rules = outlook::proposed_rules(configuration, call, timeline, approval.rules_expire_at);
+        if rules.is_empty() {
             return Err(OperatorError::NoRuleCovers);
         }
-        rules.extend(proposals.into_iter().map(|policy::Proposal { pattern, cwd }| {
-            new_rule(configuration, Effect::Allow, pattern, RuleScope { cwd, ..scope.clone() })
-        }));
     }
     if approval.grant_until.is_some() {
+        let here = RuleScope { connections: call.connection.into_iter().collect(), ..RuleScope::default() };
         let scope = RuleScope { agents: vec![call.agent], expires_at: approval.grant_until, ..here };
         rules.push(new_rule(configuration, Effect::Allow, policy::grant_pattern(approval.grant_sudo).into(), scope));
     }

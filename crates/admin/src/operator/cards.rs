@@ -9,8 +9,8 @@ use sshledger_projections::Call;
 use sshledger_replay::Timeline;
 
 use super::{
-    Demands, Operator, OperatorError, PendingGroup, PendingPlan, PendingScript, approvals::proposals,
-    groups::unsettled_groups,
+    Demands, Operator, OperatorError, PendingGroup, PendingPlan, PendingScript, ProposedRule, groups::unsettled_groups,
+    outlook::Outlook,
 };
 
 /// Everything that affects the run.
@@ -31,6 +31,9 @@ pub struct PendingCall {
     pub sudo_as_written: bool,
     #[serde(flatten)]
     pub run_as: RunAs,
+    /// It asks for a work session in which some commands run through sudo without approval.
+    #[serde(default)]
+    pub grants_sudo: bool,
     /// Standard input.
     pub data: Option<String>,
     pub script: Option<PendingScript>,
@@ -50,6 +53,9 @@ pub struct PendingCall {
     pub resolved_path: Option<String>,
     /// What a write, an edit or a revert would change.
     pub diff: Option<String>,
+    /// The diff leaves out a part of the change.
+    #[serde(default)]
+    pub diff_is_cut: bool,
     /// Why it is sure to fail, as things were when it was asked for.
     pub will_fail: Option<String>,
     pub in_place: bool,
@@ -65,11 +71,12 @@ pub struct PendingCall {
     pub allow_destructive: bool,
     pub why: String,
     pub grounds: Vec<Ground>,
+    /// Why it would not start if it were approved now.
+    pub obstacle: Option<String>,
     /// What approving with a rule would add.
-    pub proposed_rules: Vec<String>,
-    /// Where those would hold and what they would permit, in words.
-    #[serde(default)]
-    pub proposed_limits: Vec<String>,
+    pub proposed_rules: Vec<ProposedRule>,
+    /// Stands for all that an approval covers. An approval that gives it is refused once any of that has changed.
+    pub shown: Digest,
     #[serde(flatten)]
     pub demands: Demands,
     pub agent_waiting: bool,
@@ -104,6 +111,10 @@ impl PendingCall {
 impl Operator {
     /// Oldest first.
     pub async fn pending(&self) -> Result<Vec<PendingCall>, OperatorError> {
+        self.cards(|_| true).await
+    }
+
+    async fn cards(&self, is_wanted: impl Fn(&Call) -> bool) -> Result<Vec<PendingCall>, OperatorError> {
         let visibility = self.visibility();
         let waiting: Vec<Call> = {
             let guard = self.gateway.ledger.lock();
@@ -114,7 +125,7 @@ impl Operator {
                 .collect()
         };
         let mut pending = Vec::new();
-        for call in waiting.into_iter().filter(|call| visibility.sees(call)) {
+        for call in waiting.into_iter().filter(|call| visibility.sees(call) && is_wanted(call)) {
             pending.extend(self.card(&call).await?);
         }
         self.merge_groups(pending).await
@@ -122,6 +133,9 @@ impl Operator {
 
     /// By itself, even if it is a member of a group.
     pub async fn pending_call(&self, id: CallId) -> Result<Option<PendingCall>, OperatorError> {
+        if self.gateway.ledger.lock().open_call(id).is_some_and(|call| call.tool.has_members()) {
+            return Ok(self.cards(|call| call.parent == Some(id)).await?.pop());
+        }
         let visibility = self.visibility();
         let call = self.gateway.ledger.lock().open_call(id).filter(|call| call.is_pending() && visibility.sees(call));
         let Some(call) = call else { return Ok(None) };
@@ -159,7 +173,9 @@ impl Operator {
                 value: values.get(name).filter(|_| shown).map(|value| value.expose().to_owned()),
             }
         };
-        let proposals = proposals(&configuration, call, timeline);
+        let Outlook { decision: present, obstacle, rules, demands, digest } =
+            Outlook::of(&configuration, call, timeline);
+        let decision = present.unwrap_or(decision);
         // It shows the file as it is, which a member could otherwise read by asking to write it.
         let may_see_files = self.may(Permission::Decide) || self.may(Permission::Audit);
         let [diff, warning] =
@@ -177,6 +193,7 @@ impl Operator {
             sudo_as_written: request.uses_sudo()
                 && command.is_some_and(|command| !command.sudo && policy::strip_sudo(&command.text).is_none()),
             run_as: request.action.run_as().cloned().unwrap_or_default(),
+            grants_sudo: matches!(&request.action, Action::WorkSessionCreate(wanted) if !wanted.sudo.is_empty()),
             data: request.action.input().map(str::to_owned),
             script: None,
             schedule: request.action.schedule().cloned().unwrap_or_default(),
@@ -188,6 +205,7 @@ impl Operator {
             unmasked: request.context.unmasked,
             timeout_sec: if let Action::Exec(exec) = &request.action { exec.timeout_sec } else { None },
             resolved_path: file.map(|facts| facts.resolved),
+            diff_is_cut: diff.as_ref().is_some_and(|diff| sshledger_engine::is_cut(diff.expose())),
             diff: diff.map(|diff| diff.expose().to_owned()),
             will_fail: warning.map(|warning| warning.expose().to_owned()),
             in_place: request.action.file().is_some_and(|file| file.is_in_place()),
@@ -200,24 +218,13 @@ impl Operator {
             allow_destructive: request.context.allow_destructive,
             why: explain(&decision),
             grounds: decision.grounds,
-            proposed_limits: limits(&proposals, &request.action),
-            proposed_rules: proposals.into_iter().map(|proposal| proposal.pattern).collect(),
-            demands: Demands::of(&configuration, call, timeline),
+            obstacle,
+            proposed_rules: rules,
+            shown: digest,
+            demands,
             agent_waiting: live.is_some_and(|live| live.listeners.get() > 0),
             requested_at: call.requested_at,
             expires_at: queued.map_or(call.updated_at, |queued| queued.expires_at),
         })
     }
-}
-
-fn limits(proposals: &[policy::Proposal], action: &Action) -> Vec<String> {
-    let mut limits: Vec<String> =
-        proposals.iter().filter_map(|rule| Some(format!("in {}", rule.cwd.as_ref()?))).collect();
-    limits.dedup();
-    let names = action.command().into_iter().flat_map(|command| &command.env);
-    limits.extend(names.map(|name| format!("with any value of {name}")));
-    let secrets = action.command().into_iter().flat_map(|command| command.secret_uses());
-    limits.extend(secrets.map(|used| format!("with the secret {used}")));
-    limits.extend(action.input().map(|_| "with any input".into()));
-    limits
 }

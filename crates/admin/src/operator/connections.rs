@@ -153,6 +153,14 @@ impl ConnectionView {
 
 impl Operator {
     /// By name.
+    /// Also those that were removed or renamed, whose calls are still found by these names.
+    pub fn connection_names_ever(&self) -> Vec<String> {
+        if !self.may(super::Permission::Audit) {
+            return self.connections().into_iter().map(|each| each.name).collect();
+        }
+        self.configuration().connections_ever().values().flat_map(|known| known.names()).map(str::to_owned).collect()
+    }
+
     pub fn connections(&self) -> Vec<ConnectionView> {
         let configuration = self.configuration();
         let given = configuration.connections().filter(|known| self.is_given(&configuration, &known.connection));

@@ -11,9 +11,9 @@ use super::{ConnectionChange, LoginChange, Operator, OperatorError, connections}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PersonalLogin {
-    /// Where it is not the connection's.
+    /// This, the login and the sudo password stay as they are unless given. At first the user is the connection's.
     pub user: Option<String>,
-    pub login: LoginChange,
+    pub login: Option<LoginChange>,
     pub certificate: Option<String>,
     pub sudo_password: Option<Secret>,
 }
@@ -52,7 +52,10 @@ impl Operator {
             return Err(OperatorError::NotPersonal(connection.name));
         }
         let account = match given {
-            Some(given) => Some(self.store_account(connection.clone(), given).await?),
+            Some(given) => {
+                let present = change.configuration.as_used_by(&person, &connection).into_owned();
+                Some(self.store_account(present, given).await?)
+            }
             None => None,
         };
         let set = CredentialsSet { by: self.by(), person, account };
@@ -61,20 +64,20 @@ impl Operator {
         Ok(self.credentials_view(&connection))
     }
 
-    async fn store_account(&self, shared: Connection, given: PersonalLogin) -> Result<PersonalAccount, OperatorError> {
+    async fn store_account(&self, present: Connection, given: PersonalLogin) -> Result<PersonalAccount, OperatorError> {
         let PersonalLogin { user, login, certificate, sudo_password } = given;
-        if login.uses_agent() {
-            let needs = "a key or a password, since the SSH agent is the gateway's";
-            return Err(OperatorError::Invalid { what: "personal login", given: "agent".into(), needs });
+        if login.as_ref().map_or(present.login == Login::Unset, LoginChange::uses_agent) {
+            let needs = "a key or a password of your own";
+            let given = if login.is_some() { "agent" } else { "none" };
+            return Err(OperatorError::Invalid { what: "personal login", given: given.into(), needs });
         }
         let user = user.map(|user| user.trim().to_owned()).filter(|user| !user.is_empty());
-        let blank =
-            Connection { user: user.unwrap_or(shared.user), login: Login::Unset, sudo: SudoAccess::None, ..shared };
-        connections::check(&self.configuration(), &blank)?;
-        let change = ConnectionChange { login: Some(login), certificate, sudo_password, ..ConnectionChange::default() };
+        let account = Connection { user: user.unwrap_or(present.user), ..present };
+        connections::check(&self.configuration(), &account)?;
+        let change = ConnectionChange { login, certificate, sudo_password, ..ConnectionChange::default() };
         let gateway = Arc::clone(&self.gateway);
         let Connection { user, login, sudo, .. } =
-            blocking(move || connections::store_credentials(&gateway, blank, change)).await?;
+            blocking(move || connections::store_credentials(&gateway, account, change)).await?;
         let sudo_password = if let SudoAccess::Password { password } = sudo { Some(password) } else { None };
         Ok(PersonalAccount { user, login, sudo_password })
     }

@@ -21,9 +21,7 @@ pub enum OperatorError {
     Protected,
     #[error("this home is not protected by a password, so its key is in a file already")]
     NotProtected,
-    #[error(
-        "only the password of {0} opens this home. Change it with `user edit --password-stdin`, or first give another admin one"
-    )]
+    #[error("only the password of {0} opens this home. Give them a new password, or first give another admin one")]
     OnlyPassword(String),
     #[error(transparent)]
     Open(Box<sshledger_ledger::OpenError>),
@@ -41,7 +39,7 @@ pub enum OperatorError {
     Pattern(#[from] PatternError),
     #[error(transparent)]
     Key(#[from] KeyError),
-    #[error("a certificate goes with a private key. Give --key as well")]
+    #[error("a certificate goes with a private key. Give the key as well")]
     CertificateWithoutKey,
     #[error("a connection can have {} logins. Give fewer keys", super::MOST_LOGINS)]
     TooManyLogins,
@@ -75,7 +73,7 @@ pub enum OperatorError {
     )]
     BeyondRepair(String),
     #[error(
-        "no rule can cover this request, so nothing was approved. Rules cover plain commands that no ask rule holds, and no script, code on standard input, or guarded command in an uncertain directory. Approve it without a rule"
+        "no rule can cover this request, so nothing was approved. Rules cover plain commands that no ask rule holds, and no script, code on standard input, or command in an uncertain directory. Approve it without a rule"
     )]
     NoRuleCovers,
     #[error("only a script that comes through execute_file can have a standing approval, so nothing was approved")]
@@ -98,7 +96,7 @@ pub enum OperatorError {
     #[error(transparent)]
     Archive(#[from] ArchiveError),
     #[error(
-        "there must be an admin who can sign in, and the first person is one. Start with `sshledger user add NAME --role admin`, or `user edit` someone into one"
+        "there must be an admin who can sign in, and the first person is one. Add an admin, or give someone that role, first"
     )]
     LastAdmin,
     #[error("`{0}` is disabled. Enable them first")]
@@ -139,6 +137,16 @@ pub enum OperatorError {
     IsAJob(CallId),
 
     // Someone else came first.
+    #[error("that request has changed since it was shown, so nothing was approved. Look at it again")]
+    NotAsShown,
+    #[error("that halt has been lifted already")]
+    NotHalted,
+    #[error("that rule has been changed or removed since, so nothing was saved. Look at the rules again")]
+    RuleGone,
+    #[error("there is no webhook. Set one first")]
+    NoWebhook,
+    #[error("the test did not arrive: {0}")]
+    WebhookFailed(String),
     #[error("the call {call} no longer waits for a decision: {because}")]
     NotPending { call: CallId, because: String },
     #[error("the call {call} has ended already: its status is {status}")]

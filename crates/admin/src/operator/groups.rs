@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Action, CallId, Status, Tool};
+use sshledger_events::{Action, CallId, Digest, Ground, Status, Tool};
 use sshledger_projections::{Call, State};
 use sshledger_replay::Timeline;
 
-use super::{Operator, OperatorError, PendingCall};
+use super::{Demands, Operator, OperatorError, PendingCall, outlook};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +29,11 @@ pub struct PendingHost {
     pub port: u16,
     pub user: String,
     pub why: String,
+    pub grounds: Vec<Ground>,
+    pub obstacle: Option<String>,
+    #[serde(flatten)]
+    pub demands: Demands,
+    pub shown: Digest,
 }
 
 /// The groups among `open` whose list of waiting hosts is about to grow. A decision on one would cover hosts that the
@@ -41,15 +46,48 @@ pub(super) fn unsettled_groups(state: &State, open: &[Call]) -> HashSet<CallId> 
     open.iter().filter_map(unsettled).collect()
 }
 
+impl PendingCall {
+    /// Adds a host to a group's card, which then has the grounds and the proposed rules of all its hosts.
+    fn join(&mut self, other: Self, host: PendingHost) {
+        self.demands.merge(&other.demands);
+        for ground in other.grounds {
+            if !self.grounds.contains(&ground) {
+                self.grounds.push(ground);
+            }
+        }
+        if self.obstacle != other.obstacle {
+            self.obstacle = None;
+        }
+        // Rules are added for all hosts or for none.
+        if self.proposed_rules.is_empty() || other.proposed_rules.is_empty() {
+            self.proposed_rules.clear();
+        } else {
+            for rule in other.proposed_rules {
+                let same = self
+                    .proposed_rules
+                    .iter_mut()
+                    .find(|known| (&known.pattern, &known.width) == (&rule.pattern, &rule.width));
+                match same {
+                    Some(known) => known.connections.extend(rule.connections),
+                    None => self.proposed_rules.push(rule),
+                }
+            }
+        }
+        if let Some(group) = &mut self.group {
+            group.hosts.push(host);
+        }
+    }
+}
+
 impl Operator {
-    /// Puts one card in place of those of each group's members: the first one's, under the group's id.
+    /// Puts one card in place of those of each group's members, under the group's id.
     pub(super) async fn merge_groups(
         &self,
         cards: Vec<(Option<CallId>, PendingCall)>,
     ) -> Result<Vec<PendingCall>, OperatorError> {
         let (mut merged, mut places) = (Vec::<PendingCall>::new(), HashMap::new());
         let mut plans = HashSet::new();
-        for (group, mut card) in cards {
+        for (group, card) in cards {
             let Some(id) = group else {
                 merged.push(card);
                 continue;
@@ -67,14 +105,21 @@ impl Operator {
             let PendingCall { call_id, port, .. } = card;
             let [connection, host, user, why] =
                 [&card.connection, &card.host, &card.user, &card.why].map(String::clone);
-            let host = PendingHost { call_id, connection, host, port, user, why };
+            let (grounds, obstacle, demands) = (card.grounds.clone(), card.obstacle.clone(), card.demands.clone());
+            let host = PendingHost {
+                call_id,
+                connection,
+                host,
+                port,
+                user,
+                why,
+                grounds,
+                obstacle,
+                demands,
+                shown: card.shown,
+            };
             if let Some(first) = places.get(&id).and_then(|place: &usize| merged.get_mut(*place)) {
-                first.demands.merge(&card.demands);
-                card.proposed_rules.retain(|rule| !first.proposed_rules.contains(rule));
-                first.proposed_rules.append(&mut card.proposed_rules);
-                if let Some(group) = &mut first.group {
-                    group.hosts.push(host);
-                }
+                first.join(card, host);
             } else if let Some(Action::ExecuteCommandMultiServer(asked)) =
                 self.gateway.ledger.timeline(id).await?.map(|timeline| timeline.request.action)
             {
@@ -90,6 +135,11 @@ impl Operator {
                     group: Some(PendingGroup { hosts: vec![host], hosts_in_all, batch_size, max_failures }),
                     ..card
                 });
+            }
+        }
+        for card in &mut merged {
+            if let Some(group) = &card.group {
+                card.shown = outlook::together(group.hosts.iter().map(|host| host.shown));
             }
         }
         Ok(merged)

@@ -1,7 +1,7 @@
 //! The emergency stop.
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Body, Changed, StopRequested};
+use sshledger_events::{Body, Changed, Resumed, StopRequested};
 use sshledger_projections::{Configuration, Halt};
 
 use super::{Operator, OperatorError, find_agent, find_connection};
@@ -60,7 +60,17 @@ impl Operator {
         let in_force =
             change.configuration.halts.iter().find(|halt| HaltView::of(halt, &change.configuration).is(scope));
         let halt = in_force.copied().map_or_else(|| scope.resolve(&change.configuration), Ok)?;
-        change.commit(halt.connection, halt.agent, Body::Resumed(Changed { by: self.by() })).await?;
+        change.commit(halt.connection, halt.agent, Body::Resumed(Resumed { by: self.by(), exact: false })).await?;
+        Ok(self.halts())
+    }
+
+    /// Lifts the one halt of exactly this scope, and gives those that remain.
+    pub async fn lift_halt(&self, scope: &HaltView) -> Result<Vec<HaltView>, OperatorError> {
+        let mut change = self.change().await;
+        let configuration = &change.configuration;
+        let halt = configuration.halts_in_force().find(|halt| HaltView::of(halt, configuration).is(scope));
+        let halt = *halt.ok_or(OperatorError::NotHalted)?;
+        change.commit(halt.connection, halt.agent, Body::Resumed(Resumed { by: self.by(), exact: true })).await?;
         Ok(self.halts())
     }
 }

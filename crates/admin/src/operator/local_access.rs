@@ -23,7 +23,7 @@ pub enum LocalAccessError {
     NotOneLine,
     #[error("the proxy command holds {0}, and would stay in the log for good. Let a script supply that")]
     HoldsSecret(&'static str),
-    #[error("a connection has a jump host or a proxy command, and not both. Clear one, as with --jump ''")]
+    #[error("a connection has a jump host or a proxy command, and not both. Make one of them empty")]
     WithJump,
     #[error("an SSH agent's socket must be an absolute path")]
     RelativeSocket,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sshledger_events::{CallId, Plan, PlanStep, Status, Tool};
 use sshledger_replay::Timeline;
 
-use super::{Operator, OperatorError, PendingCall};
+use super::{Operator, OperatorError, PendingCall, outlook};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PendingPlan {
@@ -90,6 +90,8 @@ impl Operator {
         shown.waiting().for_each(|call| first.demands.merge(&call.demands));
         let sudo = shown.calls().any(|call| call.sudo);
         let allow_destructive = shown.calls().any(|call| call.allow_destructive);
+        let obstacle = shown.waiting().find_map(|call| call.obstacle.clone());
+        let digest = outlook::together(shown.waiting().map(|call| call.shown));
         let waiting = shown.steps.iter().filter(|step| step.state == StepState::Waits).count();
         Ok(PendingCall {
             call_id: id,
@@ -101,6 +103,8 @@ impl Operator {
             sudo,
             sudo_as_written: sudo,
             allow_destructive,
+            obstacle,
+            shown: digest,
             plan: Some(shown),
             // These are each step's own.
             run_as: Default::default(),
@@ -115,7 +119,7 @@ impl Operator {
             in_place: false,
             grounds: Vec::new(),
             proposed_rules: Vec::new(),
-            proposed_limits: Vec::new(),
+            diff_is_cut: false,
             ..first
         })
     }

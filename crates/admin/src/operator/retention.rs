@@ -38,7 +38,7 @@ pub enum RetentionError {
     Open(CallId),
     #[error("the job or call {by} depends on {call} and has not ended. Let it end, or stop it, and then erase")]
     Needed { call: CallId, by: CallId },
-    #[error("the call {call} is under the hold {hold} ({reason}). `sshledger hold release {hold}` lifts it")]
+    #[error("the call {call} is under the hold {hold} ({reason}). Release the hold first")]
     Held { call: CallId, hold: HoldId, reason: String },
     #[error(
         "the erasure may be recorded, but its bytes are still on disk: {0}. `sshledger expire` tries again, and so does the next start"
@@ -125,6 +125,21 @@ impl Operator {
     pub fn holds(&self) -> Vec<HoldView> {
         let configuration = self.configuration();
         configuration.holds.iter().map(|hold| self.hold_view(hold)).collect()
+    }
+
+    pub fn holds_on(&self, wanted: &str) -> Result<Vec<HoldView>, OperatorError> {
+        let holds: Vec<Hold> = {
+            let state = self.gateway.ledger.state();
+            let call = find_call(&state, wanted)?;
+            state
+                .configuration
+                .holds
+                .iter()
+                .filter(|hold| !call.erased && state.is_under(hold, &call))
+                .cloned()
+                .collect()
+        };
+        Ok(holds.iter().map(|hold| self.hold_view(hold)).collect())
     }
 
     pub async fn add_hold(&self, spec: HoldSpec) -> Result<HoldView, OperatorError> {
@@ -298,4 +313,32 @@ pub(super) fn clock_doubt(state: &State) -> Option<String> {
         length.as_secs_f64() / 86_400.0,
         at.timestamp()
     ))
+}
+
+impl Leftover {
+    pub fn message(&self) -> String {
+        match self {
+            Self::Rule { id } => {
+                format!("Not reached: the rule {id}, which was made from it and stays in the log.")
+            }
+            Self::Script { id } => {
+                format!("Not reached: the standing approval {id}, whose path and arguments stay in the log.")
+            }
+            Self::WorkSession { id } => {
+                format!("Not reached: the work session {id}, whose sudo patterns stay in the log.")
+            }
+            Self::Group { id } => {
+                format!("Not reached: the call {id} and its other members, which have the same command. Erase it too.")
+            }
+            Self::Sink { name, address } => {
+                format!("Not reached: what the sink {name} has delivered to {address}. Delete it there.")
+            }
+            Self::Archive { name, address } => {
+                format!("Not reached: the archive {name}. Only the lifecycle of {address} removes its copy.")
+            }
+            Self::SetAside { path } => {
+                format!("Not reached: {}, left by a recovery. Delete it once it has been examined.", path.display())
+            }
+        }
+    }
 }

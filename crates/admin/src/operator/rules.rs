@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use sshledger_engine::CallError;
 use sshledger_engine::holds_stored_password;
 use sshledger_events::{
     Action, AgentId, Body, CallId, ConnectionId, Decision, Effect, Exec, FileFacts, FileOperation, FileRequest,
@@ -250,6 +251,20 @@ impl Operator {
         Ok(view)
     }
 
+    /// No call is judged without either of the two, or with both.
+    pub async fn replace_rule(&self, id: &str, spec: RuleSpec) -> Result<RuleView, OperatorError> {
+        let mut change = self.change().await;
+        let rules = &change.configuration.rules;
+        let old = rules.iter().find(|rule| rule.id.to_string() == id).ok_or(OperatorError::RuleGone)?.id;
+        let rule = spec.resolve(&change.configuration)?;
+        let duplicate = rules.iter().find(|known| **known == Rule { id: known.id, ..rule.clone() });
+        let view = RuleView::new(&change.configuration, duplicate.unwrap_or(&rule));
+        let added = duplicate.is_none().then(|| Body::RuleAdded(RuleAdded { by: self.by(), rule, from_call: None }));
+        let removed = (view.id != old).then(|| Body::RuleRemoved(RuleRemoved { by: self.by(), rule: old }));
+        change.commit_all(added.into_iter().chain(removed).map(|body| (Default::default(), body)).collect()).await?;
+        Ok(view)
+    }
+
     pub async fn remove_rule(&self, id: &str) -> Result<RuleView, OperatorError> {
         let mut change = self.change().await;
         let rule =
@@ -284,7 +299,13 @@ impl Operator {
         };
         let (connection, context, purpose) = (Some(connection.id), &RequestContext::default(), policy::Purpose::Given);
         let request = policy::Request { agent, connection, action: &action, context, facts: facts.as_ref(), purpose };
-        let decision = policy::judge(&configuration, request).decided.ok_or(OperatorError::JumpLoop)?.decision;
+        let policy::Judgement { decided, objection } = policy::judge(&configuration, request);
+        let decision = decided.ok_or(OperatorError::JumpLoop)?.decision;
+        if let Some(objection) = objection.filter(|_| matches!(decision.decision, Verdict::Allow | Verdict::Ask)) {
+            let why =
+                format!("Refused, whatever the rules say. The agent would be told: {}", CallError::from(objection));
+            return Ok(TrialResult { why, decision: Decision { decision: Verdict::Refuse, grounds: Vec::new() } });
+        }
         Ok(TrialResult { why: explain(&decision), decision })
     }
 }

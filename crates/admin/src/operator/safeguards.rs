@@ -11,7 +11,7 @@ use sshledger_replay::Timeline;
 use super::{Approval, Operator, OperatorError};
 
 /// For the card of a waiting call.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Demands {
     pub two_approvers: bool,
@@ -29,6 +29,15 @@ impl Demands {
         let Requirements { two_approvers, barred, needs_code, .. } = required;
         let approved_by = required.approvers().next().filter(|_| two_approvers).map(str::to_owned);
         Self { two_approvers, approved_by, barred: barred.map(str::to_owned), needs_code }
+    }
+
+    /// Why this person's approval would not count.
+    pub fn excludes(&self, person: &str) -> Option<OperatorError> {
+        if self.barred.as_deref() == Some(person) {
+            Some(OperatorError::OwnAgent)
+        } else {
+            (self.approved_by.as_deref() == Some(person)).then_some(OperatorError::SamePerson)
+        }
     }
 
     /// A rule, grant or standing approval would let one approver do what takes two. An admin could add it anyway.
@@ -63,11 +72,8 @@ impl Operator {
         for (call, timeline) in waiting {
             let demands = Demands::of(&configuration, &call, &timeline);
             let is_first_of_two = demands.two_approvers && demands.approved_by.is_none();
-            if demands.barred.as_ref() == Some(&person) {
-                objection = Some(OperatorError::OwnAgent);
-                continue;
-            } else if demands.approved_by.as_ref() == Some(&person) {
-                objection = Some(OperatorError::SamePerson);
+            if let Some(excluded) = demands.excludes(&person) {
+                objection = Some(excluded);
                 continue;
             } else if widens && !demands.lets_widen(self.may(Permission::Administer)) {
                 return Err(OperatorError::OnlyOnce);

@@ -1,6 +1,7 @@
 //! Where waiting calls are announced. The URL is a secret, so it is taken and never shown.
 
 use serde::{Deserialize, Serialize};
+use sshledger_events::Time;
 use sshledger_events::{Body, CallId, NoticeFormat, Webhook, WebhookSet};
 use sshledger_http::outbound;
 use sshledger_ledger::Secret;
@@ -13,11 +14,27 @@ use crate::Gateway;
 pub struct WebhookView {
     /// None while there is no webhook.
     pub format: Option<NoticeFormat>,
+    /// The latest attempt since it was set and the gateway started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Delivery>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delivery {
+    pub at: Time,
+    pub error: Option<String>,
 }
 
 impl Operator {
     pub fn webhook(&self) -> WebhookView {
-        WebhookView { format: self.configuration().webhook.map(|webhook| webhook.format) }
+        let (webhook, last) = (self.configuration().webhook, self.gateway.last_notice.borrow().clone());
+        let last = last.filter(|(to, _)| Some(*to) == webhook).map(|(_, delivery)| delivery);
+        WebhookView { format: webhook.map(|webhook| webhook.format), last }
+    }
+
+    pub async fn test_webhook(&self) -> Result<WebhookView, OperatorError> {
+        self.require(super::Permission::Administer)?;
+        crate::notices::send_test(&self.gateway).await.map(|()| self.webhook())
     }
 
     /// Without one, removes it.

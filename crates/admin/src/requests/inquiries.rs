@@ -60,7 +60,7 @@ macro_rules! inquiries {
 inquiries! {
     History(filter: Filter) -> HistoryRow, needs Look;
     HistoryPage { filter: Filter, before: Option<usize> } -> replay::Page, needs Look;
-    UnderWay(filter: Filter) -> (Vec<HistoryRow>, usize), needs Look;
+    UnderWay(filter: Filter) -> replay::UnderWay, needs Look;
     Activity(filter: Filter) -> replay::Activity, needs Look;
     Sessions { filter: Filter, skip: usize } -> Vec<SessionRow>, needs Look;
     Show { call: String } -> CallRecord, needs Look;
@@ -70,7 +70,7 @@ inquiries! {
     Checkpoint -> CheckpointRow, needs Look;
     Key -> KeyRow, needs Look;
 
-    ConfigurationHistory { before: Option<Seq>, limit: usize } -> DescribedEvent, needs Audit;
+    ConfigurationHistory(wanted: replay::query::configuration::Changes) -> DescribedEvent, needs Audit;
     Events -> EventRow, needs Audit;
     RawEvents -> RawEventRow, needs Audit;
     Verify(outside: Outside) -> Verification, needs Audit;

@@ -75,6 +75,7 @@ operations! {
 
     ListRules -> RuleView, needs Audit = operator.rules();
     AddRule(spec: RuleSpec) -> RuleView, needs Administer = [operator.add_rule(spec).await?];
+    ReplaceRule(id: String, spec: RuleSpec) -> RuleView, needs Administer = [operator.replace_rule(&id, spec).await?];
     RemoveRule(id: String) -> RuleView, needs Administer = [operator.remove_rule(&id).await?];
     TryRules(trial: RuleTrial) -> TrialResult, needs Audit = [operator.try_rules(trial)?];
     ListScripts -> ScriptView, needs Audit = operator.scripts();
@@ -117,6 +118,7 @@ operations! {
     CancelJobs(scope: HaltView) -> JobCancellation, needs Administer = operator.cancel_jobs(&scope).await?;
     Halt(scope: HaltView) -> HaltView, needs Administer = operator.halt(&scope).await?;
     Resume(scope: HaltView) -> HaltView, needs Administer = operator.resume(&scope).await?;
+    LiftHalt(scope: HaltView) -> HaltView, needs Administer = operator.lift_halt(&scope).await?;
 
     GetSettings(name: Option<Setting>) -> SettingView, needs Look = operator.settings(name);
     SetSetting(name: Setting, value: String, consent: Consent) -> SettingView, needs Administer =
@@ -129,11 +131,13 @@ operations! {
         [operator.set_secret(which, source).await?];
     RemoveSecret(which: SecretName) -> SecretView, needs Administer = [operator.remove_secret(which).await?];
 
+    TestWebhook -> WebhookView, needs Administer = [operator.test_webhook().await?];
     ShowWebhook -> WebhookView, needs Audit = [operator.webhook()];
     SetWebhook(webhook: Option<(Secret, NoticeFormat)>) -> WebhookView, needs Administer =
         [operator.set_webhook(webhook).await?];
 
     ListHolds -> HoldView, needs Audit = operator.holds();
+    HoldsOn(call: String) -> HoldView, needs Audit = operator.holds_on(&call)?;
     AddHold(spec: HoldSpec) -> HoldView, needs Administer = [operator.add_hold(spec).await?];
     ReleaseHold(id: String) -> HoldView, needs Administer = [operator.release_hold(&id).await?];
     FindMatching(text: Secret) -> MatchingCall, needs Administer = operator.calls_matching(text).await?;

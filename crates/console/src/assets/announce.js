@@ -35,15 +35,18 @@ export function announce({ waiting, newest }, leads) {
 
 /**
  * @param {string} message
- * @param {"error" | ""} tone
+ * @param {"error" | ""} tone An error stays until it is closed, or others take its place.
  */
 export function toast(message, tone = "") {
   const toasts = document.getElementById("toasts");
-  if (toasts?.lastChild?.textContent === message) toasts.lastChild.remove();
+  if (toasts?.lastChild?.firstChild?.textContent === message) toasts.lastChild.remove();
   const line = Object.assign(document.createElement("p"), { textContent: message, className: tone });
   toasts?.append(line);
   if (toasts && toasts.childElementCount > MOST_TOASTS) toasts.firstChild?.remove();
-  setTimeout(() => line.remove(), TOAST_MS);
+  if (!tone) return void setTimeout(() => line.remove(), TOAST_MS);
+  const close = Object.assign(document.createElement("button"), { className: "small", ariaLabel: "Close" });
+  close.addEventListener("click", () => line.remove());
+  line.append(close);
 }
 
 if (offer && globalThis.Notification?.permission === "default") {

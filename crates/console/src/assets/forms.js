@@ -1,11 +1,14 @@
 // Sends forms without leaving the page, so that a refusal loses nothing that was typed.
 import { toast } from "./announce.js";
+import "./once.js";
 import { refresh } from "./refresh.js";
+import { hasJustMoved } from "./steady.js";
 
 /**
  * @typedef {object} Reply
  * @property {string} [error]
  * @property {string} [done] A passing message.
+ * @property {boolean} [partly] That message is to stay.
  * @property {string} [go] The page to open.
  * @property {string} [show] Markup from the gateway, for the form's `data-result`.
  */
@@ -18,22 +21,61 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (event.defaultPrevented || !(form instanceof HTMLFormElement) || !form.hasAttribute("data-send")) return;
   event.preventDefault();
-  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  if (form.ariaBusy) return;
+  if (hasJustMoved(form, event)) return toast("Nothing was done: that button had only just moved. Look, then press again.");
+  const question = event.submitter?.dataset.confirm ?? form.dataset.confirm;
+  if (question && !confirm(question)) return;
+
   const fields = new FormData(form, event.submitter);
+  // A button with an action of its own only tries something out.
+  const trial = event.submitter?.getAttribute("formaction");
   form.ariaBusy = "true";
   form.querySelector(":scope > .error")?.remove();
-  const reply = await send(event.submitter?.getAttribute("formaction") ?? form.getAttribute("action") ?? "", fields);
+  const reply = await send(trial ?? form.getAttribute("action") ?? "", fields);
+  // It stays busy while the next page loads.
+  if (reply.go) return open(reply.go);
   form.ariaBusy = null;
-  if (reply.go) return location.assign(reply.go);
-  if (reply.error) complain(form, reply.error);
-  if (reply.done) toast(reply.done);
-  if (reply.done && form.popover) form.hidePopover();
-  // A button with an action of its own only tries something out.
-  if (!reply.error && !event.submitter?.hasAttribute("formaction") && form.dataset.send === "reset") form.reset();
-  const result = document.getElementById(form.dataset.result ?? "");
-  if (result) result.innerHTML = reply.show ?? "";
-  if (reply.show) result?.scrollIntoView({ block: "nearest" });
+
+  if (reply.error) {
+    complain(form, reply.error);
+    document.dispatchEvent(new CustomEvent("refused", { detail: form }));
+  } else {
+    if (reply.done) toast(reply.done, reply.partly ? "error" : "");
+    form.closest("dialog")?.close();
+    if (!trial && form.dataset.send === "reset") form.reset();
+  }
+  show(document.getElementById(form.dataset.result ?? ""), reply);
   void refresh();
+});
+
+/** @param {string} page */
+function open(page) {
+  const isHere = new URL(page, location.href).href.split("#")[0] === location.href.split("#")[0];
+  location.assign(page);
+  if (isHere && page.includes("#")) location.reload();
+}
+
+
+
+/**
+ * What is shown only once, such as a token, stays whatever comes after it.
+ * @param {HTMLElement | null} place
+ * @param {Reply} reply
+ */
+function show(place, reply) {
+  if (!place) return;
+  const kept = place.querySelectorAll(":scope > [data-once]");
+  place.innerHTML = reply.show ?? "";
+  const renewed = place.firstElementChild?.getAttribute("data-once");
+  place.append(...Array.from(kept).filter((old) => old.getAttribute("data-once") !== renewed));
+  if (reply.show) place.firstElementChild?.scrollIntoView({ block: "nearest" });
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLElement)) return;
+  const dialog = document.getElementById(target.dataset.opens ?? "");
+  if (dialog instanceof HTMLDialogElement) dialog.showModal();
+  if (target.hasAttribute("data-closes")) target.closest("dialog")?.close();
 });
 
 /**

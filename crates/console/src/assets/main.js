@@ -6,8 +6,13 @@ import { announce } from "./announce.js";
 import { listen } from "./pulse.js";
 import { refresh } from "./refresh.js";
 
-// The gateway shows and reads times in this zone from the next request on.
-document.cookie = `sshledger_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; Path=/; Max-Age=31536000; SameSite=Lax`;
+// The gateway shows and reads times in the zone that this cookie names. A page made before it knew is loaded again.
+const zone = `sshledger_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
+const knows = () => document.cookie.split("; ").includes(zone);
+if (!knows()) {
+  document.cookie = `${zone}; Path=/; Max-Age=31536000; SameSite=Lax`;
+  if (knows() && document.querySelector("time")) location.reload();
+}
 
 /** @type {import("./pulse.js").Pulse | null} */
 let last = null;

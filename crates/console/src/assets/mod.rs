@@ -19,9 +19,11 @@ const FILES: &[(&str, &str)] = embedded![
     "main.js",
     "announce.js",
     "forms.js",
+    "once.js",
     "pulse.js",
     "queue.js",
     "refresh.js",
+    "steady.js",
     "terminal.js",
 ];
 

@@ -1,8 +1,7 @@
 // Deciding the waiting requests by key, and making sure that an approval goes to the card that was meant.
 import { toast } from "./announce.js";
+import { STEADY_MS } from "./steady.js";
 
-/** Less than it takes to read a card, and more than it takes to stop a finger. */
-const STEADY_MS = 600;
 /** For so long after the chosen card has left by itself, no other takes its place. */
 const VACANCY_MS = 10_000;
 
@@ -10,9 +9,16 @@ const VACANCY_MS = 10_000;
 const seen = new WeakMap();
 /** @type {HTMLElement | undefined} */
 let chosen;
-/** The last card that was decided here. @type {Element | undefined} */
+/** The card that is being decided here, and what it stood for then. @type {{card: Element, meaning: string} | undefined} */
 let decided;
 let vacantUntil = 0;
+/** Whoever was about to type, or is typing, may not have seen that their field is gone. */
+let keysAreOff = false;
+
+const KEYS_ARE_OFF = "Keys are off until you press Escape or click.";
+
+/** @param {Element} card */
+const meaningOf = (card) => card.querySelector(".choices")?.getAttribute("data-keep") ?? "";
 
 const cards = () => Array.from(document.querySelectorAll("#waiting .card"), (card) => /** @type {HTMLElement} */ (card));
 
@@ -23,7 +29,7 @@ const cards = () => Array.from(document.querySelectorAll("#waiting .card"), (car
 function placeOf(card) {
   const choices = card.querySelector(".choices");
   const top = (/** @type {Element | null} */ part) => Math.round((part?.getBoundingClientRect().top ?? 0) + scrollY);
-  return [top(card), top(choices), choices?.getAttribute("data-keep")].join();
+  return [top(card), top(choices), meaningOf(card)].join();
 }
 
 /**
@@ -80,14 +86,20 @@ function moveTo(card, focus = true) {
   unsettle(card);
 }
 
+function loseChoice() {
+  vacantUntil = performance.now() + VACANCY_MS;
+  keysAreOff = true;
+  choose(undefined);
+  toast(`The request you were looking at was decided elsewhere, withdrawn, or has expired. ${KEYS_ARE_OFF}`);
+}
+
 function keepChoice() {
-  const ownDoing = chosen !== undefined && chosen === decided;
+  // After the first of two approvals the card stays, and what ends it then is someone else's doing.
+  if (decided?.card.isConnected && meaningOf(decided.card) !== decided.meaning) decided = undefined;
+  const ownDoing = chosen !== undefined && chosen === decided?.card;
   if (chosen && !chosen.isConnected) {
-    if (!ownDoing) {
-      vacantUntil = performance.now() + VACANCY_MS;
-      toast("The request you were looking at was decided elsewhere, withdrawn, or has expired.");
-    }
-    choose(undefined);
+    if (ownDoing) choose(undefined);
+    else loseChoice();
   }
   const [first] = cards();
   if (chosen || !first) return;
@@ -111,10 +123,14 @@ function followLink() {
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   const key = event.key.toLowerCase();
-  if (key === "escape" && chosen) return unfold(chosen, null);
+  if (key === "escape") {
+    keysAreOff = false;
+    return chosen && unfold(chosen, null);
+  }
   if (key.length > 1 || (event.target instanceof Element && event.target.matches("input, textarea, select"))) return;
+  if (keysAreOff) return cards().length ? toast(KEYS_ARE_OFF) : undefined;
   if (key === "j" || key === "k") {
     const all = cards();
     return moveTo(chosen ? (all[all.indexOf(chosen) + (key === "j" ? 1 : -1)] ?? chosen) : all[0]);
@@ -141,9 +157,9 @@ function onKey(event) {
 function unfold(card, opener) {
   card.focus({ preventScroll: true });
   for (const button of card.querySelectorAll("[aria-controls]")) {
-    const open = button === opener && button.ariaExpanded !== "true";
-    button.ariaExpanded = String(open);
     const form = document.getElementById(button.getAttribute("aria-controls") ?? "");
+    const open = button === opener && form?.hidden === true;
+    button.ariaExpanded = String(open);
     form?.toggleAttribute("hidden", !open);
     const field = form?.querySelector("input:not([type=hidden]), select");
     if (open && field instanceof HTMLElement) field.focus();
@@ -167,10 +183,19 @@ if (document.getElementById("waiting")) {
       if (!card) return;
       const approves = event.target instanceof Element && event.target.hasAttribute("data-approves");
       if (approves && !wasSteady(card, event)) event.preventDefault();
-      else decided = card;
+      else decided = { card, meaning: meaningOf(card) };
     },
     { capture: true },
   );
+  document.addEventListener("refused", (event) => {
+    if (!(event instanceof CustomEvent) || !decided?.card.contains(event.detail)) return;
+    if (!decided.card.isConnected) loseChoice();
+    decided = undefined;
+  });
+  document.addEventListener("fieldgone", () => (keysAreOff ||= chosen !== decided?.card));
+  document.addEventListener("pointerdown", () => (keysAreOff = false));
+  // The second half of a double click must not reach a card that the dialog covered.
+  document.addEventListener("close", () => watchPlaces(true), { capture: true });
   document.addEventListener("refreshed", (event) => {
     if (vacantUntil === Infinity && (chosen || !cards().length)) vacantUntil = 0;
     keepChoice();

@@ -32,11 +32,12 @@ async function update() {
   if (response.type === "opaqueredirect" || [401, 403, 404].includes(response.status)) return location.reload();
   if (!response.ok) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const scrolled = scrollY;
+  const [scrolled, focused] = [scrollY, document.activeElement];
   for (const region of document.querySelectorAll("[data-live]")) {
     const next = page.getElementById(region.id);
     if (next) morph(region, next);
   }
+  if (focused?.matches("input, textarea") && !focused.isConnected) document.dispatchEvent(new Event("fieldgone"));
   document.dispatchEvent(new CustomEvent("refreshed", { detail: scrollY !== scrolled }));
 }
 
@@ -59,7 +60,10 @@ function morph(old, next) {
   }
   const unmatched = Map.groupBy(old.childNodes, identity);
   const pairs = Array.from(next.childNodes, (child) => ({ child, match: unmatched.get(identity(child))?.shift() }));
-  for (const gone of [...unmatched.values()].flat()) gone.remove();
+  for (const gone of [...unmatched.values()].flat()) {
+    // A choice must not turn into another by itself.
+    if (!(gone instanceof HTMLOptionElement && gone.selected)) gone.remove();
+  }
   let place = old.firstChild;
   for (const { child, match } of pairs) {
     if (match) morph(match, child);
@@ -74,5 +78,6 @@ function morph(old, next) {
  */
 function identity(node) {
   if (!(node instanceof Element)) return node.nodeName;
-  return [node.nodeName, node.id, node.getAttribute("data-keep"), node.getAttribute("action")].join();
+  const value = node instanceof HTMLOptionElement ? node.value : "";
+  return [node.nodeName, node.id, node.getAttribute("data-keep"), node.getAttribute("action"), value].join();
 }

@@ -53,8 +53,7 @@ impl Fields {
     /// From every field of that name, parted by commas or spaces.
     pub fn words(&self, name: &str) -> Vec<String> {
         let values = self.0.iter().filter(|(each, _)| each == name).map(|(_, value)| value);
-        let words = values.flat_map(|value| value.split(|letter: char| letter == ',' || letter.is_whitespace()));
-        words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+        values.flat_map(|value| words(value)).collect()
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Problem> {
@@ -85,4 +84,10 @@ impl Fields {
     fn read<T, E: Display>(&self, name: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>, Problem> {
         self.filled(name).map(|text| parse(&text).map_err(|error| invalid(format!("{name}: {error}")))).transpose()
     }
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|letter: char| letter == ',' || letter.is_whitespace())
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
 }

@@ -4,10 +4,10 @@ use axum::{response::Response, routing::get};
 use maud::{Markup, html};
 use sshledger_admin::requests::inquiries;
 use sshledger_events::{Status, Tool};
-use sshledger_replay::{Activity, Filter, HistoryRow, Page};
+use sshledger_replay::{Activity, Filter, HistoryRow, Page, Spreadsheet};
 
 use super::{
-    Problem, Routes, Section, SignedIn, chart,
+    Problem, Routes, Section, SignedIn, chart, download,
     fields::Fields,
     framed, parts,
     parts::{input, select},
@@ -15,12 +15,21 @@ use super::{
 };
 
 pub const PATH: &str = "/history";
+const CSV_PATH: &str = "/history.csv";
 const PAGE_ROWS: usize = 50;
 /// Filters that other pages link to, and that have no field here.
 const LINKED: [(&str, &str); 2] = [("session", "Session"), ("work-session", "Work session")];
+/// Under "More filters", each with its label and an example.
+const FURTHER: [(&str, &str, &str); 5] = [
+    ("command", "Command", ""),
+    ("reason", "Reason", ""),
+    ("decided-by", "Decided by", "A person, or a rule"),
+    ("exit-code", "Exit code", ""),
+    ("secret", "Named secret", ""),
+];
 
 pub fn routes() -> Routes {
-    Routes::new().route(PATH, get(show))
+    Routes::new().route(PATH, get(show)).route(CSV_PATH, get(export))
 }
 
 async fn show(who: SignedIn, query: Fields) -> Response {
@@ -29,7 +38,7 @@ async fn show(who: SignedIn, query: Fields) -> Response {
     let results =
         results.unwrap_or_else(|problem| html! { p.error role="alert" { (text::sentence(&problem.message)) } });
     // A search reads many calls, and an older page does not change.
-    let live = !["text", "work-session", "before"].into_iter().any(|name| query.has(name));
+    let live = !query.has("before") && filter(&query).is_ok_and(|filter| !filter.needs_text());
     let content = html! { h1 { "History" } (filters(&who, &query)) div #calls .stack data-live[live] { (results) } };
     framed(&who, Section::History, "History", Ok(content))
 }
@@ -43,10 +52,10 @@ fn filters(who: &SignedIn, query: &Fields) -> Markup {
         names
     };
     let agents = with_asked(who.operator.agents().into_iter().map(|agent| agent.name).collect(), "agent");
-    let connections = with_asked(who.operator.connections().into_iter().map(|each| each.name).collect(), "connection");
+    let connections = with_asked(who.operator.connection_names_ever(), "connection");
     html! {
         form.filters role="search" action=(PATH) {
-            (input("Search", "text", "Command, reason or label").with(query.raw("text")))
+            (input("Search", "text", "Command, reason, label or id").with(query.raw("text")))
             (select("Agent", "agent", Some("Any"), agents, query.raw("agent")))
             (select("Connection", "connection", Some("Any"), connections, query.raw("connection")))
             (select("Status", "status", Some("Any"), Status::ALL, query.raw("status")))
@@ -55,6 +64,13 @@ fn filters(who: &SignedIn, query: &Fields) -> Markup {
             (input("Until", "until", "now").with(query.raw("until")))
             @for (name, _) in LINKED { @if let Some(id) = query.filled(name) { (parts::hidden(name, id)) } }
             button.primary { "Filter" }
+            details.further open[query.has("sudo") || FURTHER.iter().any(|(name, ..)| query.has(name))] {
+                summary { "More filters" }
+                div.fields {
+                    @for (name, label, example) in FURTHER { (input(label, name, example).with(query.raw(name))) }
+                    (parts::tick("Only with sudo", "sudo", query.has("sudo")))
+                }
+            }
         }
         @for (name, label) in LINKED {
             @if let Some(id) = query.filled(name) {
@@ -64,8 +80,8 @@ fn filters(who: &SignedIn, query: &Fields) -> Markup {
     }
 }
 
-async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
-    let filter = Filter {
+fn filter(query: &Fields) -> Result<Filter, Problem> {
+    Ok(Filter {
         text: query.filled("text"),
         agent: query.filled("agent"),
         connection: query.filled("connection"),
@@ -75,9 +91,29 @@ async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
         until: query.past("until")?,
         session: query.filled("session"),
         work_session: query.filled("work-session"),
-        limit: Some(PAGE_ROWS),
+        command: query.filled("command"),
+        reason: query.filled("reason"),
+        decided_by: query.filled("decided-by"),
+        exit_code: query.parsed("exit-code")?,
+        secret: query.filled("secret"),
+        sudo: query.has("sudo"),
         ..Filter::default()
+    })
+}
+
+async fn export(who: SignedIn, query: Fields) -> Response {
+    let mut sheet = Spreadsheet::default();
+    let lines = move |row: Option<HistoryRow>| match row {
+        Some(row) => sheet.add(&row),
+        None => std::mem::take(&mut sheet).finish(),
     };
+    let named =
+        async { Ok(("history.csv".into(), download::body(&who, inquiries::History(filter(&query)?), lines).await?)) };
+    download::file(&who, named.await)
+}
+
+async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
+    let filter = Filter { limit: Some(PAGE_ROWS), ..filter(query)? };
     let before = query.parsed("before")?;
     let page: Page = who.ask(inquiries::HistoryPage { filter: filter.clone(), before }).await?;
     if page.rows.is_empty() && page.next.is_none() {
@@ -92,7 +128,12 @@ async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
     }
     let activity: Activity = who.ask(inquiries::Activity(filter)).await?;
     let from = |before: String| query.link(PATH, &[("before", before)]);
+    let matches: u64 = activity.columns.iter().flat_map(|column| column.values()).sum();
     Ok(html! {
+        div.heading {
+            p #matches { @if !activity.is_whole { "At least " } b { (parts::counted(matches, "call")) } }
+            a.button.small href=(query.link(CSV_PATH, &[("before", String::new())])) { "Export as CSV" }
+        }
         (chart::chart(&activity, query))
         @if !page.rows.is_empty() { (table(&page.rows)) }
         nav.row aria-label="More calls" {
@@ -115,7 +156,7 @@ fn table(rows: &[HistoryRow]) -> Markup {
             tr id={ "row-" (row.call_id) } {
                 td.wide { (parts::command_link(row)) }
                 td { (parts::status(row)) }
-                td { (row.agent) }
+                td { (text::name(&row.agent)) }
                 td data-label="on" { @if let Some(name) = &row.connection { (text::name(name)) } }
                 td data-label="by" { @if let Some(names) = row.deciders() { (text::name(&names)) } }
                 td.muted { @if let Some(ms) = row.duration_ms { (parts::span(std::time::Duration::from_millis(ms))) } }

@@ -21,7 +21,7 @@ use super::{
 
 const MOST_RUNNING: usize = 500;
 const MOST_LATEST: usize = 100;
-const CANCEL: Action =
+pub const CANCEL: Action =
     Action { label: "Cancel job", path: "/jobs/cancel", confirm: Some("End this job and all its processes?") };
 
 pub fn routes() -> Routes {
@@ -40,12 +40,11 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
     let has_older = latest.len() == MOST_LATEST;
     jobs.extend(latest.into_iter().filter(|job| job.state.has_ended()));
     let rows = html! {
-        @for job in &jobs {
-            tr {
+        @for job in &jobs { tr id={ "job-" (job.job_id) } {
                 td.wide { (parts::call_link(job.call_id, html! { code { (text::short(job.command.as_deref().unwrap_or("(erased)"))) } })) }
                 td { (state(job)) }
-                td { (job.agent) }
-                td data-label="on" { (job.connection) }
+                td { (text::name(&job.agent)) }
+                td data-label="on" { (text::name(&job.connection)) }
                 td.muted { (parts::time(job.started_at)) }
                 td.muted data-label="ran" { (parts::span(job.finished_at.unwrap_or_else(Time::now).since(job.started_at))) }
                 td data-label="log" { (parts::call_link(job.call_id, html! { (parts::size(job.output_bytes)) })) }
@@ -74,7 +73,7 @@ pub fn state(job: &JobRow) -> Markup {
 }
 
 pub fn cancel_button(who: &SignedIn, job: &JobRow) -> Markup {
-    html! { @if !job.state.has_ended() && who.operator.may(Permission::Decide) { (CANCEL.on(job.job_id)) } }
+    html! { @if !job.state.has_ended() && who.operator.may(Permission::Decide) { (CANCEL.on(job.job_id, &format!("On {}: {}", job.connection, job.command.as_deref().unwrap_or_default()))) } }
 }
 
 async fn cancel(who: SignedIn, fields: Fields) -> Outcome {

@@ -5,6 +5,8 @@
 mod call;
 mod chart;
 mod connections;
+mod download;
+mod edit;
 mod evidence;
 mod fields;
 mod history;

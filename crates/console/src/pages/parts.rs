@@ -3,33 +3,35 @@
 use std::{fmt::Display, time::Duration};
 
 use maud::{Markup, html};
-use sshledger_events::{CallId, Status, Time, Tool};
-use sshledger_replay::{HistoryRow, visible::visible};
+use sshledger_events::{CallId, Time, Tool};
+use sshledger_replay::{
+    Ending, HistoryRow,
+    visible::{shortened, visible},
+};
 
-use super::text;
+use super::{Problem, text};
 
 /// `tone` is `ok`, `warn`, `danger`, `busy` or `plain`.
 pub fn tag(tone: &str, label: impl Display) -> Markup {
     html! { span class={ "tag " (tone) } { (label.to_string()) } }
 }
 
-pub fn tone(status: Status) -> &'static str {
-    match status {
-        Status::Done => "ok",
-        Status::Denied => "danger",
-        _ if status.is_final() => "warn",
-        _ => "busy",
-    }
+/// Each ending with its tone and its word.
+pub const ENDINGS: [(Ending, &str, &str); 5] = [
+    (Ending::Succeeded, "ok", "succeeded"),
+    (Ending::Open, "busy", "open"),
+    (Ending::Failed, "warn", "failed or stopped"),
+    (Ending::Denied, "danger", "denied"),
+    (Ending::Unknown, "plain", "unknown"),
+];
+
+pub fn tone(row: &HistoryRow) -> &'static str {
+    let ending = Ending::of(row);
+    ENDINGS.iter().find(|(each, ..)| *each == ending).map_or("plain", |(_, tone, _)| tone)
 }
 
 pub fn status(row: &HistoryRow) -> Markup {
-    let tone = match (row.status, row.succeeded) {
-        (_, Some(true)) => "ok",
-        (Status::Done, Some(false)) => "warn",
-        (Status::Done, None) => "plain",
-        (status, _) => tone(status),
-    };
-    tag(tone, spaced(visible(&row.outcome)))
+    tag(tone(row), spaced(visible(&row.outcome)))
 }
 
 /// `timed_out` as `timed out`.
@@ -44,7 +46,8 @@ pub fn call_link(id: CallId, content: Markup) -> Markup {
 /// The start of the command, as a link to its call.
 pub fn command_link(row: &HistoryRow) -> Markup {
     html! {
-        @if row.uses_sudo() { (tag("danger", "sudo")) " " }
+        (sudo(row))
+        @if row.is_rollback { (tag("warn", "rollback")) " " }
         @match row.tool {
             Tool::StartJob => { (tag("plain", "start job")) " " },
             Tool::ExecuteCommandMultiServer => { (tag("plain", "group")) " " },
@@ -76,7 +79,7 @@ pub fn span(span: Duration) -> String {
 
 pub fn ago(time: Time) -> Markup {
     let age = Time::now().since(time);
-    html! { time datetime=(time) { @if age.as_secs() < 10 { "just now" } @else { (span(age)) " ago" } } }
+    html! { time datetime=(time) title=(time) { @if age.as_secs() < 10 { "just now" } @else { (span(age)) " ago" } } }
 }
 
 pub fn size(bytes: u64) -> String {
@@ -119,11 +122,13 @@ pub struct Action<'a> {
 }
 
 impl Action<'_> {
-    /// What it has to show goes into the page's `#result`.
-    pub fn on(&self, id: impl Display) -> Markup {
+    /// `subject` is how the person knows the thing, and goes under the question. What the action has to show goes into
+    /// the page's `#result`.
+    pub fn on(&self, id: impl Display, subject: &str) -> Markup {
         let id = id.to_string();
+        let question = self.confirm.map(|question| format!("{question}\n\n{}", visible(&shortened(subject, 400))));
         html! {
-            form.row method="post" action=(self.path) data-send data-keep=(id) data-confirm=[self.confirm] data-result="result" {
+            form.row method="post" action=(self.path) data-send data-acts data-keep=(id) data-confirm=[question] data-result="result" {
                 button.small.danger[self.confirm.is_some()] name="id" value=(id) { (self.label) }
             }
         }
@@ -199,4 +204,15 @@ pub fn tick(label: &str, name: &str, checked: bool) -> Markup {
 
 pub fn hidden(name: &str, value: impl Display) -> Markup {
     html! { input type="hidden" name=(name) value=(value.to_string()); }
+}
+
+/// Names the account where it is not root.
+pub fn sudo(row: &HistoryRow) -> Markup {
+    let label = row.run_as.as_ref().map_or("sudo".into(), |user| format!("sudo as {}", visible(&shortened(user, 28))));
+    html! { @if row.uses_sudo() { (tag("danger", label)) " " } }
+}
+
+/// A part of a page that fails says so in its place, and the rest stays.
+pub fn or_problem(part: Result<Markup, Problem>) -> Markup {
+    part.unwrap_or_else(|problem| html! { p.notice.danger role="alert" { (text::sentence(&problem.message)) } })
 }

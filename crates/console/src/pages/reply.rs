@@ -7,6 +7,7 @@ use axum::{
 };
 use maud::Markup;
 use serde_json::json;
+use sshledger_admin::human::for_a_person;
 use sshledger_replay::visible::visible;
 
 use super::{Problem, text};
@@ -16,6 +17,8 @@ pub type Outcome = Result<Reply, Refused>;
 pub enum Reply {
     /// A passing message.
     Done(String),
+    /// It was done, and not all came of it that the person wanted. The message stays until they close it.
+    Partly(String),
     /// The page to open.
     Go(String),
     /// For the place that the form names in `data-result`.
@@ -26,6 +29,7 @@ impl IntoResponse for Reply {
     fn into_response(self) -> Response {
         Json(match self {
             Self::Done(message) => json!({"done": visible(&message)}),
+            Self::Partly(message) => json!({"done": visible(&message), "partly": true}),
             Self::Go(page) => json!({"go": page}),
             Self::Show(markup) => json!({"show": markup.into_string()}),
         })
@@ -43,7 +47,7 @@ impl<E: Into<Problem>> From<E> for Refused {
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        (self.0.status, Json(json!({"error": text::sentence(&self.0.message)}))).into_response()
+        (self.0.status, Json(json!({"error": text::sentence(&for_a_person(&self.0.message))}))).into_response()
     }
 }
 

@@ -67,7 +67,8 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
             }
         }
         div.columns {
-            section #editor { h2 { @if edited.is_some() { "Change the rule" } @else { "New rule" } } (rule_form(edited, changes)) }
+            section #editor { h2 { @if edited.is_some() { "Change the rule" } @else { "New rule" } } @if edited.is_none() && query.has("edit") { p.notice.warn { "The rule that you chose has been changed or removed since." } }
+                (rule_form(edited, changes)) }
             section { h2 { "Try a command" } (trial_form(who)) }
         }
         div #simulation .stack.result aria-live="polite" {}
@@ -86,7 +87,7 @@ fn rule_table(rules: &[RuleView], changes: bool) -> Markup {
                     @if let Some(warning) = &rule.warning { small { (tag("warn", "warning")) " " (text::prose(warning)) } }
                 }
                 td.muted.mono { (rule.id) }
-                td { @if changes { div.row { a.button.small href={ "/rules?edit=" (rule.id) "#editor" } { "Edit" } (REMOVE.on(rule.id)) } } }
+                td { @if changes { div.row { a.button.small href={ "/rules?edit=" (rule.id) "#editor" } { "Edit" } (REMOVE.on(rule.id, &format!("{} {}", rule.spec.effect, rule.spec.pattern))) } } }
             }
         }
     };
@@ -137,7 +138,7 @@ fn trial_form(who: &SignedIn) -> Markup {
     html! {
         form.panel method="post" action="/rules/try" data-send data-result="trial" {
             (input("Command", "command", "Nothing is run").required())
-            div.fields {
+            div #trial-scope .fields data-live {
                 (select("Connection", "connection", None, connections, ""))
                 (select("Agent", "agent", Some("Any"), agents, ""))
             }
@@ -168,7 +169,7 @@ fn script_table(scripts: &[ScriptView], changes: bool) -> Markup {
                 td data-label="on" { (script.connection) }
                 td data-label="by" { (script.approved_by) }
                 td.muted data-label="until" { (parts::time(script.expires_at)) }
-                td { @if changes { (REVOKE.on(script.id)) } }
+                td { @if changes { (REVOKE.on(script.id, &format!("{} on {}", script.path, script.connection))) } }
             }
         }
     };
@@ -197,13 +198,12 @@ pub fn preset_rule(fields: &Fields) -> Result<RuleSpec, Problem> {
 }
 
 async fn add(who: SignedIn, fields: Fields) -> Outcome {
-    let added: RuleView =
-        who.ask(requests::AddRule(spec(&fields, fields.needed("effect")?, fields.text("pattern"))?)).await?;
-    let Some(old) = fields.filled("replaces") else { return Ok(Reply::Done(format!("Added the rule {}.", added.id))) };
-    // The old one goes last, so that a deny rule is never absent.
-    if old != added.id.to_string() {
-        who.ask::<RuleView>(requests::RemoveRule(old)).await?;
-    }
+    let spec = spec(&fields, fields.needed("effect")?, fields.text("pattern"))?;
+    let Some(old) = fields.filled("replaces") else {
+        let added: RuleView = who.ask(requests::AddRule(spec)).await?;
+        return Ok(Reply::Done(format!("Added the rule {}.", added.id)));
+    };
+    who.ask::<RuleView>(requests::ReplaceRule(old, spec)).await?;
     Ok(Reply::Go("/rules".into()))
 }
 

@@ -59,9 +59,6 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
 }
 
 fn session_row(session: &SessionRow) -> Markup {
-    let count = |tone| {
-        session.calls.iter().filter(|(status, _)| parts::tone(**status) == tone).map(|(_, count)| count).sum::<u64>()
-    };
     html! {
         tr {
             td.wide {
@@ -70,7 +67,7 @@ fn session_row(session: &SessionRow) -> Markup {
                 }
             }
             td { (session.agent) }
-            td { div.row { @for (tone, label) in super::chart::OUTCOMES { @if count(tone) > 0 { (tag(tone, format!("{} {label}", count(tone)))) } } } }
+            td { div.row { @for (ending, tone, label) in parts::ENDINGS { @if let Some(count) = session.calls.get(&ending) { (tag(tone, format!("{count} {label}"))) } } } }
             td.muted { (parts::time(session.first_at)) }
             td.muted data-label="last" { (parts::ago(session.last_at)) }
         }
@@ -93,10 +90,10 @@ async fn work_sessions(who: &SignedIn) -> Result<Markup, Problem> {
                 }
                 td { (tag(if session.state == "open" { "busy" } else { "plain" }, &session.state)) }
                 td { (session.agent.as_deref().unwrap_or("any agent")) }
-                td data-label="on" { (text::name(&session.connections.join(", "))) @if session.connections.is_empty() { "all" } }
+                td data-label="on" { (text::name(&session.connections.join(", "))) @if session.connections.is_empty() { "none" } }
                 td { div.row { @for scope in &session.scopes { (tag(if *scope == WorkScope::Sudo { "danger" } else { "plain" }, scope)) } } }
                 td.muted data-label="until" { (parts::time(session.closed_at.unwrap_or(session.expires_at))) }
-                td { @if changes && session.state == "open" { (CLOSE.on(session.id)) } }
+                td { @if changes && session.state == "open" { (CLOSE.on(session.id, &format!("{} {}", session.id, session.description))) } }
             }
         }
     };
@@ -117,7 +114,7 @@ async fn work_sessions(who: &SignedIn) -> Result<Markup, Problem> {
                     form.panel method="post" action="/work-sessions/add" data-send="reset" {
                         div.fields {
                             (input("Description or ticket", "description", "").required())
-                            (select("Agent", "agent", Some("Any that is given its id"), agents, ""))
+                            div #agents data-live { (select("Agent", "agent", Some("Any that is given its id"), agents, "")) }
                             (input("Connections", "connections", "web-1, web-2").required())
                             (input("For how long", "until", "").with("1h").required())
                         }

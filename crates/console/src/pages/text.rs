@@ -34,7 +34,7 @@ pub fn short(text: &str) -> Markup {
 
 /// For a narrow column.
 pub fn name(text: &str) -> Markup {
-    cut(text, NAME_CHARACTERS)
+    html! { span.name title=[(text.chars().count() > NAME_CHARACTERS).then(|| visible(text))] { (cut(text, NAME_CHARACTERS)) } }
 }
 
 fn cut(text: &str, characters: usize) -> Markup {

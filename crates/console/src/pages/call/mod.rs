@@ -1,52 +1,43 @@
 //! One call: its request, the grounds of its decision, its output, its timeline and its proof.
 
+pub mod actions;
 mod download;
 pub mod output;
 mod paint;
 pub mod timeline;
 
-use super::Problem;
-use super::Routes;
-use super::Section;
-use super::SignedIn;
-use super::fields::Fields;
-use super::framed;
-use super::jobs;
-use super::live::card::card;
-use super::parts;
-use super::parts::Action;
-use super::parts::code;
-use super::parts::fact;
-use super::reply::Outcome;
-use super::reply::Reply;
-use super::text;
-use axum::extract::Path;
-use axum::response::Response;
-use axum::routing::get;
-use axum::routing::post;
-use maud::Markup;
-use maud::html;
-use sshledger_admin::operator::PendingCall;
-use sshledger_admin::operator::Stopped;
-use sshledger_admin::requests;
-use sshledger_admin::requests::inquiries;
-use sshledger_events::Kind;
-use sshledger_events::Request;
-use sshledger_events::Status;
-use sshledger_identity::Permission;
-use sshledger_replay::query::CheckpointRow;
-use sshledger_replay::query::KeyRow;
-use sshledger_replay::query::show::CallRecord;
 use std::time::Duration;
 
-pub const STOP: Action = Action { label: "Stop", path: "/stop", confirm: None };
+use axum::{
+    extract::Path,
+    response::Response,
+    routing::{get, post},
+};
+use maud::{Markup, html};
+use sshledger_admin::{human::for_a_person, operator::PendingCall, requests, requests::inquiries};
+use sshledger_events::{Kind, Request, Status, Tool};
+use sshledger_identity::Permission;
+use sshledger_replay::{
+    HistoryRow,
+    query::{CheckpointRow, KeyRow, show::CallRecord},
+};
+
+use super::{
+    Problem, Routes, Section, SignedIn, framed, jobs,
+    live::card::card,
+    parts,
+    parts::{code, fact},
+    text,
+};
 
 pub fn routes() -> Routes {
     Routes::new()
         .route("/calls/{id}", get(show))
         .route("/calls/{id}/output", get(output::stretch))
         .route("/calls/{id}/download/{what}", get(download::download))
-        .route(STOP.path, post(stop))
+        .route(actions::STOP.path, post(actions::stop))
+        .route(actions::REVERT.path, post(actions::revert))
+        .route(actions::ERASE_PATH, post(actions::erase))
 }
 
 /// In full, however long: what is cut off is what an approver would miss.
@@ -61,32 +52,33 @@ async fn show(who: SignedIn, Path(id): Path<String>) -> Response {
 
 async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
     let record: CallRecord = who.ask(inquiries::Show { call: id }).await?;
-    let (call, decides) = (&record.call, who.operator.may(Permission::Decide));
-    let waiting = match call.status {
-        Status::AwaitingApproval | Status::Scheduled => {
-            who.list::<PendingCall>(requests::ShowPending(call.call_id)).await?.pop()
-        }
-        _ => None,
+    let call = &record.call;
+    let mut parts_and_whole = record.members.iter().chain([call]);
+    let waiting = if parts_and_whole.any(|each| matches!(each.status, Status::AwaitingApproval | Status::Scheduled)) {
+        who.list::<PendingCall>(requests::ShowPending(call.call_id)).await?.pop()
+    } else {
+        None
     };
     let has_output = record.stdout_bytes + record.stderr_bytes > 0;
-    let job = record.job.as_ref();
-    let may_get_output = call.status == Status::Running || job.is_some_and(|job| !job.state.has_ended());
+    let may_get_output = (call.status == Status::Running && record.members.is_empty()) || call.job_is_open;
     Ok(html! {
         div #call .stack.roomy data-live {
             div.heading {
                 div.row { h1 { "Call " span.mono { (call.call_id) } } (parts::status(call)) }
-                @if decides && !call.status.is_final() && waiting.is_none() { (STOP.on(call.call_id)) }
-                @if let Some(job) = job { (jobs::cancel_button(who, job)) }
+                @if waiting.is_none() || !record.members.is_empty() { (actions::stop_button(who, call)) }
+                (actions::revert_button(who, &record))
             }
             div #waiting { @if let Some(waiting) = &waiting { (card(waiting, &who.operator)) } }
             @if waiting.is_none() { (summary(&record)) }
+            @if !record.members.is_empty() { (members(&record)) }
             @if call.erased.is_none() && (has_output || may_get_output) {
                 section #output { (output::whole(&record)) }
             }
             div.columns {
                 section { h2 { "Timeline" } (timeline::timeline(&record.events)) }
-                section { h2 { "Proof" } (proof(who, &record).await?) }
+                section { h2 { "Proof" } (parts::or_problem(proof(who, &record).await)) }
             }
+            (parts::or_problem(actions::retention(who, call).await))
         }
     })
 }
@@ -100,10 +92,10 @@ fn summary(record: &CallRecord) -> Markup {
     html! {
         div.panel {
             @if let Some(erased) = &call.erased { p.notice.warn { (text::sentence(&erased.to_string())) } }
-            @if call.uses_sudo() { p { (parts::tag("danger", "sudo")) } }
+            @if call.uses_sudo() { p { (parts::sudo(call)) } }
             @if !call.command.is_empty() { (command(&call.command)) }
             @if let Some(reason) = &call.reason { p.reason { span.muted { "Its reason: " } (text::line(reason)) } }
-            @if let Some(error) = &call.error { p class={ "notice " (parts::tone(call.status)) } { (text::prose(error)) } }
+            @if let Some(error) = &call.error { p class={ "notice " (parts::tone(call)) } { (text::prose(&for_a_person(error))) } }
             @if let Some(input) = action.as_ref().and_then(|action| action.input()) { (text::listing("Input", input, false)) }
             @if let Some(script) = action.as_ref().and_then(|action| action.script()) { (text::listing("The script", &script.content, false)) }
             div.columns {
@@ -126,6 +118,7 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Runs as", call.run_as.as_deref().map(code)))
                     (fact("Directory", call.cwd.as_deref().map(code)))
                     (fact("Resolved path", call.resolved_path.as_deref().map(code)))
+                    (fact("Part of", call.group.map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Variables", shell.filter(|shell| !shell.env.is_empty()).map(|shell| code(&shell.env.join(" ")))))
                     (fact("Secrets", shell.filter(|shell| !shell.secrets.is_empty()).map(|shell| code(&shell.secret_uses().join(" ")))))
@@ -137,12 +130,7 @@ fn summary(record: &CallRecord) -> Markup {
                     }
                     (fact("Decided by", call.decided_by.as_deref().map(text::line)))
                     (fact("Grounds", record.why.as_deref().map(text::prose)))
-                    @for host in &record.members {
-                        (fact("Host", Some(html! {
-                            a href={ "/calls/" (host.call_id) } { (text::name(host.connection.as_deref().unwrap_or_default())) }
-                            " " (parts::status(host))
-                        })))
-                    }
+
                     (fact("Exit code", call.exit_code.map(|code| html! { (code) })))
                     (fact("Output dropped", call.dropped_bytes.filter(|bytes| *bytes > 0).map(|bytes| html! { (parts::size(bytes)) })))
                     (fact("Took", call.duration_ms.map(|ms| html! { (parts::span(Duration::from_millis(ms))) })))
@@ -151,6 +139,26 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Job", record.job.as_ref().map(|job| html! { (jobs::state(job)) " " span.muted.mono { (job.job_id) } })))
                 }
             }
+        }
+    }
+}
+
+/// The hosts of a group, or the steps of a plan.
+fn members(record: &CallRecord) -> Markup {
+    let row = |member: &HistoryRow| {
+        html! {
+            tr id={ "member-" (member.call_id) } {
+                td { (text::name(member.connection.as_deref().unwrap_or_default())) }
+                td.wide { (parts::command_link(member)) @if let Some(error) = &member.error { small { (text::short(&for_a_person(error))) } } }
+                td { (parts::status(member)) }
+                td data-label="by" { @if let Some(names) = member.deciders() { (text::name(&names)) } }
+            }
+        }
+    };
+    html! {
+        section #members {
+            h2 { @if record.call.tool == Tool::RunPlan { "Steps" } @else { "Hosts" } }
+            (parts::table(&["Connection", "Command", "Outcome", "Decided by"], html! { @for member in &record.members { (row(member)) } }))
         }
     }
 }
@@ -165,7 +173,8 @@ async fn proof(who: &SignedIn, record: &CallRecord) -> Result<Markup, Problem> {
                 (fact("Events", events.first().zip(events.last()).map(|(first, last)| html! {
                     (events.len()) " in the log, from number " (first.seq) " to " (last.seq)
                 })))
-                (fact("Checkpoint", Some(code(&checkpoint.receipt))))
+                (fact("Receipt", Some(code(&checkpoint.receipt))))
+                (fact("Checkpoint", Some(html! { pre.block { @for line in checkpoint.checkpoint.lines() { (text::line(line)) "\n" } } })))
                 (fact("Verifier key", Some(code(&key.key))))
             }
             @if who.operator.may(Permission::Audit) {
@@ -177,8 +186,4 @@ async fn proof(who: &SignedIn, record: &CallRecord) -> Result<Markup, Problem> {
             }
         }
     })
-}
-
-async fn stop(who: SignedIn, fields: Fields) -> Outcome {
-    Ok(Reply::Done(who.ask::<Stopped>(requests::Stop(fields.text("id"))).await?.message()))
 }

@@ -37,6 +37,7 @@ pub fn whole(record: &CallRecord) -> Markup {
                 a.button.small href={ "/calls/" (id) "/download/" (stream) } { "Download " (stream) small { (parts::size(bytes)) } }
             }
         }
+        @if let Some(gap) = gap(record) { p.notice.warn { "This is not the whole output: " (gap) "." } }
         call-output data-keep data-call=(id) data-window=(PAGE_BYTES) {
             pre tabindex="0" {}
             div.heading {
@@ -66,4 +67,12 @@ pub async fn stretch(
     let pieces = pieces.iter().map(|piece| json!({"bytes": piece.data.len(), "ms": piece.ms, "runs": paint(piece.stream, &piece.data, piece.last)}));
     let pieces: Vec<Value> = pieces.collect();
     Ok(Json(json!({"from": range.start, "to": range.end, "total": total, "open": open, "pieces": pieces})))
+}
+
+/// Why what is stored is less than what the command wrote.
+pub fn gap(record: &CallRecord) -> Option<String> {
+    let dropped = record.call.dropped_bytes.filter(|bytes| *bytes > 0);
+    let unknown = record.job.as_ref().is_some_and(|job| !job.unknown_gaps.is_empty());
+    let dropped = dropped.map(|bytes| format!("{} of it was not stored", parts::size(bytes)));
+    dropped.or(unknown.then(|| "a part of unknown length was lost on the host".into()))
 }

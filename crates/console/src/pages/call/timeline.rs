@@ -14,9 +14,15 @@ pub fn body_of<T: DeserializeOwned>(events: &[EventRow], kind: Kind) -> Option<T
 
 pub fn timeline(events: &[EventRow]) -> Markup {
     let runs = events.chunk_by(|one, next| one.bytes.is_some() && next.bytes.is_some());
+    let mut day = String::new();
+    let mut new_day = |time| {
+        let shown = crate::zone::show(time, "%Y-%m-%d %Z");
+        (std::mem::replace(&mut day, shown.clone()) != shown).then_some(shown)
+    };
     html! {
         ol.panel.timeline {
             @for (first, run) in runs.filter_map(|run| Some((run.first()?, run))) {
+                @if let Some(day) = new_day(first.time) { li.day { (day) } }
                 li {
                     time datetime=(first.time) title=(first.time) { (crate::zone::show(first.time, "%H:%M:%S%.3f")) }
                     p {

@@ -1,5 +1,6 @@
 //! Adding a connection, and changing one.
 
+use crate::pages::edit::{Edit, Values};
 use axum::response::Response;
 use maud::{Markup, html};
 use sshledger_admin::{
@@ -38,54 +39,85 @@ pub async fn show(who: SignedIn) -> Response {
     framed(&who, Section::Connections, "Add a connection", content.map_err(Problem::from))
 }
 
+fn guard_field(guard: Guard) -> String {
+    format!("{guard}-guard")
+}
+
+fn defaults() -> Values {
+    let with_guard = |values: Values, guard: &Guard| values.text(&guard_field(*guard), guard.default_level());
+    Guard::ALL.iter().fold(Values::default().text("mode", Mode::Ask), with_guard)
+}
+
+fn values(view: &ConnectionView) -> Values {
+    let values = defaults()
+        .text("name", &view.name)
+        .text("address", address(&view.user, &view.host, view.port))
+        .text("description", &view.description)
+        .text("tags", view.tags.join(", "))
+        .text("mode", view.mode)
+        .tick("two-approvers", view.safeguards.two_approvers)
+        .tick("no-self-approval", view.safeguards.no_self_approval)
+        .tick("sudo-totp", view.safeguards.sudo_totp)
+        .text("jump", view.jump.as_deref().unwrap_or_default())
+        .text("host-key-alias", view.host_key_alias.as_deref().unwrap_or_default())
+        .text("shell", &view.shell)
+        .tick("plain-exec", view.plain_exec)
+        .tick("old-algorithms", view.old_algorithms)
+        .tick("inline-credentials", view.allow_inline_credentials)
+        .tick("masking-off", !view.masking)
+        .text("mask-patterns", view.mask_patterns.join("\n"));
+    view.guards.iter().fold(values, |values, (guard, level)| values.text(&guard_field(*guard), level))
+}
+
 pub fn form(who: &SignedIn, old: Option<&ConnectionView>) -> Markup {
-    let value = |of: fn(&ConnectionView) -> String| old.map(of).unwrap_or_default();
-    let safeguards = old.map(|old| old.safeguards).unwrap_or_default();
+    let values = old.map_or_else(defaults, values);
+    let field = |label, name, example| input(label, name, example).with(values.get(name));
+    let tick = |label, name| tick(label, name, values.is_ticked(name));
+    let is_strict = old.is_some_and(|old| old.safeguards != Safeguards::default());
     let others = who.operator.connections().into_iter().filter(|other| old.is_none_or(|old| old.id != other.id));
     html! {
-        form.panel method="post" action=(if old.is_some() { "/connections/edit" } else { "/connections/add" }) data-send {
-            @if let Some(old) = old { (hidden("id", old.id)) (hidden("old-tags", old.tags.join(","))) }
+        form.panel method="post" action=(if old.is_some() { "/connection/edit" } else { "/connection/add" }) data-send {
+            @if let Some(old) = old { (hidden("id", old.id)) (values.carried()) }
             div.fields {
-                (input("Name", "name", "web-1").with(&value(|old| old.name.clone())).required())
-                (input("Address", "address", "deploy@192.0.2.10:22").with(&value(|old| address(&old.user, &old.host, old.port))).required())
+                (field("Name", "name", "web-1").required())
+                (field("Address", "address", "deploy@192.0.2.10:22").required())
             }
             (login_fields(old.map(|_| "As before"), &[KEY, PASSWORD, AGENT, PERSONAL]))
             div.fields {
-                (input("Description, shown to agents", "description", "").with(&value(|old| old.description.clone())))
-                (input("Tags", "tags", "prod, web").with(&value(|old| old.tags.join(", "))))
+                (field("Description, shown to agents", "description", ""))
+                (field("Tags", "tags", "prod, web"))
             }
             fieldset.row {
                 legend { "When no rule or guard speaks" }
                 @for (mode, label) in [(Mode::Ask, "Ask a person"), (Mode::Auto, "Run it"), (Mode::Locked, "Deny it, and never ask")] {
-                    label { input type="radio" name="mode" value=(mode) checked[old.map_or(Mode::Ask, |old| old.mode) == mode]; (label) }
+                    label { input type="radio" name="mode" value=(mode) checked[values.get("mode") == mode.name()]; (label) }
                 }
             }
-            @if old.is_none() { (tick("Let everyday commands that only look run without approval (the read-only preset)", "preset", false)) }
-            details open[safeguards != Safeguards::default()] {
+            @if old.is_none() { (tick("Let everyday commands that only look run without approval (the read-only preset)", "preset")) }
+            details open[is_strict] {
                 summary { "Stricter approvals" }
                 div.stack {
-                    (tick("Two different people must approve", "two-approvers", safeguards.two_approvers))
-                    (tick("An agent’s owner cannot approve its calls", "no-self-approval", safeguards.no_self_approval))
-                    (tick("Every sudo waits for an approver’s TOTP code", "sudo-totp", safeguards.sudo_totp))
+                    (tick("Two different people must approve", "two-approvers"))
+                    (tick("An agent’s owner cannot approve its calls", "no-self-approval"))
+                    (tick("Every sudo waits for an approver’s TOTP code", "sudo-totp"))
                 }
             }
             details {
                 summary { "Jump host, shell and guards" }
                 div.stack {
                     div.fields {
-                        (select("Jump host", "jump", Some("None"), others.map(|other| other.name), &value(|old| old.jump.clone().unwrap_or_default())))
-                        (input("Name in its host certificate, if not its address", "host-key-alias", "").with(&value(|old| old.host_key_alias.clone().unwrap_or_default())))
-                        (input("Shell", "shell", "sh").with(&value(|old| old.shell.clone())))
+                        (select("Jump host", "jump", Some("None"), others.map(|other| other.name), values.get("jump")))
+                        (field("Name in its host certificate, if not its address", "host-key-alias", ""))
+                        (field("Shell", "shell", "sh"))
                         @for guard in Guard::ALL {
-                            @let level = old.and_then(|old| old.guards.get(guard).copied()).unwrap_or(guard.default_level());
-                            (select(&format!("The {guard} guard"), guard.name(), None, GuardLevel::ALL, level.name()))
+                            (select(&format!("The {guard} guard"), &guard_field(*guard), None, GuardLevel::ALL, values.get(&guard_field(*guard))))
                         }
                     }
-                    (tick("Send commands as they are, for a host with a forced command or no POSIX shell", "plain-exec", old.is_some_and(|old| old.plain_exec)))
-                    (tick("Accept obsolete algorithms", "old-algorithms", old.is_some_and(|old| old.old_algorithms)))
-                    (tick("Let commands hold literal secrets", "inline-credentials", old.is_some_and(|old| old.allow_inline_credentials)))
-                    (tick("Do not mask secrets that are known only by their form", "masking-off", old.is_some_and(|old| !old.masking)))
-                    label { "Further regular expressions to mask, one on each line" textarea name="mask-patterns" rows="2" spellcheck="false" { (value(|old| old.mask_patterns.join("\n"))) } }
+                    (tick("Send commands as they are, for a host with a forced command or no POSIX shell", "plain-exec"))
+                    (tick("Accept obsolete algorithms", "old-algorithms"))
+                    (tick("Let commands hold literal secrets", "inline-credentials"))
+                    (tick("Do not mask secrets that are known only by their form", "masking-off"))
+                    label { "Further regular expressions to mask, one on each line" textarea name="mask-patterns" rows="2" spellcheck="false" { (values.get("mask-patterns")) } }
                 }
             }
             button.primary { @if old.is_some() { "Save" } @else { "Add, then check its key" } }
@@ -135,39 +167,42 @@ pub fn certificate(fields: &Fields) -> Option<String> {
     fields.filled("certificate").filter(|_| fields.raw("login") == KEY.0)
 }
 
-fn change(fields: &Fields) -> Result<ConnectionChange, Problem> {
-    let (mut guards, tags) = (Vec::new(), fields.words("tags"));
-    for guard in Guard::ALL {
-        guards.extend(fields.parsed(guard.name())?.map(|level| (*guard, level)));
+fn change(fields: &Fields, edit: &Edit) -> Result<ConnectionChange, Problem> {
+    let (mut guards, (add_tags, remove_tags)) = (Vec::new(), edit.words("tags"));
+    for guard in Guard::ALL.iter().filter(|guard| fields.has(&guard_field(**guard))) {
+        guards.extend(edit.parsed(&guard_field(*guard))?.map(|level| (*guard, level)));
     }
-    let is_gone = |old: &String| !tags.iter().any(|tag| tag.eq_ignore_ascii_case(old));
-    Ok(fields.needed::<Address>("address")?.set_in(ConnectionChange {
-        name: Some(fields.text("name")),
+    let change = ConnectionChange {
+        name: edit.text("name")?,
         login: login(fields)?,
         certificate: certificate(fields),
-        jump: Some(fields.text("jump")),
-        host_key_alias: Some(fields.text("host-key-alias")),
-        shell: Some(fields.text("shell")),
-        plain_exec: Some(fields.has("plain-exec")),
-        old_algorithms: Some(fields.has("old-algorithms")),
-        description: Some(fields.text("description")),
-        remove_tags: fields.words("old-tags").into_iter().filter(is_gone).collect(),
-        add_tags: tags,
-        mode: fields.parsed("mode")?,
+        jump: edit.text("jump")?,
+        host_key_alias: edit.text("host-key-alias")?,
+        shell: edit.text("shell")?,
+        plain_exec: edit.tick("plain-exec")?,
+        old_algorithms: edit.tick("old-algorithms")?,
+        description: edit.text("description")?,
+        remove_tags,
+        add_tags,
+        mode: if fields.has("mode") { edit.parsed("mode")? } else { None },
         guards,
-        allow_inline_credentials: Some(fields.has("inline-credentials")),
-        masking: Some(!fields.has("masking-off")),
-        mask_patterns: Some(fields.raw("mask-patterns").lines().map(str::to_owned).collect()),
+        allow_inline_credentials: edit.tick("inline-credentials")?,
+        masking: edit.tick("masking-off")?.map(|off| !off),
+        mask_patterns: edit.text("mask-patterns")?.map(|text| text.lines().map(str::to_owned).collect()),
         personal: fields.filled("login").map(|way| way == PERSONAL.0),
-        two_approvers: Some(fields.has("two-approvers")),
-        no_self_approval: Some(fields.has("no-self-approval")),
-        sudo_totp: Some(fields.has("sudo-totp")),
+        two_approvers: edit.tick("two-approvers")?,
+        no_self_approval: edit.tick("no-self-approval")?,
+        sudo_totp: edit.tick("sudo-totp")?,
         ..ConnectionChange::default()
-    }))
+    };
+    Ok(match edit.parsed::<Address>("address")? {
+        Some(address) => address.set_in(change),
+        None => change,
+    })
 }
 
 pub async fn add(who: SignedIn, fields: Fields) -> Outcome {
-    let added: ConnectionView = who.ask(requests::AddConnection(change(&fields)?)).await?;
+    let added: ConnectionView = who.ask(requests::AddConnection(change(&fields, &Edit::of_new(&fields))?)).await?;
     if fields.has("preset") {
         let rule = RuleSpec { connections: vec![added.name.clone()], tags: Vec::new(), ..rules::preset_rule(&fields)? };
         who.ask::<RuleView>(requests::AddRule(rule)).await?;
@@ -176,5 +211,8 @@ pub async fn add(who: SignedIn, fields: Fields) -> Outcome {
 }
 
 pub async fn edit(who: SignedIn, fields: Fields) -> Outcome {
-    Ok(Reply::Go(page_of(&who.ask(requests::EditConnection(fields.text("id"), change(&fields)?)).await?)))
+    who.operator.require(Permission::Administer)?;
+    let present = who.ask(requests::ShowConnection(fields.text("id"))).await?;
+    let change = change(&fields, &Edit::of(&fields, values(&present))?)?;
+    Ok(Reply::Go(page_of(&who.ask(requests::EditConnection(fields.text("id"), change)).await?)))
 }

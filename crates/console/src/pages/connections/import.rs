@@ -26,7 +26,7 @@ use crate::{
 pub async fn show(who: SignedIn) -> Response {
     let content = html! {
         h1 { "Import connections" }
-        form.panel.narrow method="post" action="/connections/import" data-send="reset" data-result="result" {
+        form.panel.narrow method="post" action="/connection/import" data-send data-result="result" {
             label { "An OpenSSH client config, or an .axle file" textarea name="text" rows="8" required spellcheck="false" autocomplete="off" placeholder="Host web-1\n  HostName 192.0.2.10\n  User deploy" {} }
             div.fields { label { "Or choose the file" input type="file" data-into="text"; } (input("Tags for the new connections", "tags", "")) }
             (form::login_fields(Some("Nothing yet"), &[form::KEY, form::PASSWORD, form::AGENT]))

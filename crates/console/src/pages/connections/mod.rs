@@ -20,14 +20,14 @@ use super::{Problem, Routes, Section, SignedIn, framed, parts, parts::tag, text}
 pub fn routes() -> Routes {
     Routes::new()
         .route("/connections", get(show))
-        .route("/connections/new", get(form::show))
-        .route("/connections/add", post(form::add))
-        .route("/connections/edit", post(form::edit))
-        .route("/connections/import", get(import::show).post(import::import))
-        .route("/connections/key", post(trust::fetch))
-        .route("/connections/trust", post(trust::trust))
-        .route("/connections/sudo", post(one::set_sudo))
-        .route("/connections/credentials", post(credentials::set))
+        .route("/connection/new", get(form::show))
+        .route("/connection/add", post(form::add))
+        .route("/connection/edit", post(form::edit))
+        .route("/connection/import", get(import::show).post(import::import))
+        .route("/connection/key", post(trust::fetch))
+        .route("/connection/trust", post(trust::trust))
+        .route("/connection/sudo", post(one::set_sudo))
+        .route("/connection/credentials", post(credentials::set))
         .route(one::TEST.path, post(one::test))
         .route(one::RECONNECT.path, post(one::reconnect))
         .route(one::REMOVE.path, post(one::remove))
@@ -65,13 +65,13 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
     Ok(html! {
         div.heading.crowded {
             h1 { "Connections" }
-            @if changes { a.button href="/connections/import" { "Import" } a.button.primary href="/connections/new" { "Add a connection" } }
+            @if changes { a.button href="/connection/import" { "Import" } a.button.primary href="/connection/new" { "Add a connection" } }
         }
         div #connections data-live {
             @if !connections.is_empty() {
                 (parts::table(&["Name", "Address", "Host key", "Mode", "Login", "Sudo"], rows))
             } @else if changes {
-                (parts::empty("No connections yet", html! { "Agents reach only the hosts that are listed here. " a href="/connections/new" { "Add one" } ", or " a href="/connections/import" { "import your SSH config" } "." }))
+                (parts::empty("No connections yet", html! { "Agents reach only the hosts that are listed here. " a href="/connection/new" { "Add one" } ", or " a href="/connection/import" { "import your SSH config" } "." }))
             } @else {
                 (parts::empty("No connections", html! { "Ask an admin to give you one." }))
             }

@@ -22,11 +22,11 @@ use crate::{
     },
 };
 
-pub const TEST: Action = Action { label: "Test", path: "/connections/test", confirm: None };
-pub const RECONNECT: Action = Action { label: "Reconnect", path: "/connections/reconnect", confirm: None };
+pub const TEST: Action = Action { label: "Test", path: "/connection/test", confirm: None };
+pub const RECONNECT: Action = Action { label: "Reconnect", path: "/connection/reconnect", confirm: None };
 pub const REMOVE: Action = Action {
     label: "Remove",
-    path: "/connections/remove",
+    path: "/connection/remove",
     confirm: Some(
         "Remove this connection and its stored credentials? Rules that name it end for it, and will not hold for a new one of the same name. Its history stays.",
     ),
@@ -44,7 +44,7 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
         div.heading.crowded {
             div #title .row data-live { h1 { (view.name) } (trust_tag(&view)) }
             a.button.small href={ "/history?connection=" (view.name) } { "History" }
-            @if changes { (TEST.on(view.id)) (RECONNECT.on(view.id)) (REMOVE.on(view.id)) }
+            @if changes { @for action in [TEST, RECONNECT, REMOVE] { (action.on(view.id, &view.name)) } }
         }
         @for warning in &view.warnings { p.notice.warn { (crate::pages::text::line(warning)) } }
         div #result .result aria-live="polite" {}
@@ -57,10 +57,10 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
             @if changes && !view.personal {
                 section {
                     h2 { "Sudo" }
-                    form.panel method="post" action="/connections/sudo" data-send="reset" {
+                    form.panel method="post" action="/connection/sudo" data-send="reset" {
                         (hidden("id", view.id))
                         (input("The password that sudo asks for", "password", "").secret().required())
-                        div.row { button { "Store it" } button.danger name="forget" value="yes" formnovalidate { "Forget the stored one" } }
+                        div.row { button { "Store it" } button.danger name="forget" value="yes" data-confirm="Forget the stored sudo password?" formnovalidate { "Forget the stored one" } }
                     }
                 }
             }
@@ -95,6 +95,11 @@ fn facts(view: &ConnectionView) -> Markup {
             (fact("Mode", Some(mode_tag(view.mode))))
             (fact("Approvals", (!safeguards.is_empty()).then(|| html! { div.row { @for name in &safeguards { (tag("busy", name)) } } })))
             (fact("Guards", Some(html! { div.row { @for (guard, level) in &view.guards { (tag("plain", format!("{guard}: {level}"))) } } })))
+            (fact("Masking", Some(html! {
+                @if view.masking { "On" } @else { (tag("warn", "off")) " for secrets that are known only by their form" }
+                @for pattern in &view.mask_patterns { div { (code(pattern)) } }
+            })))
+            (fact("Literal secrets", view.allow_inline_credentials.then(|| html! { (tag("warn", "allowed")) " in commands" })))
             (fact("Tags", (!view.tags.is_empty()).then(|| text::line(&view.tags.join(", ")))))
             (fact("Description", (!view.description.is_empty()).then(|| text::line(&view.description))))
         }
@@ -108,7 +113,7 @@ pub async fn test(who: SignedIn, fields: Fields) -> Outcome {
             h2 { @if result.ok { "Every step works" } @else { "A step failed" } }
             dl.facts {
                 @for step in &result.steps {
-                    (fact(&step.step, Some(html! { @if step.ok { (tag(if step.verdict() == "ok" { "ok" } else { "plain" }, step.verdict())) } @else { (tag("danger", "failed")) } " " (text::line(&step.detail)) })))
+                    (fact(&step.step, Some(html! { @if step.ok { (tag(if step.verdict() == "ok" { "ok" } else { "plain" }, step.verdict())) } @else { (tag("danger", "failed")) } " " (text::line(&sshledger_admin::human::for_a_person(&step.detail))) })))
                 }
             }
         }

@@ -27,7 +27,7 @@ pub fn panel(view: &ConnectionView, changes: bool) -> Markup {
                 @for key in &view.host_keys { p { (fingerprint(key)) } }
             }
             @if changes {
-                form method="post" action="/connections/key" data-send data-result="offered" {
+                form method="post" action="/connection/key" data-send data-result="offered" {
                     (hidden("id", view.id))
                     button.primary[!view.host_key_trusted] { "Show the key that the host offers" }
                 }
@@ -51,7 +51,7 @@ pub async fn fetch(who: SignedIn, fields: Fields) -> Outcome {
     }
     let changed = connection.host_key_trusted;
     Ok(Reply::Show(html! {
-        form method="post" action="/connections/trust" data-send {
+        form method="post" action="/connection/trust" data-send {
             (hidden("id", connection.id)) (hidden("host", &connection.host)) (hidden("port", connection.port))
             (hidden("key", &offered.key)) (hidden("authority", offered.authority))
             @if changed { p.notice.danger { b { "The key has changed." } " Either the host was set up anew, or someone is in between." } }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use sshledger_admin::requests::inquiries;
-use sshledger_replay::DescribedEvent;
+use sshledger_replay::{DescribedEvent, query::configuration::Changes};
 
 use crate::{
     Problem, SignedIn,
@@ -11,17 +11,36 @@ use crate::{
 
 const PAGE_ROWS: usize = 20;
 
-pub async fn section(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
-    let inquiry = inquiries::ConfigurationHistory { before: query.parsed("before")?, limit: PAGE_ROWS + 1 };
-    let changes: Vec<DescribedEvent> = who.list(inquiry).await?;
+pub async fn section(who: &SignedIn, query: &Fields) -> Markup {
+    let field = |label, name, example| parts::input(label, name, example).with(query.raw(name));
+    html! {
+        section #changes {
+            h2 { "Configuration history" }
+            form.filters role="search" action="/evidence#changes" {
+                (field("Search", "text", "A person, a name or a setting"))
+                (field("Since", "since", "7d, or a date"))
+                (field("Until", "until", "now"))
+                button.primary { "Filter" }
+            }
+            div #change-rows .stack data-live { (parts::or_problem(table(who, query).await)) }
+        }
+    }
+}
+
+async fn table(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
+    let wanted = Changes {
+        text: query.filled("text"),
+        since: query.past("since")?,
+        until: query.past("until")?,
+        before: query.parsed("before")?,
+        limit: PAGE_ROWS + 1,
+    };
+    let changes: Vec<DescribedEvent> = who.list(inquiries::ConfigurationHistory(wanted)).await?;
     let rows = html! { @for change in changes.iter().take(PAGE_ROWS) { (row(change)) } };
     Ok(html! {
-        section #changes data-live {
-            h2 { "Configuration history" }
-            (parts::table(&["Change", "By", "Time", "Event"], rows))
-            @if let Some(next) = changes.get(PAGE_ROWS) {
-                p { a.button href={ "/evidence?before=" (next.event.seq + 1) "#changes" } { "Older" } }
-            }
+        @if changes.is_empty() { p.muted { "No changes match." } } @else { (parts::table(&["Change", "By", "Time", "Event"], rows)) }
+        @if let Some(next) = changes.get(PAGE_ROWS) {
+            p { a.button href={ (query.link("/evidence", &[("before", (next.event.seq + 1).to_string())])) "#changes" } { "Older" } }
         }
     })
 }

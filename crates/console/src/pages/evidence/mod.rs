@@ -41,16 +41,20 @@ async fn show(who: SignedIn, query: Fields) -> Response {
 
 async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
     who.operator.require(Permission::Audit)?;
-    let outlets = who.operator.outlets().await?;
+    let outlets = who.operator.outlets().await.map_err(Problem::from);
+    let (outlets, unread) = match outlets {
+        Ok(outlets) => (outlets, None),
+        Err(problem) => (Vec::new(), Some(problem)),
+    };
     Ok(html! {
         h1 { "Evidence" }
         div.columns {
             section { h2 { "Verification" } (verification_form(who)) }
-            section #checkpoint data-live="beat" { h2 { "Latest checkpoint" } (checkpoint(who, &outlets).await?) }
+            section #checkpoint data-live="beat" { h2 { "Latest checkpoint" } (parts::or_problem(checkpoint(who, &outlets).await)) }
         }
-        (outlets::section(who, &outlets))
-        (retention::section(who).await?)
-        (changes::section(who, query).await?)
+        (parts::or_problem(unread.map_or_else(|| Ok(outlets::section(who, &outlets)), Err)))
+        (parts::or_problem(retention::section(who).await))
+        (changes::section(who, query).await)
     })
 }
 
@@ -91,11 +95,14 @@ async fn checkpoint(who: &SignedIn, outlets: &[OutletStatus]) -> Result<Markup, 
 }
 
 async fn verify(who: SignedIn, fields: Fields) -> Outcome {
-    let note = fields.filled("checkpoint").map(|note| note.lines().map(|line| format!("{}\n", line.trim())).collect());
+    // A receipt is one word and a checkpoint several lines, so either is taken in this field.
+    let (receipt, note): (Vec<_>, Vec<_>) =
+        fields.filled("checkpoint").into_iter().partition(|text| !text.contains(char::is_whitespace));
+    let note = note.iter().map(|note| note.lines().map(|line| format!("{}\n", line.trim())).collect());
     let outside = Outside {
         key: fields.filled("key"),
-        checkpoints: note.into_iter().collect(),
-        receipts: fields.words("receipts"),
+        checkpoints: note.collect(),
+        receipts: [fields.words("receipts"), receipt].concat(),
     };
     let has_outside = outside.key.is_some() || !outside.checkpoints.is_empty() || !outside.receipts.is_empty();
     let found: Verification = who.ask(inquiries::Verify(outside)).await?;

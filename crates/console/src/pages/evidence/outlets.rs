@@ -60,7 +60,7 @@ fn row(outlet: &OutletStatus, changes: bool) -> Markup {
                 }
             }
             td.muted data-label="checkpoint" { @match &outlet.anchor { Some(anchor) => (parts::ago(anchor.at)), None => "none yet" } }
-            td { @if changes && outlet.kind == "sink" && outlet.trouble.is_some() { (RESUME.on(outlet.id)) } }
+            td { @if changes && outlet.kind == "sink" && outlet.trouble.is_some() { (RESUME.on(outlet.id, &outlet.name)) } }
         }
     }
 }

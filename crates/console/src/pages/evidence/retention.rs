@@ -43,7 +43,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                     small { " (" (parts::counted(hold.calls, "call")) " so far)" }
                 }
                 td data-label="by" { (hold.by) }
-                td { @if changes { (RELEASE.on(hold.id)) } }
+                td { @if changes { (RELEASE.on(hold.id, &hold.reason)) } }
             }
         }
     };

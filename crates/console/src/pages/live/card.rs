@@ -40,9 +40,10 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
                 Some(reason) => p.reason { span.muted { "Its reason: " } (text::line(reason)) },
                 None => p.muted { "It gave no reason." },
             }
+            @if let Some(why) = &call.obstacle { p.notice.danger { (text::prose(why)) } }
             @if let Some(why) = &call.will_fail { p.notice.warn { b { "This will fail. " } (text::line(why)) } }
-            @if let Some(group) = &call.group { (hosts(group)) }
-            @if let Some(diff) = &call.diff { (text::listing("Lines of the file", diff, true)) }
+            @if let Some(group) = &call.group { (hosts(group, hosts_differ(call), call.obstacle.is_none())) }
+            (changes(call))
             @if let Some(script) = &call.script { (script_review(script)) }
             @if let Some(data) = call.data.as_ref().filter(|_| call.script.is_none()) { (text::listing("Standard input", data, false)) }
             @if let Some(plan) = &call.plan { ol.plan { @for each in &plan.steps { (step(each, call)) } } }
@@ -70,7 +71,7 @@ fn step(PendingStep { place, state, call }: &PendingStep, plan: &PendingCall) ->
                 @for (tone, risk) in &risks(call) { (tag(tone, risk)) }
             }
             (command(&call.command))
-            @if let Some(diff) = &call.diff { (text::listing("Lines of the file", diff, true)) }
+            (changes(call))
             @if let Some(data) = &call.data { (text::listing("Standard input", data, false)) }
             dl.facts {
                 (action_facts(call))
@@ -79,6 +80,34 @@ fn step(PendingStep { place, state, call }: &PendingStep, plan: &PendingCall) ->
             }
         }
     }
+}
+
+fn changes(call: &PendingCall) -> Markup {
+    html! {
+        @if call.diff_is_cut {
+            p.notice.danger { b { "Only a part of this change is shown. " } "An approval covers all of it." }
+        }
+        @if let Some(diff) = &call.diff {
+            (text::listing(if call.diff_is_cut { "In the part that is shown" } else { "Lines of the file" }, diff, true))
+        }
+    }
+}
+
+fn risks_of_grounds(grounds: &[Ground]) -> Vec<(&'static str, String)> {
+    let mut risks = Vec::new();
+    for ground in grounds {
+        let risk = match ground {
+            Ground::Guard { guard: guard @ Guard::Destructive, .. } => ("danger", guard.to_string()),
+            Ground::Guard { guard, .. } => ("warn", guard.to_string()),
+            Ground::Unparsable => ("warn", "could not be parsed".into()),
+            Ground::WorkSessionRequested { warnings } if !warnings.is_empty() => {
+                ("danger", "allows more than it seems".into())
+            }
+            _ => continue,
+        };
+        risks.extend(Some(risk).filter(|risk| !risks.contains(risk)));
+    }
+    risks
 }
 
 /// Each with its tone.
@@ -95,19 +124,13 @@ fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
     } else if call.user == "root" || call.group.iter().flat_map(|group| &group.hosts).any(|host| host.user == "root") {
         risks.push(("warn", "logs in as root".into()));
     }
-    for ground in &call.grounds {
-        let risk = match ground {
-            Ground::Guard { guard: guard @ Guard::Destructive, .. } => ("danger", guard.to_string()),
-            Ground::Guard { guard, .. } => ("warn", guard.to_string()),
-            Ground::Unparsable => ("warn", "could not be parsed".into()),
-            _ => continue,
-        };
-        risks.extend(Some(risk).filter(|risk| !risks.contains(risk)));
-    }
+    risks.extend(risks_of_grounds(&call.grounds));
     let hides =
         call.command.contains(|letter| sshledger_replay::visible::is_hidden(letter) && !matches!(letter, '\n' | '\t'));
     let others = [
         (hides, "danger", "hidden characters"),
+        (call.grants_sudo, "danger", "sudo without approval"),
+        (call.diff_is_cut, "danger", "shown in part"),
         (call.unmasked, "danger", "shows secrets to the agent"),
         (!call.secrets.is_empty(), "warn", "uses a secret"),
         (call.allow_destructive, "warn", "declared destructive"),
@@ -167,19 +190,23 @@ fn facts(call: &PendingCall) -> Markup {
         dl.facts {
             (action_facts(call))
             (fact("Task", call.session_label.as_deref().map(text::line)))
-            (fact("Held", Some(held(call))))
+            (fact("Held", (!hosts_differ(call)).then(|| held(call))))
             (fact("Approved", call.demands.approved_by.as_ref().map(|first| html! { "By " b { (first) } ". It runs once a second person approves." })))
             dt { "Agent" }
             dd {
-                @if call.agent_waiting { "Is waiting." } @else { "Not waiting; it would still run." }
+                @if call.agent_waiting { "Is waiting." } @else if call.obstacle.is_some() { "Not waiting." } @else { "Not waiting; it would still run." }
                 " Expires in " (parts::span(call.expires_at.since(Time::now()))) "."
             }
         }
     }
 }
 
-fn hosts(group: &PendingGroup) -> Markup {
-    let whys: std::collections::BTreeSet<_> = group.hosts.iter().map(|host| &host.why).collect();
+fn hosts_differ(call: &PendingCall) -> bool {
+    call.group.iter().flat_map(|group| &group.hosts).any(|host| host.why != call.why)
+}
+
+/// `whys` and `obstacles` say that the card does not give one for all hosts.
+fn hosts(group: &PendingGroup, whys: bool, obstacles: bool) -> Markup {
     html! {
         figure {
             figcaption {
@@ -188,12 +215,20 @@ fn hosts(group: &PendingGroup) -> Markup {
                 @if let Some(most) = group.max_failures { ", with at most " (parts::counted(most, "failure")) }
                 ". Open one to decide it alone."
             }
-            ul.hosts {
+            ul.hosts.detailed[whys || group.hosts.iter().any(|host| host.obstacle.is_some())] {
                 @for host in &group.hosts {
                     li id={ "call-" (host.call_id) } {
                         (parts::call_link(host.call_id, html! { (host.connection) })) " "
                         small.mono { (text::line(&address(&host.user, &host.host, host.port))) }
-                        @if whys.len() > 1 { br; small { (text::prose(&host.why)) } }
+                        @if whys { @for (tone, risk) in risks_of_grounds(&host.grounds) { " " (tag(tone, risk)) } }
+                        @if let Some(first) = &host.demands.approved_by {
+                            " " (tag("ok", format!("approved by {first}, and takes a second")))
+                        } @else if host.demands.two_approvers {
+                            " " (tag("busy", "takes two approvers"))
+                        }
+                        @if let Some(owner) = &host.demands.barred { " " (tag("busy", format!("not by {owner}"))) }
+                        @if whys { br; small { (text::prose(&host.why)) } }
+                        @if let Some(why) = host.obstacle.as_ref().filter(|_| obstacles) { p.notice.danger { (text::prose(why)) } }
                     }
                 }
             }

@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 use sshledger_admin::{
-    operator::{Approval, Demands, Operator, PendingCall, Review, Standing},
+    operator::{Approval, Operator, PendingCall, Review, Standing},
     requests,
 };
-use sshledger_events::{Status, Tool};
+use sshledger_events::Tool;
 use sshledger_identity::Permission;
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         fields::Fields,
         parts,
         parts::{code, hidden, input, tick},
-        reply::{Outcome, Reply},
+        reply::{Outcome, Reply, invalid},
         text,
     },
     sign_in::code_field,
@@ -22,14 +22,20 @@ use crate::{
 
 /// `assets/queue.js` presses these by `aria-keyshortcuts`, and guards the forms with `data-approves`.
 pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
-    let (id, demands, hindrance) = (call.call_id, &call.demands, hindrance(&call.demands, viewer));
+    let (id, demands, hindrance) = (call.call_id, &call.demands, hindrance(call, viewer));
     let approves = hindrance.is_none();
-    let widens = approves && call.plan.is_none() && demands.offers_more(viewer.may(Permission::Administer));
+    let widens = approves
+        && call.plan.is_none()
+        && call.obstacle.is_none()
+        && demands.offers_more(viewer.may(Permission::Administer));
     let script = call.script.as_ref().filter(|_| widens);
     let (rules, grants) = (widens && !call.proposed_rules.is_empty(), widens && call.tool != Tool::WorkSessionCreate);
     let hosts = call.group.as_ref().map_or(1, |group| group.hosts.len());
-    let place = if hosts > 1 { "these hosts" } else { &call.connection };
-    let approve = if hosts > 1 {
+    let own = approvable(call, viewer);
+    let place = if call.group.is_some() { own.join(", ") } else { call.connection.clone() };
+    let approve = if call.group.is_some() && own.len() < hosts {
+        format!("Approve {} of {hosts}", own.len())
+    } else if hosts > 1 {
         format!("Approve all {hosts}")
     } else if call.plan.is_some() {
         "Approve the plan".into()
@@ -46,14 +52,13 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
     let approval = |name: &str, terms: Markup, label: &str| {
         html! {
             form id={ (name) "-" (id) } method="post" action="/approve" data-send data-approves hidden {
-                (hidden("id", id)) (hidden(name, "yes")) (terms) button.primary { (label) }
+                (hidden("id", id)) (hidden("shown", call.shown)) (hidden(name, "yes")) (terms) button.primary { (label) }
             }
         }
     };
-    // They are made anew if what they stand for changes.
-    let meaning = blake3::hash(format!("{id} {hosts} {approves} {demands:?} {:?}", call.proposed_rules).as_bytes());
     html! {
-        div.choices data-keep=(meaning.to_hex().as_str()) {
+        // They are made anew if what they stand for changes.
+        div.choices data-keep={ (call.shown) " " (approves) } {
             div.row {
                 @if let Some(hindrance) = hindrance {
                     p.muted { (hindrance) }
@@ -61,7 +66,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
                     (opener("coded", "a", &approve))
                 } @else {
                     form.row method="post" action="/approve" data-send data-approves {
-                        (hidden("id", id))
+                        (hidden("id", id)) (hidden("shown", call.shown))
                         button.primary aria-keyshortcuts="a" { (approve) kbd aria-hidden="true" { "A" } }
                     }
                 }
@@ -81,8 +86,12 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
             }
             @if rules {
                 (approval("rule", html! {
-                    div { "From now on, every agent may run this on " (place) " without approval:" @for rule in &call.proposed_rules { div { (code(rule)) } } }
-                    @if !call.proposed_limits.is_empty() { p { "That holds " (text::line(&call.proposed_limits.join(", "))) "." } }
+                    p { "From now on, every agent may do this without approval:" }
+                    ul.proposed {
+                        @for rule in &call.proposed_rules {
+                            li { (code(&rule.pattern)) " on " (rule.connections.join(", ")) ", " (text::line(&rule.width)) }
+                        }
+                    }
                     div.fields { (input("Until (optional)", "until", "8h, 30d or a date")) }
                 }, "Approve and add the rule"))
             }
@@ -93,22 +102,31 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
                     (tick("Also through sudo", "sudo", false))
                 }, "Approve and grant"))
             }
-            form id={ "deny-" (id) } method="post" action="/deny" data-send hidden {
-                (hidden("id", id))
-                (input("Message for the agent (optional)", "message", "What should it do instead?"))
-                button.danger { "Deny the request" }
             }
+        // A message that is being typed outlasts a change of the card.
+        form.denial id={ "deny-" (id) } data-keep method="post" action="/deny" data-send hidden {
+            (hidden("id", id))
+            (input("Message for the agent (optional)", "message", "What should it do instead?"))
+            button.danger { "Deny the request" }
         }
     }
 }
 
+/// The hosts of a group for which this person's approval would count.
+fn approvable<'a>(call: &'a PendingCall, viewer: &Operator) -> Vec<&'a str> {
+    let (hosts, name) = (call.group.iter().flat_map(|group| &group.hosts), viewer.name());
+    hosts.filter(|host| host.demands.excludes(&name).is_none()).map(|host| host.connection.as_str()).collect()
+}
+
 /// Why this person can only deny.
-fn hindrance(demands: &Demands, viewer: &Operator) -> Option<Markup> {
-    let name = Some(viewer.name());
+fn hindrance(call: &PendingCall, viewer: &Operator) -> Option<Markup> {
+    let (demands, name) = (&call.demands, Some(viewer.name()));
     if demands.barred == name {
         Some(html! { "This agent is yours, so someone else must approve." })
     } else if demands.approved_by == name {
         Some(html! { "You have approved this." })
+    } else if call.group.is_some() && approvable(call, viewer).is_empty() {
+        Some(html! { "These hosts wait for someone else." })
     } else if demands.needs_code && !viewer.account().is_ok_and(|person| person.has_totp) {
         Some(html! { "To approve sudo here, " a href="/account" { "set up TOTP" } "." })
     } else {
@@ -118,7 +136,11 @@ fn hindrance(demands: &Demands, viewer: &Operator) -> Option<Markup> {
 
 pub async fn approve(who: SignedIn, fields: Fields) -> Outcome {
     let (until, days) = (fields.future("until")?, fields.parsed("days")?);
+    if fields.has("grant") && until.is_none() {
+        return Err(invalid("say how long the grant is to last. Nothing was approved").into());
+    }
     let approval = Approval {
+        shown: Some(fields.needed("shown")?),
         code: fields.secret("code"),
         add_rules: fields.has("rule"),
         rules_expire_at: until.filter(|_| fields.has("rule")),
@@ -127,16 +149,11 @@ pub async fn approve(who: SignedIn, fields: Fields) -> Outcome {
         standing: fields.has("standing").then_some(Standing { days }),
     };
     let review: Review = who.ask(requests::Approve(fields.text("id"), approval)).await?;
-    let mut message = match (&review.not_started, review.status) {
-        _ if review.need_second_approver > 0 => "Approved. A second person must approve as well.".into(),
-        (Some(why), _) => format!("Approved, but it did not run. The agent was told: {why}"),
-        (None, Status::AwaitingApproval) => "Approved. It has not started yet.".into(),
-        (None, _) => "Approved.".into(),
-    };
+    let mut message = review.message("");
     if !review.rules.is_empty() {
         message += &format!(" Added {}.", parts::counted(review.rules.len(), "rule"));
     }
-    Ok(Reply::Done(message))
+    Ok(if review.is_whole() { Reply::Done(message) } else { Reply::Partly(message) })
 }
 
 pub async fn deny(who: SignedIn, fields: Fields) -> Outcome {

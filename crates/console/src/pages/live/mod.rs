@@ -16,7 +16,7 @@ use sshledger_admin::{
 };
 use sshledger_events::Status;
 use sshledger_identity::Permission;
-use sshledger_replay::{Filter, HistoryRow, Page};
+use sshledger_replay::{Filter, HistoryRow, Page, UnderWay};
 
 use super::{Problem, Routes, Section, SignedIn, call, framed, parts, text};
 
@@ -42,9 +42,9 @@ async fn show(who: SignedIn) -> Response {
 async fn content(who: &SignedIn) -> Result<Markup, Problem> {
     let newest = |limit| Filter { limit: Some(limit), ..Filter::default() };
     let waiting: Vec<PendingCall> = who.list(requests::ListPending).await?;
-    let (running, under_way): (Vec<HistoryRow>, usize) = who.ask(inquiries::UnderWay(newest(MOST_RUNNING))).await?;
+    let under_way: UnderWay = who.ask(inquiries::UnderWay(newest(MOST_RUNNING))).await?;
     let recent: Page = who.ask(inquiries::HistoryPage { filter: newest(4 * MOST_RECENT), before: None }).await?;
-    let recent = recent.rows.iter().filter(|row| row.status.is_final() && row.connection.is_some());
+    let recent = recent.rows.iter().filter(|row| !row.is_open() && row.connection.is_some());
     let recent: Vec<_> = recent.take(MOST_RECENT).collect();
     let decides = who.operator.may(Permission::Decide);
     Ok(html! {
@@ -66,14 +66,7 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
                 }
             }
             div.stack {
-                section #running {
-                    div.heading { h2 { "Running" } }
-                    @if running.is_empty() { div.empty { p { "Nothing is running." } } }
-                    @for row in &running { (running_call(row, decides)) }
-                    @if under_way > running.len() {
-                        a href="/history?status=running" { (under_way - running.len()) " more under way" }
-                    }
-                }
+                (under_way_sections(&under_way, who))
                 @if !recent.is_empty() {
                     section #recent {
                         div.heading { h2 { "Latest results" } a href="/history" { "History" } }
@@ -113,7 +106,7 @@ async fn nothing_waits(who: &SignedIn) -> Result<Markup, Problem> {
     }
     let untrusted = connections.first().map_or("/connections".into(), |first| format!("/connections/{}", first.id));
     let steps = [
-        (!connections.is_empty(), "/connections/new", "Add a host", "with the account and key to log in with"),
+        (!connections.is_empty(), "/connection/new", "Add a host", "with the account and key to log in with"),
         (has_trusted, &untrusted, "Trust its key", "once you have compared the fingerprint"),
         (has_agent, "/settings#agents", "Add an agent", "and give its token to your MCP client"),
     ];
@@ -129,19 +122,35 @@ async fn nothing_waits(who: &SignedIn) -> Result<Markup, Problem> {
     })
 }
 
-fn running_call(row: &HistoryRow, stops: bool) -> Markup {
+fn under_way_sections(UnderWay { running, not_started, unconfirmed }: &UnderWay, who: &SignedIn) -> Markup {
+    let list = |(rows, all): &(Vec<HistoryRow>, usize)| {
+        html! {
+            @for row in rows { (open_call(row, who)) }
+            @if *all > rows.len() { p { (all - rows.len()) " more are in " a href="/history" { "History" } " and " a href="/jobs" { "Jobs" } "." } }
+        }
+    };
+    html! {
+        section #running {
+            div.heading { h2 { "Running" } }
+            @if running.1 + unconfirmed.1 == 0 { div.empty { p { "Nothing is running." } } }
+            (list(running))
+            @if unconfirmed.1 > 0 { p.notice.warn { "The host has not confirmed the end of these, so they may still run." } }
+            (list(unconfirmed))
+        }
+        @if not_started.1 > 0 { section #not-started { div.heading { h2 { "Approved, not started" } } (list(not_started)) } }
+    }
+}
+
+fn open_call(row: &HistoryRow, who: &SignedIn) -> Markup {
     html! {
         article.panel.running id={ "running-" (row.call_id) } {
-            div.heading { p { (parts::command_link(row)) } @if stops { (call::STOP.on(row.call_id)) } }
+            div.heading { p { (parts::command_link(row)) } (call::actions::stop_button(who, row)) }
             small {
                 (whereabouts(row)) " "
-                @match row.status {
-                    Status::Running => {},
-                    Status::AwaitingApproval => (parts::tag("busy", "approved, not started")),
-                    _ => (parts::status(row)),
-                }
+                @if !matches!(row.status, Status::Running | Status::AwaitingApproval) { (parts::status(row)) " " }
+                @if let Some(group) = row.group { (parts::call_link(group, html! { "one of several" })) }
             }
-            @if row.status == Status::Running { (call::output::tail(row.call_id)) }
+            @if row.status == Status::Running || row.job_is_open { (call::output::tail(row.call_id)) }
         }
     }
 }

@@ -23,16 +23,18 @@ pub fn halt_switch(who: &SignedIn) -> Markup {
     let connections = who.operator.connections().into_iter().map(|connection| connection.name);
     html! {
         @if who.operator.may(Permission::Administer) {
-            button.danger type="button" popovertarget="halt" { "Halt" }
-            form #halt .panel popover method="post" action="/halt" data-send="reset" {
-                h2 { "Halt the agents" }
-                p { "Running commands end, nothing that waits starts, and new calls are refused until you resume." }
-                div.fields {
-                    (select("Agent", "agent", Some("All agents"), agents, ""))
-                    (select("Connection", "connection", Some("All connections"), connections, ""))
+            button.danger type="button" data-opens="halt" { "Halt" }
+            dialog #halt aria-labelledby="halt-title" {
+                form.panel method="post" action="/halt" data-send="reset" {
+                    h2 #halt-title { "Halt the agents" }
+                    p { "Running commands end, nothing that waits starts, and new calls are refused until you resume." }
+                    div #halt-scope .fields data-live {
+                        (select("Agent", "agent", Some("All agents"), agents, ""))
+                        (select("Connection", "connection", Some("All connections"), connections, ""))
+                    }
+                    (tick("Cancel background jobs too", "jobs", true))
+                    div.row { button.danger { "Halt now" } button type="button" data-closes { "Cancel" } }
                 }
-                (tick("Cancel background jobs too", "jobs", true))
-                div.row { button.danger { "Halt now" } button type="button" popovertarget="halt" { "Cancel" } }
             }
         }
     }
@@ -56,7 +58,7 @@ pub fn notices(who: &SignedIn) -> Markup {
             div.notice.danger.heading data-keep=(scope) {
                 p { b { "Halted: " } (scope) "." }
                 @if who.operator.may(Permission::Administer) {
-                    form.row method="post" action="/resume" data-send {
+                    form.row method="post" action="/resume" data-send data-acts {
                         (hidden("agent", agent.unwrap_or_default())) (hidden("connection", connection.unwrap_or_default()))
                         button.small { "Resume" }
                     }
@@ -76,13 +78,13 @@ pub async fn halt(who: SignedIn, fields: Fields) -> Outcome {
         return Ok(Reply::Done("Halted.".into()));
     }
     let jobs: Vec<JobCancellation> = who.list(requests::CancelJobs(scope(&fields))).await?;
-    Ok(Reply::Done(match jobs.iter().filter(|job| job.error.is_some()).count() {
-        0 => format!("Halted, and cancelled {}.", parts::counted(jobs.len(), "job")),
-        left => format!("Halted, but {} may still run. See Jobs.", parts::counted(left, "job")),
-    }))
+    Ok(match jobs.iter().filter(|job| job.error.is_some()).count() {
+        0 => Reply::Done(format!("Halted, and cancelled {}.", parts::counted(jobs.len(), "job"))),
+        left => Reply::Partly(format!("Halted, but {} may still run. See Jobs.", parts::counted(left, "job"))),
+    })
 }
 
 pub async fn resume(who: SignedIn, fields: Fields) -> Outcome {
-    let left = who.list(requests::Resume(scope(&fields))).await?;
+    let left = who.list(requests::LiftHalt(scope(&fields))).await?;
     Ok(Reply::Done(if left.is_empty() { "Resumed." } else { "Resumed. Other halts still hold." }.into()))
 }

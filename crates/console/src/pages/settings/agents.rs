@@ -46,7 +46,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                 td { (tag(if agent.state == "active" { "ok" } else { "plain" }, &agent.state)) }
                 td data-label="owner" { (agent.owner) }
                 td.muted data-label="expires" { @match agent.expires_at { Some(at) => (parts::time(at)), None => "never" } }
-                td { @if changes && agent.state != "revoked" { div.row { (ROTATE.on(agent.id)) (REVOKE.on(agent.id)) } } }
+                td { @if changes && agent.state != "revoked" { div.row { (ROTATE.on(agent.id, &agent.name)) (REVOKE.on(agent.id, &agent.name)) } } }
             }
         }
     };
@@ -64,11 +64,11 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
             @if changes {
                 details open[agents.is_empty()] {
                     summary { "Add an agent" }
-                    form.panel method="post" action="/agents/add" data-send data-result="result" {
+                    form.panel method="post" action="/agents/add" data-send="reset" data-result="result" {
                         div.fields {
                             (input("Agent’s name", "name", "coder").required())
                             (select("Client", "client", Some("Another"), CLIENTS.map(String::from).into_iter(), ""))
-                            (select("Owner", "owner", None, people, &who.operator.name()))
+                            div #owners data-live { (select("Owner", "owner", None, people, &who.operator.name())) }
                             (input("Expires", "until", "never, or 90d"))
                         }
                         button.primary { "Add the agent" }
@@ -104,7 +104,7 @@ async fn revoke(who: SignedIn, fields: Fields) -> Outcome {
 
 fn token(agent: &AgentView) -> Reply {
     Reply::Show(html! {
-        div.panel {
+        div.panel data-once={ "token " (agent.name) } {
             h2 { "The token of " (agent.name) ", shown only now" }
             pre #token .block.secret { (agent.token.as_ref().map_or("", |token| token.expose())) }
             pre.block { (registration_of(agent)) }

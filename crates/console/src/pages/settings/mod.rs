@@ -6,6 +6,7 @@ mod people;
 mod secrets;
 mod webhook;
 
+use super::edit::{Edit, Values};
 use axum::{
     response::Response,
     routing::{get, post},
@@ -32,6 +33,7 @@ pub fn routes() -> Routes {
         .route("/settings", get(show))
         .route("/settings/set", post(set))
         .route("/settings/webhook", post(webhook::set))
+        .route(webhook::TEST.path, post(webhook::test))
         .merge(agents::routes())
         .merge(people::routes())
         .merge(secrets::routes())
@@ -63,7 +65,7 @@ async fn limits(who: &SignedIn) -> Result<Markup, Problem> {
                 td {
                     @if changes {
                         form.row method="post" action="/settings/set" data-send data-keep={ (setting.name) "=" (value) } {
-                            (parts::hidden("name", setting.name))
+                            (parts::hidden("name", setting.name)) (Values::default().text("value", &value).carried())
                             @if let SettingValue::Switch(is_on) = setting.value {
                                 select name="value" aria-label=(setting.name) {
                                     @for each in [false, true] { option selected[each == is_on] { (each) } }
@@ -98,7 +100,12 @@ pub fn value(setting: &SettingView) -> String {
 
 async fn set(who: SignedIn, fields: Fields) -> Outcome {
     let consent = if fields.has("consent") { Consent::Given } else { Consent::CanBeAsked };
-    let setting: SettingView =
-        who.ask(requests::SetSetting(fields.needed("name")?, fields.text("value"), consent)).await?;
+    who.operator.require(Permission::Administer)?;
+    let name = fields.needed("name")?;
+    let present: SettingView = who.ask(requests::GetSettings(Some(name))).await?;
+    let Some(edited) = Edit::of(&fields, Values::default().text("value", value(&present)))?.text("value")? else {
+        return Ok(Reply::Done(format!("{name} was not edited, so nothing was changed.")));
+    };
+    let setting: SettingView = who.ask(requests::SetSetting(name, edited, consent)).await?;
     Ok(Reply::Done(format!("Saved {}.", setting.name)))
 }

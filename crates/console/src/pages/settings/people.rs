@@ -1,5 +1,9 @@
 //! People, their roles and their sign-in links.
 
+use crate::pages::{
+    edit::{Edit, Values},
+    reply::invalid,
+};
 use axum::routing::post;
 use maud::{Markup, html};
 use sshledger_admin::{
@@ -51,7 +55,12 @@ pub async fn section(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> 
                     @if changes {
                         div.row {
                             a.button.small href={ "/settings?person=" (person.name) "#person" } { "Edit" }
-                            @if !person.disabled { (LINK.on(&person.name)) (RESET.on(&person.name)) }
+                            @if !person.disabled { (LINK.on(&person.name, &person.name)) }
+                            @if person.name == who.operator.name() {
+                                a.button.small href="/account" { "Your account" }
+                            } @else if !person.disabled {
+                                (RESET.on(&person.name, &person.name))
+                            }
                         }
                     }
                 }
@@ -83,21 +92,19 @@ fn reach(person: &PersonView) -> String {
 }
 
 fn form(old: Option<&PersonView>) -> Markup {
-    let (connections, tags) = old.map(|old| (old.connections.join(", "), old.tags.join(", "))).unwrap_or_default();
-    // An admin or auditor has them all by their role, which must not outlast it.
-    let has_all = old.is_some_and(|old| old.all_connections && matches!(old.role, Role::Approver | Role::Member));
+    let values = old.map_or_else(|| Values::default().text("role", Role::Approver), values);
     html! {
         form.panel method="post" action=(if old.is_some() { "/people/edit" } else { "/people/add" }) data-send="reset" data-result="result" {
             div.fields {
                 @match old {
-                    Some(old) => { (hidden("name", &old.name)) (hidden("old-connections", &connections)) (hidden("old-tags", &tags)) },
+                    Some(old) => { (hidden("name", &old.name)) (values.carried()) },
                     None => (input("Person’s name", "name", "").required()),
                 }
-                (select("Role", "role", None, Role::ALL, old.map_or(Role::Approver, |old| old.role).name()))
-                (input("Their connections", "connections", "web-1, web-2").with(&connections))
-                (input("And those with tags", "tags", "").with(&tags))
+                (select("Role", "role", None, Role::ALL, values.get("role")))
+                (input("Their connections", "connections", "web-1, web-2").with(values.get("connections")))
+                (input("And those with tags", "tags", "").with(values.get("tags")))
             }
-            (tick("All connections", "all", has_all))
+            (tick("All connections", "all", values.is_ticked("all")))
             @if let Some(old) = old { (tick("Disabled, which also revokes their agents for good", "disabled", old.disabled)) }
             p.muted { "An approver decides calls on their connections. An auditor reads everything and changes nothing. A member owns agents, and sees their calls." }
             button.primary { @if old.is_some() { "Save the person" } @else { "Add the person" } }
@@ -105,30 +112,47 @@ fn form(old: Option<&PersonView>) -> Markup {
     }
 }
 
-fn change(fields: &Fields) -> Result<PersonChange, Problem> {
-    let (connections, tags) = (fields.words("connections"), fields.words("tags"));
-    let gone = |field, kept: &[String]| {
-        fields.words(field).into_iter().filter(|old| !kept.iter().any(|name| name.eq_ignore_ascii_case(old))).collect()
-    };
+fn values(person: &PersonView) -> Values {
+    // An admin or auditor has them all by their role, which must not outlast it.
+    let has_all = person.all_connections && matches!(person.role, Role::Approver | Role::Member);
+    Values::default()
+        .text("role", person.role)
+        .text("connections", person.connections.join(", "))
+        .text("tags", person.tags.join(", "))
+        .tick("all", has_all)
+        .tick("disabled", person.disabled)
+}
+
+fn change(fields: &Fields, edit: &Edit) -> Result<PersonChange, Problem> {
+    let [(add_connections, remove_connections), (add_tags, remove_tags)] =
+        ["connections", "tags"].map(|name| edit.words(name));
+    let (role, all) = (edit.parsed("role")?, edit.tick("all")?);
+    let was_by_role = edit.was("role").parse().is_ok_and(|was| matches!(was, Role::Admin | Role::Auditor));
     Ok(PersonChange {
-        role: fields.parsed("role")?,
-        all_connections: Some(fields.has("all")),
-        remove_connections: gone("old-connections", &connections),
-        add_connections: connections,
-        remove_tags: gone("old-tags", &tags),
-        add_tags: tags,
-        disabled: Some(fields.has("disabled")),
+        all_connections: if role.is_some() && was_by_role { Some(fields.has("all")) } else { all },
+        role,
+        add_connections,
+        remove_connections,
+        add_tags,
+        remove_tags,
+        disabled: edit.tick("disabled")?,
         password: None,
     })
 }
 
 async fn add(who: SignedIn, fields: Fields) -> Outcome {
-    let person: PersonView = who.ask(requests::AddPerson(fields.text("name"), change(&fields)?)).await?;
+    who.operator.require(Permission::Administer)?;
+    let change = change(&fields, &Edit::of_new(&fields))?;
+    let person: PersonView = who.ask(requests::AddPerson(fields.text("name"), change)).await?;
     Ok(show_link(&person.name, person.url))
 }
 
 async fn edit(who: SignedIn, fields: Fields) -> Outcome {
-    who.ask::<PersonView>(requests::EditPerson(fields.text("name"), change(&fields)?)).await?;
+    who.operator.require(Permission::Administer)?;
+    let people: Vec<PersonView> = who.list(requests::ListPeople).await?;
+    let present = people.iter().find(|person| person.name == fields.text("name")).map(values);
+    let change = change(&fields, &Edit::of(&fields, present.unwrap_or_default())?)?;
+    who.ask::<PersonView>(requests::EditPerson(fields.text("name"), change)).await?;
     Ok(Reply::Go("/settings".into()))
 }
 
@@ -138,13 +162,18 @@ async fn link(who: SignedIn, fields: Fields) -> Outcome {
 }
 
 async fn reset(who: SignedIn, fields: Fields) -> Outcome {
+    who.operator.require(Permission::Administer)?;
+    // It ends their sign-ins, so this page could not show them the link.
+    if fields.text("id").eq_ignore_ascii_case(&who.operator.name()) {
+        return Err(invalid("change your own password and TOTP on your account’s page").into());
+    }
     let person: PersonView = who.ask(requests::ResetPerson(fields.text("id"))).await?;
     Ok(show_link(&person.name, person.url))
 }
 
 fn show_link(name: &str, url: Option<Secret>) -> Reply {
     Reply::Show(html! {
-        div.panel {
+        div.panel data-once={ "link " (name) } {
             h2 { "The sign-in link of " (name) ", shown only now" }
             pre #link .block.secret { (url.as_ref().map_or("", Secret::expose)) }
             p.muted { "It works once. Send it to them by a way that you trust." }

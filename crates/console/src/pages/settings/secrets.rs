@@ -39,7 +39,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                 td { (code(&secret.name)) }
                 td { (text::line(&secret.place())) }
                 td { (text::line(&secret.source)) }
-                td { @if changes { (REMOVE.on(id(secret))) } }
+                td { @if changes { (REMOVE.on(id(secret), &format!("{} on {}", secret.name, secret.place()))) } }
             }
         }
     };

@@ -83,6 +83,11 @@ pub(super) fn of_texts(old: &[u8], new: &[u8]) -> Vec<u8> {
     lines
 }
 
+/// Whether a part of the change is left out. A line of the file cannot pass for that note, since it has a sign before it.
+pub fn is_cut(diff: &str) -> bool {
+    diff.split('\n').any(|line| line.ends_with(CUT) && !line.starts_with([' ', '+', '-']))
+}
+
 fn has_too_many_lines(content: &[u8]) -> bool {
     memchr::memchr2_iter(b'\n', b'\r', content).nth(MOST_LINES).is_some()
 }
@@ -97,7 +102,14 @@ fn cut(changes: &str, most: usize) -> String {
     let changes = changes.strip_suffix('\n').unwrap_or(changes);
     match changes.split_at(changes.floor_char_boundary(most)) {
         (shown, "") => shown.into(),
-        (shown, rest) => format!("{shown}\nThe last {} bytes of this diff are {CUT}", rest.len()),
+        (shown, rest) => {
+            let [added, removed] =
+                ['+', '-'].map(|sign| changes.split('\n').filter(|line| line.starts_with(sign)).count());
+            let rest = rest.len();
+            format!(
+                "{shown}\nLines in all: {added} added, {removed} removed. The last {rest} bytes of this diff are {CUT}"
+            )
+        }
     }
 }
 

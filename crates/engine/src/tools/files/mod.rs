@@ -1,7 +1,7 @@
 //! `read_file`, `write_file`, `edit_file`, `revert_file`, `list_dir`, `upload` and `download`.
 
 mod change;
-mod diff;
+pub(crate) mod diff;
 mod download;
 mod locks;
 mod look_up;

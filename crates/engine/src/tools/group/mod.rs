@@ -199,7 +199,8 @@ async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), L
             engine.ended(member).await;
             let Some(call) = engine.ledger.state().history.get(member).copied() else { continue };
             failures += u64::from(call.dispatched && engine.shortfall(&call).await.is_some());
-            stop = stop.or_else(|| reason_to_stop(&call, failures, group));
+            let had_turn = engine.ledger.state().fleet.milestones(member).turn_came_at.is_some();
+            stop = stop.or_else(|| reason_to_stop(&call, had_turn, failures, group));
         }
     }
     let timeline = engine.ledger.timeline(id).await?;
@@ -207,9 +208,12 @@ async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), L
     engine.ledger.lock().finish(id, if cancelled { CallError::Cancelled.into() } else { Finished::done(None) })
 }
 
-/// An interrupted command may still be running, and after an expiry no one is watching.
-fn reason_to_stop(member: &Call, failures: u64, group: &Group) -> Option<CallError> {
-    if matches!(member.status, Status::Interrupted | Status::Expired) {
+/// An interrupted command may still be running, after an expiry no one is watching, and whoever stops one host in its
+/// turn does not want the next to start.
+fn reason_to_stop(member: &Call, had_turn: bool, failures: u64, group: &Group) -> Option<CallError> {
+    if matches!(member.status, Status::Interrupted | Status::Expired)
+        || (member.status == Status::Cancelled && had_turn)
+    {
         return Some(CallError::RolloutStopped(format!("the call {} before it ended as {}", member.id, member.status)));
     }
     let most = group.max_failures.filter(|most| failures > *most)?;

@@ -3,9 +3,8 @@
 use std::io;
 
 use serde_json::Value;
-use sshledger_replay::HistoryRow;
 
-use super::output::{self, visible};
+use crate::{HistoryRow, visible::visible};
 
 /// Named as in `--json`.
 const COLUMNS: [&str; 33] = [
@@ -51,34 +50,41 @@ pub struct Spreadsheet {
 }
 
 impl Spreadsheet {
-    pub fn add(&mut self, row: &HistoryRow) -> io::Result<()> {
+    /// The lines that the row adds.
+    pub fn add(&mut self, row: &HistoryRow) -> io::Result<Vec<u8>> {
         // Rows from an archive end with their gateway.
         let last = row.gateway.as_ref().map(|_| "gateway");
-        self.write_titles(last)?;
+        let mut lines = self.titles(last)?;
         let erased = row.erased.as_ref().map(ToString::to_string);
         let secrets = row.secrets.join(" ");
         let mut row = serde_json::to_value(row)?;
         (row["erased"], row["secrets"]) = (erased.into(), secrets.into());
-        write(COLUMNS.into_iter().chain(last).map(|column| match &row[column] {
+        lines.extend(line(COLUMNS.into_iter().chain(last).map(|column| match &row[column] {
             Value::Null => String::new(),
             Value::String(text) => inert(text),
             other => other.to_string(),
-        }))
+        }))?);
+        Ok(lines)
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
-        self.write_titles(None)
+    /// The titles, if there was no row.
+    pub fn finish(mut self) -> io::Result<Vec<u8>> {
+        self.titles(None)
     }
 
-    fn write_titles(&mut self, last: Option<&str>) -> io::Result<()> {
-        if std::mem::replace(&mut self.has_titles, true) { Ok(()) } else { write(COLUMNS.into_iter().chain(last)) }
+    fn titles(&mut self, last: Option<&str>) -> io::Result<Vec<u8>> {
+        if std::mem::replace(&mut self.has_titles, true) {
+            Ok(Vec::new())
+        } else {
+            line(COLUMNS.into_iter().chain(last))
+        }
     }
 }
 
-fn write(cells: impl IntoIterator<Item: AsRef<[u8]>>) -> io::Result<()> {
+fn line(cells: impl IntoIterator<Item: AsRef<[u8]>>) -> io::Result<Vec<u8>> {
     let mut line = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
     line.write_record(cells)?;
-    output::bytes(&line.into_inner().map_err(csv::IntoInnerError::into_error)?)
+    line.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 /// Puts `'` where a formula would begin. That includes after a `;`, which ends a cell in many locales.
