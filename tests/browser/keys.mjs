@@ -46,6 +46,9 @@ await page.evaluate(() => document.body.dispatchEvent(new KeyboardEvent("keydown
 await ambush(`#waiting:not(:has(#call-${second.callId}))`, () => bot.call("cancel_call", { callId: second.callId }));
 await page.locator(`#call-${third.callId}[data-steady]`).waitFor();
 await page.keyboard.press("a");
+await see(page, "Keys are off");
+await page.keyboard.press("Escape");
+await page.keyboard.press("a");
 await see(page, "No request is chosen");
 
 // What is typed survives other requests arriving, and its letters are no keys.

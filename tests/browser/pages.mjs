@@ -2,10 +2,9 @@
 
 import assert from "node:assert/strict";
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
-import { agent, approve, cardOf, cli, env, fill, finish, inspect, press, ready, refused, see, signIn, until } from "./stage.mjs";
+import { agent, approve, cardOf, cli, env, fill, finish, inspect, press, ready, refused, see, signIn, unfold, until } from "./stage.mjs";
 
 const [page, bot] = [await signIn(), await agent()];
-const unfold = (name) => page.locator("summary", { hasText: name }).click();
 const task = { sessionLabel: "Release 2.14 to production" };
 
 await page.goto("/connection/import");
@@ -22,7 +21,7 @@ await page.goto("/connections/web");
 await page.getByLabel("The password that sudo asks for").fill(env.HOST_PASSWORD);
 await press(page, "Store it");
 await see(page, "With a stored password");
-await unfold("Edit this connection");
+await unfold(page, "Edit this connection");
 await fill(page, { Tags: "prod, Web", "Description, shown to agents": "Serves the shop" });
 await press(page, "Save");
 await see(page.locator("#facts"), "prod, web");
@@ -76,7 +75,7 @@ await approve(page, group);
 assert.equal((await bot.outcome(group)).status, "done");
 
 await page.goto("/sessions");
-await unfold("Open a work session");
+await unfold(page, "Open a work session");
 await fill(page, { "Description or ticket": "OPS-412: release", Connections: "web" });
 await press(page, "Open");
 await see(page.locator("#work-sessions"), "OPS-412");
@@ -96,7 +95,7 @@ await see(page, "No standing approvals");
 await page.goto("/evidence");
 await press(page, "Verify the whole log");
 await see(page, "Verified.");
-await unfold("Place a hold");
+await unfold(page, "Place a hold");
 await fill(page, { "Reason, which stays in the log for good": "Incident review", Connection: "web" });
 await press(page, "Place the hold");
 await see(page.locator("#holds"), "Incident review");
@@ -120,7 +119,7 @@ await refused(422);
 await fill(page, { transferMaxBytes: "2gib" });
 await page.keyboard.press("Enter");
 await until("it is set", () => cli("settings", "get", "transferMaxBytes")[0].value === 2 ** 31);
-await unfold("Add a person");
+await unfold(page, "Add a person");
 await fill(page, { "Person’s name": "on-call", "Their connections": "web-2" });
 await press(page, "Add the person");
 const approver = await signIn(await page.locator("#link").textContent());

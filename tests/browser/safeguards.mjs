@@ -2,10 +2,9 @@
 
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
-import { agent, approve, cardOf, cli, env, fill, finish, inspect, press, ready, refused, see, signIn } from "./stage.mjs";
+import { agent, approve, cardOf, cli, env, fill, finish, inspect, press, ready, refused, see, signIn, unfold } from "./stage.mjs";
 
 const [page, bot] = [await signIn(), await agent()];
-const unfold = (name) => page.locator("summary", { hasText: name }).click();
 const add = (name) => signIn(cli("user", "add", name, "--role", "approver", "--all-connections")[0].url);
 
 /** RFC 6238, so many steps from now. */
@@ -19,8 +18,8 @@ function code(seed, ahead) {
 
 async function change(...labels) {
   await page.goto("/connections/web");
-  await unfold("Edit this connection");
-  if (!(await page.getByLabel("Two different people").isVisible())) await unfold("Stricter approvals");
+  await unfold(page, "Edit this connection");
+  if (!(await page.getByLabel("Two different people").isVisible())) await unfold(page, "Stricter approvals");
   for (const label of labels) await page.getByLabel(label).click();
   await Promise.all([page.waitForEvent("load"), press(page, "Save")]);
 }
@@ -84,7 +83,7 @@ assert.equal((await bot.outcome(sudo)).stdout, "0\n");
 
 // Nothing waits, so nothing is sent there.
 await page.goto("/settings");
-await unfold("Set the webhook");
+await unfold(page, "Set the webhook");
 await page.getByLabel("Its URL").fill(`${env.SSHLEDGER_URL}/hook`);
 await press(page, "Save the webhook");
 await see(page.locator("#webhook"), "on, as slack");

@@ -16,6 +16,8 @@ const FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-b
 const browser = await load("playwright-core").chromium.launch({ executablePath: env.CHROMIUM, args: FLAGS, timeout: PATIENCE_MS });
 const answers = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
 export const complaints = [];
+/** What the pages have asked, and had confirmed. */
+export const questions = [];
 
 /** Has the Rust side do something. */
 export async function order(what) {
@@ -32,6 +34,12 @@ export async function until(what, holds) {
   for (const start = Date.now(); !(await holds()); await sleep(50)) assert(Date.now() - start < PATIENCE_MS, `waited in vain until ${what}`);
 }
 
+/** Another connection to the same host. */
+export function addHost(name, ...options) {
+  cli("connection", "add", name, env.HOST_ADDRESS, "--key", env.USER_KEY, ...options);
+  cli("connection", "trust", name, "--fingerprint", env.HOST_FINGERPRINT);
+}
+
 /** The official MCP client. */
 export async function agent(token = cli("agent", "add", "deploy-bot")[0].token) {
   const { Client, StreamableHTTPClientTransport } = load("@modelcontextprotocol/client");
@@ -45,7 +53,10 @@ export async function agent(token = cli("agent", "add", "deploy-bot")[0].token) 
     onWeb,
     exec: (command, more) => onWeb("exec", { command, ...more }),
     async outcome(result) {
-      while (!result.receipt) result = await call("await_call", { callId: result.callId, waitSec: 5 });
+      await until("the call has ended", async () => {
+        if (!result.receipt) result = await call("await_call", { callId: result.callId, waitSec: 5 });
+        return result.receipt;
+      });
       return result;
     },
   };
@@ -53,11 +64,15 @@ export async function agent(token = cli("agent", "add", "deploy-bot")[0].token) 
 
 /** A browser of its own, on Live. */
 export async function signIn(link = cli("user", "link")[0].url, onArrival = async () => {}) {
-  const context = await browser.newContext({ baseURL: env.SSHLEDGER_URL, viewport: DESK });
+  const context = await browser.newContext({ baseURL: env.SSHLEDGER_URL, viewport: DESK, timezoneId: "Asia/Tokyo" });
   context.setDefaultTimeout(PATIENCE_MS);
   context.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
   context.on("weberror", (thrown) => complaints.push(`thrown: ${thrown.error()}`));
-  context.on("dialog", (dialog) => (dialog.type() === "confirm" ? dialog.accept() : complaints.push("a dialog opened")));
+  context.on("dialog", (dialog) => {
+    if (dialog.type() !== "confirm") return complaints.push("a dialog opened");
+    questions.push(dialog.message());
+    return dialog.accept();
+  });
   const page = await context.newPage();
   await page.goto(link);
   await onArrival(page);
@@ -69,6 +84,7 @@ export async function signIn(link = cli("user", "link")[0].url, onArrival = asyn
 
 export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
 export const see = (within, text) => within.getByText(text).filter({ visible: true }).first().waitFor();
+export const unfold = (page, name) => page.locator("summary", { hasText: name }).click();
 export const cardOf = (page, { callId }) => page.locator(`#call-${callId}`);
 export const ready = (page, { callId }) => page.locator(`#call-${callId}[aria-current][data-steady]`).waitFor();
 
@@ -106,6 +122,9 @@ export async function inspect(page, name) {
     complaints.push(...serious.map(({ id, nodes }) => `${name}, ${colorScheme}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`));
     await picture(colorScheme);
   }
+  await page.setViewportSize({ width: 1024, height: 750 });
+  if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) complaints.push(`${name} is wider than 1024 px`);
+  await picture("1024");
   await page.setViewportSize({ width: 375, height: 750 });
   if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) complaints.push(`${name} is wider than a phone`);
   await picture("phone");

@@ -186,7 +186,8 @@ fn an_approval_can_add_a_rule_or_a_grant() {
 fn a_rule_from_an_approval_lifts_a_guard_only_where_the_command_ran() {
     let Some(scene) = Scene::asking() else { return };
     let waiting = scene.agent.exec("cd /nowhere && rm -rf build");
-    assert_eq!(scene.gateway.row(&["pending"])["proposedLimits"], json!(["in ~", "in /nowhere"]));
+    let proposed = &scene.gateway.row(&["pending"])["proposedRules"];
+    assert_eq!([&proposed[0]["width"], &proposed[1]["width"]], ["in ~ and below", "in /nowhere and below"]);
     scene.gateway.cli(&["approve", id(&waiting), "--rule"]);
     let decision =
         |arguments: &[&str]| scene.gateway.row(&[&["rule", "test", "web"], arguments].concat())["decision"].take();

@@ -90,3 +90,23 @@ fn stricter_approvals_and_personal_credentials() {
     let Some(Scene { mut gateway, mut host, .. }) = Scene::with_sudo("ask") else { return };
     play("safeguards", &mut gateway, &mut host);
 }
+
+#[test]
+fn a_decision_is_the_one_that_was_shown() {
+    on_a_trusted_host("decisions");
+}
+
+#[test]
+fn a_form_changes_only_what_was_edited() {
+    on_a_trusted_host("forms");
+}
+
+#[test]
+fn an_outcome_is_told_as_it_was() {
+    on_a_trusted_host("outcomes");
+}
+
+#[test]
+fn calls_and_changes_are_found() {
+    on_a_trusted_host("finding");
+}

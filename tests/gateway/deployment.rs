@@ -135,7 +135,11 @@ fn a_waiting_call_and_transfers_work_through_nginx() {
     let mut pulses = BufReader::new(browser.get("/pulse")).lines();
     let held = agent.exec_in_background(json!({"command": "echo through"}));
     assert!(pulses.any(|line| line.unwrap().contains("\"waiting\":1")));
-    assert_eq!(browser.post("/approve", &[("id", id(&gateway.wait_for_pending()))]).status(), StatusCode::OK);
+    let card = gateway.wait_for_pending();
+    assert_eq!(
+        browser.post("/approve", &[("id", id(&card)), ("shown", card["shown"].as_str().unwrap())]).status(),
+        StatusCode::OK
+    );
     assert_fields(&held.join().unwrap().unwrap(), json!({"status": "done", "stdout": "through\n"}));
 
     // Larger than nginx takes by default.

@@ -363,3 +363,14 @@ fn a_mistyped_name_is_not_taken_for_an_empty_past() {
     assert_says(said(&["grep", "x", "--connection", "db1"]), "no connection named `db1`");
     assert!(!said(&["history", "--agent", "Coder"]).contains("no agent"));
 }
+
+#[test]
+fn each_label_has_its_own_session() {
+    let Some(scene) = Scene::new("auto") else { return };
+    for label in [None, Some("deploy"), None, Some("backup"), Some("deploy")] {
+        scene.agent.on_host("exec", json!({"command": "true", "sessionLabel": label}));
+    }
+    let sessions: Vec<_> = scene.gateway.rows(&["history"]).iter().rev().map(|row| row["sessionId"].clone()).collect();
+    let is_the_first: Vec<_> = sessions.iter().map(|session| *session == sessions[0]).collect();
+    assert_eq!(is_the_first, [true, true, true, false, true]);
+}

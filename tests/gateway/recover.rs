@@ -230,6 +230,7 @@ fn damage_under_a_running_gateway_is_found_and_it_writes_a_sound_copy() {
         damage(gateway);
         assert_says(format!("{nth}: {}", gateway.cli_fails(1, &["verify"])), "do not stop it first");
         assert_says(gateway.cli_fails(1, &["doctor"]), "do not verify");
+        assert_eq!(browser.get("/evidence").status(), 200, "{nth}");
         assert_says(browser.post("/evidence/verify", &[]).text().unwrap(), "Not verified");
 
         let since = scene.agent.exec("echo since");

@@ -54,7 +54,9 @@ fn an_owner_cannot_approve_by_any_door_nor_through_a_group_or_a_work_session() {
     let mut browser = gateway.browser_of("ops");
     for call in [&waiting, &session] {
         assert_says(gateway.cli_fails(1, &["approve", id(call)]), "owner cannot approve");
-        assert_says(browser.post("/approve", &[("id", id(call))]).text().unwrap(), "owner cannot approve");
+        let card = gateway.rows(&["pending"]).into_iter().find(|card| id(card) == id(call)).unwrap();
+        let fields = [("id", id(call)), ("shown", card["shown"].as_str().unwrap())];
+        assert_says(browser.post("/approve", &fields).text().unwrap(), "owner cannot approve");
         approver.cli(&["approve", id(call)]);
         assert_fields(&scene.agent.outcome(call), json!({"status": "done"}));
     }
@@ -101,4 +103,16 @@ fn they_are_kept_in_the_configuration_file() {
         let shown = second.row(&["connection", "show", "web"]);
         assert_eq!(fields.map(|field| shown[field].as_bool()), [Some(is_on); 4]);
     }
+}
+
+#[test]
+fn an_approval_of_several_hosts_says_which_started_and_which_need_a_second_person() {
+    let Some(scene) = Scene::asking() else { return };
+    let approver = staff(&scene, "--two-approvers");
+    scene.gateway.connect("staging", &scene.host, "ask");
+    let request = json!({"server_ids": ["web", "staging"], "command": "true", "purpose": "a test of mixed hosts"});
+    let group = scene.agent.call("execute_command_multi_server", request);
+    let hosts = approver.row(&["approve", id(&group)])["hosts"].take();
+    assert_fields(&hosts[0], json!({"connection": "web", "result": "needs_second_approver"}));
+    assert_fields(&hosts[1], json!({"connection": "staging", "result": "started"}));
 }

@@ -42,6 +42,8 @@ fn a_waiting_call_is_announced_once_it_gets_through_and_its_words_stay_text() {
     );
     assert!(!notice.to_string().contains("hunter2"));
     assert_says(gateway.trace(), "it answered 503");
+    assert_says(gateway.cli(&["webhook", "test"]), "It took the latest message");
+    assert_eq!(next(), json!({"event": "test"}));
 
     // The first still waits, and is not announced again.
     gateway.cli_with_input(&["webhook", "set"], &url);

@@ -174,6 +174,20 @@ pub fn for_a_person(message: &str) -> String {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_person_is_not_sent_to_an_operator() {
+        use sshledger_ledger::hosts::SshError;
+        let reworded = |error: SshError| for_a_person(&error.to_string());
+        assert_eq!(
+            reworded(SshError::NoCredentials),
+            "This connection has nothing to log in with. Store a key or a password for it."
+        );
+        assert_eq!(
+            for_a_person("It failed (x). Try again later, or tell an operator."),
+            "It failed (x). Try again later."
+        );
+    }
+
     /// As read at 15:30 on 2 December 2026 in New York, which is then five hours behind UTC.
     fn read(text: &str, direction: i64) -> Result<String, HumanError> {
         let now = "2026-12-02T15:30[America/New_York]".parse().unwrap();

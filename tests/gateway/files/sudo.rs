@@ -78,7 +78,10 @@ fn the_card_and_its_rule_name_sudo_and_the_code_is_asked_for() {
     let waiting = edit("80");
     let expected = json!({
         "sudo": true, "sudoAsWritten": false, "willFail": null, "diff": "@@ -1 +1 @@\n-port=80\n+port=800",
-        "proposedRules": [format!("sudo edit_file {}", file.display())],
+        "proposedRules": [{
+            "pattern": format!("sudo edit_file {}", file.display()), "connections": ["web"],
+            "width": "with ANY content, not just this",
+        }],
     });
     assert_fields(&scene.card(&waiting), expected);
     scene.gateway.cli(&["approve", id(&waiting), "--rule"]);

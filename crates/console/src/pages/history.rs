@@ -55,7 +55,7 @@ fn filters(who: &SignedIn, query: &Fields) -> Markup {
     let connections = with_asked(who.operator.connection_names_ever(), "connection");
     html! {
         form.filters role="search" action=(PATH) {
-            (input("Search", "text", "Command, reason, label or id").with(query.raw("text")))
+            (input("Search", "text", "Command, reason or id").with(query.raw("text")))
             (select("Agent", "agent", Some("Any"), agents, query.raw("agent")))
             (select("Connection", "connection", Some("Any"), connections, query.raw("connection")))
             (select("Status", "status", Some("Any"), Status::ALL, query.raw("status")))

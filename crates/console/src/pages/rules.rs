@@ -166,7 +166,7 @@ fn script_table(scripts: &[ScriptView], changes: bool) -> Markup {
                     @if !script.applies { " " (tag("warn", "its connection has changed")) }
                     small.mono { (script.sha256) }
                 }
-                td data-label="on" { (script.connection) }
+                td data-label="on" { (text::name(&script.connection)) }
                 td data-label="by" { (script.approved_by) }
                 td.muted data-label="until" { (parts::time(script.expires_at)) }
                 td { @if changes { (REVOKE.on(script.id, &format!("{} on {}", script.path, script.connection))) } }

@@ -66,7 +66,7 @@ fn session_row(session: &SessionRow) -> Markup {
                     @match &session.label { Some(label) => (text::short(label)), None => { "No label, " span.mono { (session.id) } } }
                 }
             }
-            td { (session.agent) }
+            td { (text::name(&session.agent)) }
             td { div.row { @for (ending, tone, label) in parts::ENDINGS { @if let Some(count) = session.calls.get(&ending) { (tag(tone, format!("{count} {label}"))) } } } }
             td.muted { (parts::time(session.first_at)) }
             td.muted data-label="last" { (parts::ago(session.last_at)) }
@@ -89,7 +89,7 @@ async fn work_sessions(who: &SignedIn) -> Result<Markup, Problem> {
                     @for warning in &session.warnings { small { (tag("warn", "warning")) " " (text::prose(warning)) } }
                 }
                 td { (tag(if session.state == "open" { "busy" } else { "plain" }, &session.state)) }
-                td { (session.agent.as_deref().unwrap_or("any agent")) }
+                td { (text::name(session.agent.as_deref().unwrap_or("any agent"))) }
                 td data-label="on" { (text::name(&session.connections.join(", "))) @if session.connections.is_empty() { "none" } }
                 td { div.row { @for scope in &session.scopes { (tag(if *scope == WorkScope::Sudo { "danger" } else { "plain" }, scope)) } } }
                 td.muted data-label="until" { (parts::time(session.closed_at.unwrap_or(session.expires_at))) }

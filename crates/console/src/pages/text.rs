@@ -34,7 +34,7 @@ pub fn short(text: &str) -> Markup {
 
 /// For a narrow column.
 pub fn name(text: &str) -> Markup {
-    html! { span.name title=[(text.chars().count() > NAME_CHARACTERS).then(|| visible(text))] { (cut(text, NAME_CHARACTERS)) } }
+    html! { span.name title=(visible(&sshledger_replay::visible::shortened(text, SHORT_CHARACTERS))) { (cut(text, NAME_CHARACTERS)) } }
 }
 
 fn cut(text: &str, characters: usize) -> Markup {

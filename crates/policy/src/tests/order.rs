@@ -105,7 +105,7 @@ fn proposed_rules_allow_the_request_and_no_more() {
 }
 
 #[test]
-fn a_rule_that_lifts_a_guard_is_proposed_only_for_where_its_command_runs() {
+fn a_rule_is_proposed_only_for_where_its_command_runs() {
     let setup = allowing(&[]);
     let places = |text| {
         let proposed = proposals(&Subject::Command(command(text)), &setup.context());
@@ -114,7 +114,7 @@ fn a_rule_that_lifts_a_guard_is_proposed_only_for_where_its_command_runs() {
     assert_eq!(places("cd /tmp/x && rm -rf build"), [Some("~".into()), Some("/tmp/x".into())]);
     assert_eq!(places("cd app && cat .env"), [Some("~".into()), Some("~/app".into())]);
     assert_eq!(places("cd /tmp/x; rm -rf build"), []);
-    assert_eq!(places("cd /tmp/x && make"), [None, None]);
+    assert_eq!(places("cd ~/app && rm data.txt"), [Some("~".into()), Some("~/app".into())]);
 }
 
 #[test]

@@ -45,7 +45,7 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
     let rows = html! {
         @for view in &connections {
             tr {
-                td { a href=(page_of(view)) { b { (view.name) } } }
+                td { a href=(page_of(view)) { b { (crate::pages::text::name(&view.name)) } } }
                 td.wide {
                     span.mono { (text::line(&address(&view.user, &view.host, view.port))) }
                     @if let Some(jump) = &view.jump { span.muted { " through " (jump) } }

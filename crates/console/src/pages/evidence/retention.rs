@@ -42,7 +42,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                     @if let Some(until) = hold.until { " until " (parts::time(until)) }
                     small { " (" (parts::counted(hold.calls, "call")) " so far)" }
                 }
-                td data-label="by" { (hold.by) }
+                td data-label="by" { (text::name(&hold.by)) }
                 td { @if changes { (RELEASE.on(hold.id, &hold.reason)) } }
             }
         }

@@ -44,7 +44,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
             tr {
                 td.wide { a href={ "/history?agent=" (agent.name) } { b { (agent.name) } } " " span.muted { (agent.client.as_deref().unwrap_or_default()) } }
                 td { (tag(if agent.state == "active" { "ok" } else { "plain" }, &agent.state)) }
-                td data-label="owner" { (agent.owner) }
+                td data-label="owner" { (crate::pages::text::name(&agent.owner)) }
                 td.muted data-label="expires" { @match agent.expires_at { Some(at) => (parts::time(at)), None => "never" } }
                 td { @if changes && agent.state != "revoked" { div.row { (ROTATE.on(agent.id, &agent.name)) (REVOKE.on(agent.id, &agent.name)) } } }
             }

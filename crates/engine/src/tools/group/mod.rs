@@ -7,8 +7,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
 use sshledger_events::{
-    Action, AgentId, CallId, ConnectionId, Finished, FleetCommand, Group, LogError, Reached, RequestContext, Schedule,
-    Status, StopRequested,
+    Action, AgentId, CallId, ConnectionId, Finished, FleetCommand, Group, Kind, LogError, Reached, RequestContext,
+    Schedule, Status, StopRequested,
 };
 use sshledger_ledger::CallStep;
 use sshledger_ledger::{Env, LedgerGuard};
@@ -199,8 +199,9 @@ async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), L
             engine.ended(member).await;
             let Some(call) = engine.ledger.state().history.get(member).copied() else { continue };
             failures += u64::from(call.dispatched && engine.shortfall(&call).await.is_some());
-            let had_turn = engine.ledger.state().fleet.milestones(member).turn_came_at.is_some();
-            stop = stop.or_else(|| reason_to_stop(&call, had_turn, failures, group));
+            let was_stopped =
+                call.status == Status::Cancelled && (call.dispatched || had_its_turn(engine, member).await?);
+            stop = stop.or_else(|| reason_to_stop(&call, was_stopped, failures, group));
         }
     }
     let timeline = engine.ledger.timeline(id).await?;
@@ -210,10 +211,8 @@ async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), L
 
 /// An interrupted command may still be running, after an expiry no one is watching, and whoever stops one host in its
 /// turn does not want the next to start.
-fn reason_to_stop(member: &Call, had_turn: bool, failures: u64, group: &Group) -> Option<CallError> {
-    if matches!(member.status, Status::Interrupted | Status::Expired)
-        || (member.status == Status::Cancelled && had_turn)
-    {
+fn reason_to_stop(member: &Call, was_stopped: bool, failures: u64, group: &Group) -> Option<CallError> {
+    if matches!(member.status, Status::Interrupted | Status::Expired) || was_stopped {
         return Some(CallError::RolloutStopped(format!("the call {} before it ended as {}", member.id, member.status)));
     }
     let most = group.max_failures.filter(|most| failures > *most)?;
@@ -240,4 +239,9 @@ pub(super) fn abort_group(guard: &mut LedgerGuard, id: CallId, cause: CallError)
 fn withdraw_members(guard: &mut LedgerGuard, group: CallId, cause: &StopRequested) -> Result<(), LogError> {
     let mut waiting = guard.open_members(group).into_iter().filter(|member| !member.dispatched);
     waiting.try_for_each(|member| crate::stopping::stop(guard, member.id, cause.clone()))
+}
+
+async fn had_its_turn(engine: &Engine, member: CallId) -> Result<bool, LogError> {
+    let timeline = engine.ledger.timeline(member).await?;
+    Ok(timeline.is_some_and(|timeline| timeline.events.iter().any(|(header, _)| header.kind == Kind::TurnCame)))
 }
