@@ -26,6 +26,7 @@ pub struct Contender {
 pub fn gateway_to(host: &Host, port: u16) -> (Gateway, Agent) {
     let mut gateway = Gateway::stopped();
     gateway.launch(gateway.command(&["serve"]));
+    gateway.cli(&["settings", "set", "agentCallsPerMinute", "100000000"]);
     let (address, key) = (format!("{}@127.0.0.1:{port}", host.user()), host.key().file.to_str().unwrap());
     gateway.cli(&["connection", "add", "web", &address, "--key", key]);
     gateway.cli(&["connection", "trust", "web", "--fingerprint", &host.host_key().fingerprint()]);

@@ -226,6 +226,16 @@ impl Visibility {
         self.everything || self.agents.contains(&agent) || connection.is_some_and(|id| self.connections.contains(&id))
     }
 
+    /// Also a group or a plan, for those who see every part of it.
+    pub fn sees_whole(&self, state: &crate::State, call: &Call) -> bool {
+        let members = state.fleet.members(call.id);
+        let is_seen = |id| state.history.get(id).is_some_and(|member| self.sees(member));
+        self.sees(call)
+            || (state.fleet.milestones(call.id).formed || call.status.is_final())
+                && !members.is_empty()
+                && members.iter().copied().all(is_seen)
+    }
+
     pub fn sees(&self, call: &Call) -> bool {
         self.covers(call.agent, call.connection)
     }

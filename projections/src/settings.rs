@@ -13,6 +13,7 @@ pub enum Unit {
     Seconds,
     Days,
     Bytes,
+    Count,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +39,8 @@ impl Limit {
             Setting::ArchiveIntervalSec => (Unit::Seconds, 10, 0..=24 * 3600),
             Setting::TransferUrlLifetimeSec => (Unit::Seconds, 600, 30..=24 * 3600),
             Setting::TransferMaxBytes => (Unit::Bytes, GIB, MIB..=64 * GIB),
+            Setting::AgentCallsPerMinute => (Unit::Count, 12_000, 100..=100_000_000),
+            Setting::AgentBytesPerMinute => (Unit::Bytes, 256 * MIB, 16 * MIB..=1024 * GIB),
             Setting::PurposeWaitSec => (Unit::Seconds, 60, 1..=3600),
             Setting::ScheduleGraceSec => (Unit::Seconds, 600, 1..=7 * 24 * 3600),
             Setting::SignInIdleSec => (Unit::Seconds, 12 * 3600, 1..=90 * 24 * 3600),

@@ -68,6 +68,9 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
             "Refused requests without a valid token".into(),
             vec![format!("count {}", refused.count), format!("from {}", refused.addresses.join(", "))],
         ),
+        Body::Throttled(refused) => {
+            (format!("Refused calls of {about} past its budget"), vec![format!("count {}", refused.count)])
+        }
         Body::OutputRead(read) => {
             let whose = header.labels.parent.map_or("several calls".into(), |call| format!("call {call}"));
             plain(format!("Ran {} on the output of {whose}", read.command))

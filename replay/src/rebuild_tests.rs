@@ -60,7 +60,7 @@ impl Live {
                 let (agent, session, connection) = (Some(AgentId(1)), Some(SessionId(1)), Some(ConnectionId(1)));
                 let (tool, key) = (Some(Tool::Exec), Some(id.0));
                 let labels = Labels { call: Some(id), agent, session, connection, tool, key, ..Labels::default() };
-                let (action, context) = (Action::ListConnections, RequestContext::default());
+                let (action, context) = (Action::ListConnections { name: None, tag: None }, RequestContext::default());
                 self.record(
                     labels,
                     Body::Requested(Request { action, client, context, digest: None, elevates: false }),

@@ -249,13 +249,18 @@ impl HistoryRow {
     pub(crate) fn with_hosts(self, hosts: &[Self]) -> Self {
         // A plan's own status sums up its steps, and whoever approved one of them let it start.
         if self.tool == Tool::RunPlan {
-            let decided = hosts.iter().find(|step| step.status == Status::Denied);
-            let decided = decided.or(hosts.iter().find(|step| !step.approvals.is_empty())).or(hosts.first());
-            return Self { decided_by: decided.map_or(self.decided_by, |step| step.decided_by.clone()), ..self };
+            let denied = hosts.iter().find(|step| step.status == Status::Denied);
+            let approved = || hosts.iter().filter(|step| !step.approvals.is_empty());
+            let last = approved().max_by_key(|step| step.approvals.last().map(|approval| approval.at));
+            let decided_by = denied.or(last).or(hosts.first()).map_or(self.decided_by, |step| step.decided_by.clone());
+            let mut approvers = approved().flat_map(|step| step.first_approver.iter().chain(&step.decided_by));
+            let first_approver = approvers.find(|name| denied.is_none() && Some(*name) != decided_by.as_ref()).cloned();
+            return Self { decided_by, first_approver, ..self };
         }
         let is_shared = |first: &&Self| hosts.iter().all(|host| host.decided_by == first.decided_by);
         let shared = hosts.first().filter(is_shared).and_then(|first| first.decided_by.clone());
-        let group = Self { decided_by: self.decided_by.clone().or(shared), ..self };
+        let first_approver = hosts.iter().find_map(|host| host.first_approver.clone()).filter(|_| shared.is_some());
+        let group = Self { decided_by: self.decided_by.clone().or(shared), first_approver, ..self };
         let hosts: Vec<_> = hosts.iter().map(|host| host.succeeded).collect();
         let Some(Outcome { text: outcome, succeeded }) = Outcome::of_group(group.status, &hosts) else { return group };
         Self { outcome, succeeded, ..group }

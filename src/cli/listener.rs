@@ -5,13 +5,12 @@ use std::{
     net::{IpAddr, SocketAddr},
     path::Path,
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::Context as _;
 use axum::{
-    extract::{ConnectInfo, Request},
-    serve::Listener,
+    extract::{ConnectInfo, Request, connect_info::Connected},
+    serve::{IncomingStream, Listener},
 };
 use rustls::{
     ServerConfig,
@@ -26,8 +25,7 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const HANDSHAKES_AT_ONCE: usize = 1024;
+use super::peers::{Origin, Peers, Watched};
 
 pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let chain = CertificateDer::pem_slice_iter(text_file(certificate)?.as_bytes()).collect::<Result<Vec<_>, _>>();
@@ -43,44 +41,51 @@ pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
+/// Handshakes run beside each other, so that a silent peer holds up no one.
 pub struct Entrance {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
-    /// Side by side, so that a client that says nothing holds up no other.
-    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+    peers: Arc<Peers>,
+    handshakes: JoinSet<Option<(TlsStream<Watched<TcpStream>>, Origin)>>,
 }
 
 impl Entrance {
-    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>) -> Self {
-        Self { socket, tls, handshakes: JoinSet::new() }
+    pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>, peers: Arc<Peers>) -> Self {
+        Self { socket, tls, peers, handshakes: JoinSet::new() }
+    }
+}
+
+impl Connected<IncomingStream<'_, Entrance>> for Origin {
+    fn connect_info(stream: IncomingStream<'_, Entrance>) -> Self {
+        stream.remote_addr().clone()
     }
 }
 
 impl Listener for Entrance {
-    type Io = Either<TcpStream, TlsStream<TcpStream>>;
-    type Addr = SocketAddr;
+    type Io = Either<Watched<TcpStream>, TlsStream<Watched<TcpStream>>>;
+    type Addr = Origin;
 
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+    async fn accept(&mut self) -> (Self::Io, Self::Addr) {
         loop {
             tokio::select! {
-                (stream, peer) = Listener::accept(&mut self.socket), if self.handshakes.len() < HANDSHAKES_AT_ONCE => {
-                    // Without it a small answer can wait 40 ms for an acknowledgement.
-                    let _ = stream.set_nodelay(true);
-                    let Some(tls) = &self.tls else { return (Either::Left(stream), peer) };
-                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
-                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, peer)) });
-                }
+                biased;
                 Some(ended) = self.handshakes.join_next() => {
-                    if let Ok(Some((stream, peer))) = ended {
-                        return (Either::Right(stream), peer);
-                    }
+                    if let Ok(Some((stream, origin))) = ended { return (Either::Right(stream), origin); }
+                }
+                (stream, address) = Listener::accept(&mut self.socket) => {
+                    let _ = stream.set_nodelay(true);
+                    let stream = self.peers.admit(stream).await;
+                    let origin = Origin { address, peer: Arc::clone(&stream.peer) };
+                    let Some(tls) = &self.tls else { return (Either::Left(stream), origin) };
+                    let handshake = tls.accept(stream);
+                    self.handshakes.spawn(async move { Some((handshake.await.ok()?, origin)) });
                 }
             }
         }
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+    fn local_addr(&self) -> io::Result<Self::Addr> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 

@@ -29,6 +29,7 @@ mod monitoring;
 mod output;
 mod password;
 mod past;
+mod peers;
 mod replay;
 mod report;
 mod restore;

@@ -1,5 +1,6 @@
 //! `serve`.
 
+use super::peers;
 use std::{
     io::{self, IsTerminal},
     net::{SocketAddr, ToSocketAddrs},
@@ -9,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context as _, bail};
-use axum::{Json, Router, extract::State, http::StatusCode, middleware, routing::get, serve::ListenerExt};
+use axum::{Json, Router, extract::State, http::StatusCode, middleware, routing::get};
 use serde_json::{Value, json};
 use sshledger_admin::{Gateway, notices, operator::LinkView};
 use sshledger_console as console;
@@ -118,10 +119,12 @@ impl Serve {
             .merge(console::router(Arc::clone(&gateway)))
             .merge(mcp::router(Arc::clone(&gateway.engine), Arc::clone(&gateway.identity)));
         let app = if self.behind_proxy { app.layer(middleware::map_request(listener::believe_proxy)) } else { app };
-        // Axum gives the peer's address only for its own listeners, and for one that is tapped.
-        let listener = listener::Entrance::new(listener, tls).tap_io(|_| ());
+        let app = app.layer(middleware::from_fn(peers::follow));
+        let peers = peers::Peers::new(rustix::process::getrlimit(rustix::process::Resource::Nofile).current);
+        tokio::spawn(Arc::clone(&peers).close_overdue());
+        let listener = listener::Entrance::new(listener, tls, peers);
         let stopped = CancellationToken::new();
-        let http = axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());
+        let http = axum::serve(listener, app.into_make_service_with_connect_info::<peers::Origin>());
         let http = tokio::spawn(http.with_graceful_shutdown(stopped.clone().cancelled_owned()).into_future());
         self.greet(&gateway, address, is_new, link);
 

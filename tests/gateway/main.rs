@@ -10,6 +10,7 @@ mod support;
 mod action;
 mod approvals;
 mod archive;
+mod bounds;
 mod browser;
 mod bundles;
 mod changes;

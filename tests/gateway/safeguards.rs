@@ -116,3 +116,18 @@ fn an_approval_of_several_hosts_says_which_started_and_which_need_a_second_perso
     assert_fields(&hosts[0], json!({"connection": "web", "result": "needs_second_approver"}));
     assert_fields(&hosts[1], json!({"connection": "staging", "result": "started"}));
 }
+
+#[test]
+fn a_plan_names_both_of_its_approvers_and_is_shown_to_one_who_has_all_its_hosts() {
+    let Some(scene) = Scene::asking() else { return };
+    let approver = staff(&scene, "--two-approvers");
+    scene.gateway.connect("staging", &scene.host, "ask");
+    let steps = json!([{"connection": "staging", "command": "true"}, {"command": "true"}]);
+    let plan = scene.agent.on_host("run_plan", json!({"steps": steps}));
+    approver.cli(&["approve", id(&plan)]);
+    scene.gateway.cli(&["approve", id(&plan)]);
+    scene.agent.outcome(&plan);
+    assert_fields(&approver.row(&["show", id(&plan)]), json!({"firstApprover": "on-call", "decidedBy": "ops"}));
+    scene.gateway.cli(&["user", "edit", "on-call", "--all-connections=false", "--connection", "web"]);
+    assert_says(approver.cli_fails(1, &["show", id(&plan)]), "no call has");
+}

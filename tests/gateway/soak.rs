@@ -131,6 +131,7 @@ impl Soak {
 #[test]
 fn memory_descriptors_channels_and_remote_processes_stay_flat() {
     let Some(mut scene) = Scene::asking() else { return };
+    scene.gateway.cli(&["settings", "set", "agentCallsPerMinute", "100000000"]);
     scene.gateway.cli(&["connection", "edit", "web", "--mode", "auto"]);
     scene.gateway.connect("asks", &scene.host, "ask");
     scene.gateway.cli(&["rule", "add", "deny", "forbidden *"]);

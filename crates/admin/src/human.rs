@@ -150,7 +150,8 @@ pub fn size(text: &str) -> Result<u64, HumanError> {
 
 /// A message that was worded for an agent, for the person whom it told the agent to ask.
 pub fn for_a_person(message: &str) -> String {
-    const REWORDED: [(&str, &str); 8] = [
+    const REWORDED: [(&str, &str); 9] = [
+        ("Tell an operator, and send", "Send"),
         (", confirm it in the UI", ""),
         (" Tell an operator.", ""),
         (", or tell an operator.", "."),
@@ -160,6 +161,12 @@ pub fn for_a_person(message: &str) -> String {
         ("ask an operator for the right to", "give the account the right to"),
         ("an operator", "an admin"),
     ];
+    let message = message.replace("sk the user", "sk an operator").replace("ell the user", "ell an operator");
+    // The console has its own lists.
+    let message = message
+        .strip_suffix("` lists them")
+        .and_then(|start| start.rsplit_once(". `sshledger "))
+        .map_or(&*message, |(start, _)| start);
     let mut parts = message.split("Ask an operator to ");
     let first = parts.next().unwrap_or_default().to_owned();
     let direct = parts.fold(first, |mut text, part| {
@@ -182,6 +189,8 @@ mod tests {
             reworded(SshError::NoCredentials),
             "This connection has nothing to log in with. Store a key or a password for it."
         );
+        assert_eq!(for_a_person("no rule has the id `a`. `sshledger rule list` lists them"), "no rule has the id `a`");
+        assert_eq!(for_a_person("It is unknown. Ask the user to trust it."), "It is unknown. Trust it.");
         assert_eq!(
             for_a_person("It failed (x). Try again later, or tell an operator."),
             "It failed (x). Try again later."

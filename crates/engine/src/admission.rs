@@ -125,6 +125,9 @@ impl Engine {
             request.action.mask(|text| mask_text(text, &payload.env));
             request.action.input_or_script_mut().into_iter().for_each(|input| self.mask_whole_input(input));
         }
+        if assessment.error.is_some() {
+            request.action.mask(cut_to_an_excerpt);
+        }
         for prose in [&mut request.context.reason, &mut request.context.session_label].into_iter().flatten() {
             mask_text(prose, &payload.env);
         }
@@ -155,7 +158,7 @@ impl Engine {
         let Some((decided, wait_for)) = assessment.decided.as_mut().zip(assessment.wait_for) else { return kept };
         if !submission.payload.is_empty() {
             let (ledger, payload) = (Arc::clone(&self.ledger), submission.payload.clone());
-            match blocking(move || ledger.secrets.put(&payload)).await {
+            match blocking(move || payload.keep(&ledger.secrets)).await {
                 Ok(id) => kept.id = Some(id),
                 Err(error) => assessment.error = Some(error.into()),
             }
@@ -309,4 +312,14 @@ fn check_history(
         )));
     }
     tools::of(action).tool().check(guard, agent, connection)
+}
+
+/// A refused call never runs, so its start and a digest of the whole are enough. The text has been masked.
+fn cut_to_an_excerpt(text: &mut String) {
+    const KEPT_BYTES: usize = 8 * 1024;
+    if text.len() > KEPT_BYTES {
+        let note = format!("… [cut from {} bytes, whose BLAKE3 is {}]", text.len(), blake3::hash(text.as_bytes()));
+        text.truncate(text.floor_char_boundary(KEPT_BYTES));
+        text.push_str(&note);
+    }
 }

@@ -1,5 +1,6 @@
 //! What an agent is told. It is read back from the log, so nothing is shown that is not recorded.
 
+use sshledger_events::Stream;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -17,7 +18,7 @@ use crate::{
     tools::{
         calls::list::{Listed, latest_commands},
         command::result::{CommandResult, Page},
-        connections::AgentConnection,
+        connections::ConnectionPage,
         files::{TRANSFER_PATH, Ticket, result::FileResult},
         group::result::GroupResult,
         jobs::{
@@ -76,7 +77,7 @@ pub(crate) enum Detail {
     WorkSession(WorkSessionResult),
     File(Box<FileResult>),
     Job(JobResult),
-    Connections { connections: Vec<AgentConnection> },
+    Connections(ConnectionPage),
 }
 
 impl Detail {
@@ -89,7 +90,7 @@ impl Detail {
             Self::Page(page) => vec![page.output_text()],
             Self::File(result) => result.output_text().into_iter().collect(),
             Self::Job(result) => result.output_text().into_iter().collect(),
-            Self::Waiting { .. } | Self::Scheduled(_) | Self::WorkSession(_) | Self::Connections { .. } => Vec::new(),
+            Self::Waiting { .. } | Self::Scheduled(_) | Self::WorkSession(_) | Self::Connections(_) => Vec::new(),
         }
     }
 }
@@ -141,12 +142,29 @@ impl Engine {
     }
 
     /// For a transfer that was claimed.
+    /// About how much output the answer to this call holds.
+    pub fn answer_size(&self, agent: AgentId, id: CallId) -> usize {
+        let guard = self.ledger.lock();
+        let (state, configuration) = (guard.state(), &guard.state().configuration);
+        let Some((Outline { call, .. }, _)) = answered_call(state, id) else { return 0 };
+        let read_from = call.parent.filter(|_| !call.tool.can_be_a_member()).map(|parent| state.call_behind(parent));
+        let sources = [call.id].into_iter().chain(read_from).chain(state.fleet.members(call.id).iter().copied());
+        let output = sources
+            .filter_map(|id| state.outline(id))
+            .map(|outline| outline.output_bytes(Stream::Stdout) + outline.output_bytes(Stream::Stderr));
+        let own_limit = configuration.agents.get(&agent).and_then(|known| known.agent.output_limit).unwrap_or(u64::MAX);
+        let bytes =
+            output.sum::<u64>().min(own_limit).min(configuration.settings.number(Setting::ExecOutputLimitBytes));
+        usize::try_from(bytes).unwrap_or(usize::MAX)
+    }
+
     pub async fn final_answer(&self, agent: AgentId, id: CallId) -> Answer {
         self.wait_for_end(id, None).await;
         self.answer(agent, Ok(id), Portion::within(0)).await
     }
 
     async fn read_answer(&self, agent: AgentId, id: CallId, portion: Portion) -> Result<Answer, CallError> {
+        let listed = latest_commands(&self.ledger, id).await;
         let (outline, cancelled_as_asked, sources) = {
             let mut guard = self.ledger.lock();
             let (outline, cancelled_as_asked) = answered_call(guard.state(), id).ok_or(CallError::UnknownCall)?;
@@ -157,7 +175,7 @@ impl Engine {
             let budget = budget.at_most(configuration.agents.get(&agent).and_then(|known| known.agent.output_limit));
             let parent = outline.call.parent.and_then(|parent| guard.state().outline(parent));
             let others = match outline.call.tool {
-                Tool::ListCommands => latest_commands(guard.state(), &outline.call),
+                Tool::ListCommands => listed,
                 _ => guard
                     .state()
                     .fleet

@@ -16,6 +16,10 @@ pub enum CallError {
     InvalidParameters(String),
     #[error("{0}")]
     OverLimit(String),
+    #[error(
+        "This agent has made too many calls, or sent too much, in the last minute. Nothing was run. Try again in {seconds} s, and do not repeat a call that was refused."
+    )]
+    Throttled { seconds: u64 },
     #[error("Unknown tool. The tools are: {0}.")]
     UnknownTool(String),
     #[error("Unknown call. Use the callId of an earlier result; output is read on the connection that it came from.")]
@@ -197,6 +201,7 @@ impl CallError {
         match self {
             Self::InvalidParameters(_) => (Status::Failed, "invalid_parameters"),
             Self::OverLimit(_) => (Status::Failed, "limit_exceeded"),
+            Self::Throttled { .. } => (Status::Failed, "rate_limited"),
             Self::UnknownTool(_) => (Status::Failed, "unknown_tool"),
             Self::UnknownCall => (Status::Failed, "unknown_call"),
             Self::UnknownJob => (Status::Failed, "unknown_job"),

@@ -2,6 +2,7 @@
 //! particular to each tool.
 
 mod admission;
+mod allowance;
 mod answer;
 mod approvers;
 mod deadline;
@@ -79,6 +80,7 @@ pub struct Engine {
     file_locks: FileLocks,
     masking: Arc<Masking>,
     unmasking: Unmasking,
+    allowances: allowance::Allowances,
     /// Agents whose next call begins a new session.
     session_labels: Mutex<sessions::SessionLabels>,
 }
@@ -90,6 +92,7 @@ impl Engine {
             jobs: Arc::new(Jobs::new(Arc::clone(&ledger), Arc::clone(&hosts), Arc::clone(&masking), tasks.clone())),
             masking,
             unmasking: Unmasking::default(),
+            allowances: Default::default(),
             endpoint: Endpoint::new(Arc::clone(&ledger)),
             offers: Offers::default(),
             file_locks: FileLocks::default(),

@@ -12,6 +12,7 @@
 //!
 //! Meanwhile the client only waits, and [`Engine::answer`] then reads its result from the log.
 
+use crate::fitting::json_size;
 use std::sync::{Arc, OnceLock};
 
 use sshledger_events::{
@@ -110,6 +111,7 @@ impl Engine {
         mut submission: Submission,
         admitting: watch::Sender<Option<CallId>>,
     ) -> Result<CallId, CallError> {
+        self.check_allowance(asked.caller.agent, &submission.action)?;
         match self.health() {
             Err(CallError::DiskReserve) if is_about_an_open_call(&submission.action) => {}
             health => health?,
@@ -153,9 +155,20 @@ impl Engine {
             let kept = self.keep_payload_if_waiting(&mut assessment, &submission).await;
             let request = self.request_to_record(caller, &submission, &assessment);
 
+            let bytes =
+                json_size(&request.action) + if assessment.error.is_none() { submission.payload.size() } else { 0 };
             let first = {
                 let mut guard = self.ledger.lock();
-                match self.record_request(&mut guard, caller, &request, &submission, &mut assessment)? {
+                let recorded = self.record_request(&mut guard, caller, &request, &submission, &mut assessment)?;
+                let is_refused = assessment.error.is_some() && request.group().is_none();
+                self.spend_allowance(
+                    &assessment.configuration.settings,
+                    caller.agent,
+                    request.action.tool(),
+                    bytes,
+                    is_refused,
+                );
+                match recorded {
                     Recorded::New(id) if needs_look_up && assessment.error.is_none() => break (id, request),
                     Recorded::New(id) => {
                         return self.proceed(&mut guard, id, assessment, &request, submission.payload, kept);

@@ -30,6 +30,7 @@ entries! {
         GatewayStopped(GatewayStopped),
         Erased(Erased),
         StrangersRefused(StrangersRefused),
+        Throttled(Throttled),
         OutputRead(OutputRead),
         ClockConfirmed(Changed),
         LogRewritten(LogRewritten),

@@ -245,13 +245,20 @@ impl SecretStore {
         id.map_or(Ok(Env::new()), |id| self.files.read(&id.to_string()))
     }
 
+    /// The id of a second part of a secret, which is read only when needed, and is removed with the first.
+    pub fn annex(id: SecretId) -> SecretId {
+        SecretId(!id.0)
+    }
+
     pub fn remove(&self, id: SecretId) {
         let mut cache = self.cache.lock();
         cache.remove(&id);
-        if let Err(error) = fs::remove_file(self.files.directory.join(id.to_string()))
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            tracing::warn!("the unused secret {id} stays until the next start: {error}");
+        for id in [Self::annex(id), id] {
+            if let Err(error) = fs::remove_file(self.files.directory.join(id.to_string()))
+                && error.kind() != io::ErrorKind::NotFound
+            {
+                tracing::warn!("the unused secret {id} stays until the next start: {error}");
+            }
         }
     }
 
@@ -260,7 +267,9 @@ impl SecretStore {
             for entry in fs::read_dir(&self.files.directory)? {
                 let entry = entry?;
                 let name = entry.file_name().to_string_lossy().into_owned();
-                if name.ends_with(".new") || name.parse().is_ok_and(|id| !in_use.contains(&id)) {
+                if name.ends_with(".new")
+                    || name.parse().is_ok_and(|id| !in_use.contains(&id) && !in_use.contains(&Self::annex(id)))
+                {
                     fs::remove_file(entry.path())?;
                 }
             }

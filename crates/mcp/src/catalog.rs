@@ -134,8 +134,8 @@ pub(super) const TOOLS: &[ToolSpec] = &[
         tool: Tool::ListConnections,
         description: "Lists the hosts that you may use, with the commands that run on each without approval.",
         effect: Effect::ReadsRecords,
-        parameters: &[&[LIST_OFFSET]],
-        action: |_| Ok(Action::ListConnections),
+        parameters: &[&[optional("name", ID, "Only names with this in them"), optional("tag", ID, ""), LIST_OFFSET]],
+        action: |given| Ok(Action::ListConnections { name: given.text("name"), tag: given.text("tag") }),
     },
     ToolSpec {
         tool: Tool::Exec,

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
     Json, Router,
-    body::Body,
+    body::{Body, Bytes, HttpBody},
     extract::{ConnectInfo, Request, State},
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
@@ -28,12 +28,15 @@ use sshledger_http::{inbound, inbound::bearer};
 use super::{
     ACTION_HEADER, REQUEST_BYTES, STDIO_HEADER, WORK_SESSION_HEADER,
     handler::{Handler, Visitor, client_name},
+    memory::{REQUEST_WAIT, Slot},
     values,
 };
 use crate::Backend;
 
 /// How much of an oversized request is read and dropped, so that its sender gets as far as reading the refusal.
 const DRAINED_BYTES: usize = 4 * REQUEST_BYTES;
+/// A body holds its lease while it arrives. This is time for the largest at 1 Mbit/s.
+const BODY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(150);
 
 #[derive(Clone)]
 struct Endpoint {
@@ -90,7 +93,21 @@ async fn serve(
         );
         return ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response();
     };
-    let Some(body) = read_body(body).await else {
+    let announced = body.size_hint().exact().and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(REQUEST_BYTES);
+    let (request_lease, answer_lease) = (Slot::default(), Slot::default());
+    if announced <= REQUEST_BYTES {
+        let Ok(lease) = tokio::time::timeout(REQUEST_WAIT, endpoint.handler.requests.lease(agent, announced)).await
+        else {
+            read_body(body, 0).await;
+            let refusal = refuse(
+                StatusCode::TOO_MANY_REQUESTS,
+                "Too many large requests are under way. Nothing was run. Send fewer at once.",
+            );
+            return ([(header::RETRY_AFTER, "10")], refusal).into_response();
+        };
+        request_lease.put(lease);
+    }
+    let Some(body) = read_body(body, if announced <= REQUEST_BYTES { announced } else { 0 }).await else {
         return refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
             "The request is over the limit of 16 MiB, or did not arrive whole. Send less.",
@@ -110,6 +127,8 @@ async fn serve(
         over_stdio: header(STDIO_HEADER).is_some(),
         is_action: header(ACTION_HEADER).is_some(),
         work_session: header(WORK_SESSION_HEADER).map(str::to_owned),
+        request_lease,
+        answer_lease: answer_lease.clone(),
     };
     let Envelope { method, params } = serde_json::from_slice(&body).unwrap_or_default();
     match (method.as_str(), params.request_id) {
@@ -118,7 +137,11 @@ async fn serve(
         _ => {}
     }
     parts.extensions.insert(visitor);
-    let mut response = endpoint.service.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new);
+    let mut response = endpoint.service.handle(Request::from_parts(parts, Body::from(body))).await.map(|body| {
+        Body::new(body.map_frame(move |frame| {
+            frame.map_data(|bytes| Bytes::from_owner(Leased { bytes, _lease: answer_lease.clone() }))
+        }))
+    });
     if let Some(session) = params.client_info.filter(|_| method == "initialize").and_then(|client| new_session(&client))
     {
         response.headers_mut().insert("mcp-session-id", session);
@@ -126,18 +149,31 @@ async fn serve(
     response
 }
 
-async fn read_body(mut body: Body) -> Option<Vec<u8>> {
-    let (mut kept, mut seen) = (Vec::new(), 0);
+async fn read_body(mut body: Body, most: usize) -> Option<Vec<u8>> {
+    let (mut kept, mut seen) = (Vec::with_capacity(body.size_hint().exact().map_or(0, |_| most)), 0);
+    let deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
     while seen <= DRAINED_BYTES
-        && let Some(frame) = body.frame().await
+        && let Some(frame) = tokio::time::timeout_at(deadline, body.frame()).await.ok()?
     {
         let data = frame.ok()?.into_data().unwrap_or_default();
         seen += data.len();
-        if seen <= REQUEST_BYTES {
+        if seen <= most {
             kept.extend_from_slice(&data);
         }
     }
-    (seen <= REQUEST_BYTES).then_some(kept)
+    (seen <= most).then_some(kept)
+}
+
+/// An answer keeps its lease until its last byte has been sent.
+struct Leased {
+    bytes: Bytes,
+    _lease: Slot,
+}
+
+impl AsRef<[u8]> for Leased {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// The id carries the client's name, so the gateway keeps nothing and the id never goes stale.

@@ -1,5 +1,6 @@
 //! MCP requests, turned into calls of the gateway.
 
+use crate::memory::{ALL_ANSWERS_BYTES, ALL_REQUESTS_BYTES, Memory, Slot};
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::http::request::Parts;
@@ -33,12 +34,16 @@ pub(super) struct Visitor {
     pub over_stdio: bool,
     pub is_action: bool,
     pub work_session: Option<String>,
+    pub request_lease: Slot,
+    pub answer_lease: Slot,
 }
 
 #[derive(Clone)]
 pub(super) struct Handler {
     pub backend: Arc<Backend>,
     pub in_flight: Arc<InFlight>,
+    pub requests: Arc<Memory>,
+    pub answers: Arc<Memory>,
 }
 
 pub(super) fn client_name(client: &Implementation) -> String {
@@ -51,7 +56,12 @@ fn shortened(name: &str) -> String {
 
 impl Handler {
     pub fn new(backend: Arc<Backend>) -> Self {
-        Self { backend, in_flight: Arc::default() }
+        Self {
+            backend,
+            in_flight: Arc::default(),
+            requests: Memory::new(ALL_REQUESTS_BYTES),
+            answers: Memory::new(ALL_ANSWERS_BYTES),
+        }
     }
 }
 
@@ -92,6 +102,7 @@ impl ServerHandler for Handler {
         let given = request.arguments.unwrap_or_default();
         let (mut submission, first_entry) =
             arguments::submission(&request.name, given, visitor.work_session.as_deref());
+        submission.payload.lease = visitor.request_lease.take().map(|lease| Arc::new(lease) as _);
         if visitor.is_action {
             self.backend.engine.take_as_json_action(caller.agent, &mut submission);
         }
@@ -105,6 +116,12 @@ impl ServerHandler for Handler {
                 return Err(ErrorData::internal_error("the client hung up, and its call goes on", None));
             }
         };
+        let size = call.as_ref().map_or(0, |id| self.backend.engine.answer_size(visitor.agent, *id));
+        tokio::select! {
+            biased;
+            lease = self.answers.lease(visitor.agent, size) => visitor.answer_lease.put(lease),
+            () = context.ct.cancelled() => return Err(ErrorData::internal_error("the client hung up", None)),
+        }
         let portion = Portion { first_entry, ..Portion::within(carrier.room()) };
         let answer = |portion| self.backend.engine.answer(visitor.agent, call.clone(), portion);
         let result = result::render(answer, portion).await;

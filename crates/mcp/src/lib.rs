@@ -13,6 +13,7 @@ mod fleet;
 mod handler;
 mod in_flight;
 mod jobs;
+mod memory;
 mod names;
 mod plans;
 mod result;

@@ -200,12 +200,12 @@ impl<'a> Findings<'a> {
 }
 
 /// The rules that hold for this connection and agent, now.
-pub fn rules_in_force<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Rule> + use<'a> {
+pub(crate) fn rules_in_force<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Rule> + use<'a> {
     let context = *context;
     context.rules.iter().filter(move |rule| is_in_force(rule, &context))
 }
 
-fn is_in_force(rule: &Rule, context: &Context) -> bool {
+pub fn is_in_force(rule: &Rule, context: &Context) -> bool {
     let (scope, connection) = (&rule.scope, context.connection);
     let on_connection = (scope.connections.is_empty() && scope.tags.is_empty())
         || scope.connections.contains(&connection.id)

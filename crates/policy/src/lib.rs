@@ -30,7 +30,7 @@ mod wrappers;
 use std::collections::BTreeMap;
 
 pub use account::account;
-pub use decision::rules_in_force;
+pub use decision::is_in_force;
 pub use env::{env_changes_what_runs, looks_secret};
 pub use judge::{Judgement, Request, judge, work_session_connections};
 pub use objection::Objection;

@@ -152,6 +152,8 @@ vocabulary! {
         ArchiveIntervalSec = 30 "archiveIntervalSec",
         TransferUrlLifetimeSec = 7 "transferUrlLifetimeSec",
         TransferMaxBytes = 8 "transferMaxBytes",
+        AgentCallsPerMinute = 32 "agentCallsPerMinute",
+        AgentBytesPerMinute = 31 "agentBytesPerMinute",
     }
 }
 

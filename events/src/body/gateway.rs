@@ -111,3 +111,10 @@ pub struct LogRewritten {
     pub by: Actor,
     pub damage: String,
 }
+
+/// An agent's calls that were refused because it had used up its budget.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Throttled {
+    pub count: u64,
+    pub since: Time,
+}

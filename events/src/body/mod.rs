@@ -73,6 +73,7 @@ kinds! {
     GatewayStopped(GatewayStopped) = 3 "gateway_stopped",
     Erased(Erased) = 4 "erased",
     StrangersRefused(StrangersRefused) = 5 "strangers_refused",
+    Throttled(Throttled) = 13 "throttled",
     OutputRead(OutputRead) = 6 "output_read",
     SshLogin(SshLogin) = 7 "ssh_login",
     HostKeyRefused(HostKey) = 8 "host_key_refused",

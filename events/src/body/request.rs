@@ -93,7 +93,12 @@ pub enum Action {
         tool: Tool,
         parameters: Vec<ParameterShape>,
     },
-    ListConnections,
+    ListConnections {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tag: Option<String>,
+    },
     Exec(Exec),
     File(FileRequest),
     ExecOutput {
@@ -145,7 +150,7 @@ pub enum Action {
 macro_rules! about_records {
     () => {
         Action::Malformed { .. }
-            | Action::ListConnections
+            | Action::ListConnections { .. }
             | Action::ExecOutput { .. }
             | Action::AwaitCall { .. }
             | Action::CancelCall { .. }
@@ -162,7 +167,7 @@ impl Action {
     pub fn tool(&self) -> Tool {
         match self {
             Self::Malformed { tool, .. } => *tool,
-            Self::ListConnections => Tool::ListConnections,
+            Self::ListConnections { .. } => Tool::ListConnections,
             Self::Exec(_) => Tool::Exec,
             Self::File(request) => request.tool(),
             Self::ExecOutput { .. } => Tool::ExecOutput,

@@ -72,6 +72,7 @@ impl<'a> Details<'a> {
                 let source = refused.addresses.first().and_then(|address| Source::of(address));
                 Self { count: Some(refused.count), source, ..none() }
             }
+            Body::Throttled(refused) => Self { count: Some(refused.count), ..none() },
             Body::ClockJumped(_) => none(),
             Body::ClockConfirmed(confirmed) => by(&confirmed.by),
             Body::LogRewritten(rewritten) => Self { reason: Some(&rewritten.damage), ..by(&rewritten.by) },

@@ -116,6 +116,7 @@ impl Mapping {
             Kind::PurposeStated | Kind::GroupFormed | Kind::TurnCame => step(Api, Some(UPDATE)),
             Kind::StopRequested | Kind::JobCancelRequested => step(Api, Some(DELETE)),
             Kind::Repeated => done(Api, Some(READ)),
+            Kind::Throttled => Self { severity: Medium, succeeded: Some(false), ..done(Api, Some(CREATE)) },
 
             Kind::Dispatched => match on_host {
                 Process => step(Process, Some((1, "Launch"))),

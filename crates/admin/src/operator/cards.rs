@@ -162,7 +162,7 @@ impl Operator {
         let command = request.action.command();
         // If the values are gone the call cannot run, and the person can still deny it.
         let Payload { env: values, diff, warning, .. } =
-            Payload::load(&self.gateway.ledger.secrets, queued.as_ref().and_then(|queued| queued.env))
+            Payload::load_to_show(&self.gateway.ledger.secrets, queued.as_ref().and_then(|queued| queued.env))
                 .unwrap_or_default();
         let operation = request.action.file().map(|file| &file.operation);
         let variable = |name: &String| {

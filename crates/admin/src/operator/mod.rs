@@ -65,7 +65,7 @@ pub use plans::{PendingPlan, PendingStep, StepState};
 pub use repair::{ADVICE as DAMAGE_ADVICE, RepairView};
 pub use replaced::ReplacedView;
 pub use retention::{ErasedCall, ExpiryView, HoldSpec, HoldView, Leftover};
-pub use revert::Reverted;
+pub use revert::{AGENT_SUFFIX, Reverted};
 pub use review::{HostResult, HostReview, Review};
 pub use rules::{RuleSpec, RuleTrial, RuleView, TrialResult};
 pub use safeguards::Demands;

@@ -34,6 +34,11 @@ impl Operator {
         })
     }
 
+    pub fn sees(&self, id: CallId) -> bool {
+        let (visibility, state) = (self.visibility(), self.gateway.ledger.state());
+        state.history.get(id).is_some_and(|call| visibility.sees_whole(&state, call))
+    }
+
     pub(super) fn visible_call(&self, wanted: &str) -> Result<Call, OperatorError> {
         let visibility = self.visibility();
         let state = self.gateway.ledger.state();

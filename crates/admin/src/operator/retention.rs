@@ -131,11 +131,13 @@ impl Operator {
         let holds: Vec<Hold> = {
             let state = self.gateway.ledger.state();
             let call = find_call(&state, wanted)?;
+            let members = state.fleet.members(call.id).iter().filter_map(|id| state.history.get(*id));
+            let calls: Vec<_> = members.chain([&call]).filter(|call| !call.erased).collect();
             state
                 .configuration
                 .holds
                 .iter()
-                .filter(|hold| !call.erased && state.is_under(hold, &call))
+                .filter(|hold| calls.iter().any(|call| state.is_under(hold, call)))
                 .cloned()
                 .collect()
         };

@@ -14,7 +14,7 @@ use sshledger_identity::Permission;
 use super::{Approval, Operator, OperatorError};
 
 /// No name that a person gives an agent can end so.
-pub(super) const AGENT_SUFFIX: &str = " (revert)";
+pub const AGENT_SUFFIX: &str = " (revert)";
 const END_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_REASON: usize = 2000;
 

@@ -110,6 +110,7 @@ fn parse(name: Setting, text: &str) -> Option<SettingValue> {
     };
     let number = text.parse().ok().or_else(|| match limit.unit {
         Unit::Bytes => text.parse::<ByteSize>().ok().map(|size| size.as_u64()),
+        Unit::Count => None,
         Unit::Days => {
             let seconds = crate::human::duration(text).ok()?.as_secs();
             seconds.is_multiple_of(DAY_SECONDS).then_some(seconds / DAY_SECONDS)
@@ -133,6 +134,7 @@ fn range(name: Setting) -> String {
     match Limit::of(name) {
         Some(Limit { unit: Unit::Seconds, range, .. }) => format!("from {} to {} seconds", range.start(), range.end()),
         Some(Limit { unit: Unit::Days, range, .. }) => format!("from {} to {} whole days", range.start(), range.end()),
+        Some(Limit { unit: Unit::Count, range, .. }) => format!("from {} to {}", range.start(), range.end()),
         Some(Limit { unit: Unit::Bytes, range, .. }) => {
             let size = |bytes: &u64| format!("{:.0}", ByteSize(*bytes));
             format!("from {} to {}", size(range.start()), size(range.end()))

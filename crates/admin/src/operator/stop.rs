@@ -38,7 +38,7 @@ impl Operator {
             if let Some(job) = job.filter(is_a_job) {
                 return Err(OperatorError::IsAJob(job.id));
             }
-            let seen = state.history.starting_with(wanted.trim()).filter(|call| visibility.sees(call));
+            let seen = state.history.starting_with(wanted.trim()).filter(|call| visibility.sees_whole(state, call));
             match job {
                 Some(job) => (job.call, true),
                 None => (the_one("call", wanted, seen.map(|call| call.id).collect())?, false),

@@ -66,7 +66,11 @@ impl Inquiry {
             Self::Jobs { visibility: only, .. } => *only = Some(visibility),
             Self::Show { call } | Self::Output { call, .. } | Self::Stretch { call, .. } => {
                 let seen = evidence.look(|state| match state.call_by_prefix(call.trim()) {
-                    Lookup::One(id) if !state.history.get(id).is_some_and(|call| visibility.sees(call)) => Lookup::None,
+                    Lookup::One(id)
+                        if !state.history.get(id).is_some_and(|call| visibility.sees_whole(state, call)) =>
+                    {
+                        Lookup::None
+                    }
                     found => found,
                 })?;
                 *call = the_one("call", call, seen)?.to_string();

@@ -7,7 +7,7 @@ use axum::{
 };
 use maud::Markup;
 use serde_json::json;
-use sshledger_admin::human::for_a_person;
+
 use sshledger_replay::visible::visible;
 
 use super::{Problem, text};
@@ -47,7 +47,7 @@ impl<E: Into<Problem>> From<E> for Refused {
 
 impl IntoResponse for Refused {
     fn into_response(self) -> Response {
-        (self.0.status, Json(json!({"error": text::sentence(&for_a_person(&self.0.message))}))).into_response()
+        (self.0.status, Json(json!({"error": text::sentence(&self.0.message)}))).into_response()
     }
 }
 

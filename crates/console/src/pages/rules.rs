@@ -161,7 +161,7 @@ fn script_table(scripts: &[ScriptView], changes: bool) -> Markup {
         @for script in scripts {
             tr {
                 td.wide {
-                    (parts::call_link(script.from_call, code(&format!("{} {} {}", script.interpreter, script.path, script.args.join(" ")))))
+                    (parts::call_link(script.from_call, html! { @for word in [&script.interpreter, &script.path].into_iter().chain(&script.args) { (code(&sshledger_policy::quote(word))) " " } }))
                     @if let Some(user) = &script.run_as.username { " as " (text::line(user)) }
                     @if !script.applies { " " (tag("warn", "its connection has changed")) }
                     small.mono { (script.sha256) }

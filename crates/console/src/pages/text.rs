@@ -62,7 +62,7 @@ pub fn prose(text: &str) -> Markup {
 
 /// An error's message with a capital and a full stop.
 pub fn sentence(message: &str) -> String {
-    visible(&(capitalised(message.trim_end_matches('.')) + "."))
+    visible(&(capitalised(sshledger_admin::human::for_a_person(message).trim_end_matches('.')) + "."))
 }
 
 /// A name such as `publicUrl` keeps its spelling.

@@ -51,7 +51,9 @@ pub(crate) fn of(action: &Action) -> Kind<'_> {
         Action::ExecuteCommandMultiServer(group) => Local(Box::new(group::GroupTool(group))),
         Action::RunPlan(plan) => Local(Box::new(plan::PlanTool(plan))),
         Action::WorkSessionClose => Local(Box::new(work_sessions::Close)),
-        Action::ListConnections => Local(Box::new(connections::ListConnections)),
+        Action::ListConnections { name, tag } => {
+            Local(Box::new(connections::ListConnections { name: name.as_deref(), tag: tag.as_deref() }))
+        }
         &Action::ListCommands { limit } => Local(Box::new(calls::ListCommands { limit })),
         &Action::ExecOutput { output_id, stream, offset, limit } => {
             Local(Box::new(calls::ExecOutput { call: output_id, stream, offset, limit }))

@@ -21,8 +21,7 @@ pub struct Step {
 }
 
 impl Step {
-    pub const WANTS_SUDO_PASSWORD: &str =
-        "it asks for a password, and none is stored (sshledger connection sudo-password)";
+    pub const WANTS_SUDO_PASSWORD: &str = "it asks for a password, and no sudo password is stored";
     /// It starts the detail of a sudo that the account may not use.
     pub const NO_SUDO: &str = "not available";
 

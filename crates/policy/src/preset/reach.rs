@@ -12,10 +12,12 @@ use super::{
     words::{Kind, Word},
 };
 use crate::{
-    Command, Context, guards,
+    Command, Context,
+    decision::rules_in_force,
+    guards,
     path::{self, can_name, is_within},
     pattern::Pattern,
-    restrict, rules_in_force,
+    restrict,
     shell::{
         Fuel, Simple, loops,
         word::{self, GLOB, STAR, STATUS},

@@ -49,13 +49,7 @@ await_end() {
 list_processes() {
     table=
     if [ -r "/proc/$$/stat" ]; then
-        for directory in /proc/[0-9]*; do
-            stat=
-            # The name before the fields may hold anything, even line ends.
-            while IFS= read -r line; do stat=$line; done <"$directory/stat"
-            set -- ${stat##*) }
-            if [ $# -ge 20 ] && [ "$1" != Z ]; then table="$table ${directory#/proc/}:$2:$4:${20}"; fi
-        done
+        table=$(read_proc)
     else
         # shellcheck disable=SC2046 # four words for each process
         set -- $(ps -A -o pid= -o ppid= -o pgid= -o stat=)
@@ -64,6 +58,20 @@ list_processes() {
             shift 4
         done
     fi
+}
+
+# One grep reads them all, since a shell reads a byte at a time. The name before the fields may hold anything, even
+# line ends, but it is too short to pass for the fields.
+read_proc() {
+    IFS='
+'
+    # shellcheck disable=SC2013 # IFS makes them lines
+    for line in $(LC_ALL=C grep -aoHs ') [^Z] [-0-9 ]*$' /proc/[0-9]*/stat); do
+        IFS=' '
+        set -- $line
+        pid=${1#/proc/}
+        if [ $# -ge 21 ]; then echo " ${pid%%/*}:$3:$5:${21}"; fi
+    done
 }
 
 read_row() {
@@ -75,9 +83,11 @@ read_row() {
 note_root() {
     ancestor=$root ancestors=' ' between=''
     while [ -n "$ancestor" ]; do
-        case "$table " in *" $ancestor:"*) ;; *) break ;; esac
-        row=${table#*" $ancestor:"}
-        read_row "$ancestor:${row%% *}"
+        pid=
+        for row in $table; do
+            case $row in "$ancestor":*) read_row "$row" && break ;; esac
+        done
+        [ -n "$pid" ] || break
         [ "$pid" = "$root" ] && known=" $pid:$start "
         [ "$parent" -le 1 ] || between="$between $pid"
         case $ancestors in *" $parent "*) break ;; esac

@@ -13,7 +13,7 @@ use crate::{
     Problem, SignedIn,
     pages::{
         fields::Fields,
-        jobs, parts,
+        jobs,
         parts::{Action, hidden, input},
         reply::{Outcome, Reply},
         text,
@@ -52,12 +52,18 @@ pub fn revert_button(who: &SignedIn, CallRecord { call, revertible, .. }: &CallR
     html! { @if *revertible && call.status == Status::Done && who.operator.may(Permission::Decide) { (REVERT.on(call.call_id, &subject(call))) } }
 }
 
-pub async fn retention(who: &SignedIn, call: &HistoryRow) -> Result<Markup, Problem> {
+pub async fn retention(who: &SignedIn, CallRecord { call, members, .. }: &CallRecord) -> Result<Markup, Problem> {
     if !who.operator.may(Permission::Audit) || call.erased.as_ref().is_some_and(|erased| !erased.output_only) {
         return Ok(html! {});
     }
     let holds: Vec<HoldView> = who.list(requests::HoldsOn(call.call_id.to_string())).await?;
     let changes = who.operator.may(Permission::Administer);
+    let calls = match members.len() {
+        0 => "this call".into(),
+        count => format!("this call and the {count} that are part of it"),
+    };
+    let question =
+        |what: &str| format!("Erase {what} {calls}? Files can then not be reverted, and this cannot be undone.");
     let reason = || input("Reason, which stays in the log for good", "reason", "").required();
     Ok(html! {
         section #retention {
@@ -75,11 +81,13 @@ pub async fn retention(who: &SignedIn, call: &HistoryRow) -> Result<Markup, Prob
             @if changes && holds.is_empty() && !call.is_open() {
                 details #erase data-keep {
                     summary { "Erase this call" }
-                    form.panel method="post" action=(ERASE_PATH) data-send data-confirm={ "Erase the call " (call.call_id) "? This cannot be undone." } {
+                    form.panel method="post" action=(ERASE_PATH) data-send {
                         (hidden("id", call.call_id))
                         (reason())
-                        (parts::tick("Only its output", "output-only", false))
-                        button.danger { "Erase" }
+                        div.row {
+                            button.danger name="output-only" value="yes" data-confirm=(question("the output of")) { "Erase only the output" }
+                            button.danger data-confirm=(question("all content of")) { "Erase" }
+                        }
                     }
                 }
             }
@@ -102,10 +110,11 @@ pub async fn revert(who: SignedIn, fields: Fields) -> Outcome {
 pub async fn erase(who: SignedIn, fields: Fields) -> Outcome {
     let (calls, reason, output_only) = (vec![fields.text("id")], fields.text("reason"), fields.has("output-only"));
     let erased: ErasedCall = who.ask(requests::Erase { calls, reason, output_only }).await?;
+    let done = if output_only { "Erased the output." } else { "Erased." };
     let left: Vec<String> = erased.not_reached.iter().map(Leftover::message).collect();
     Ok(match erased.bodies {
         0 => Reply::Done("Nothing was left to erase.".into()),
-        _ if left.is_empty() => Reply::Done("Erased.".into()),
-        _ => Reply::Partly(format!("Erased. {}", left.join(" "))),
+        _ if left.is_empty() => Reply::Done(done.into()),
+        _ => Reply::Partly(format!("{done} {}", left.join(" "))),
     })
 }

@@ -15,7 +15,7 @@ use axum::{
 };
 use maud::{Markup, html};
 use sshledger_admin::{human::for_a_person, operator::PendingCall, requests, requests::inquiries};
-use sshledger_events::{Kind, Request, Status, Tool};
+use sshledger_events::{Kind, Request, Status, Time, Tool};
 use sshledger_identity::Permission;
 use sshledger_replay::{
     HistoryRow,
@@ -69,7 +69,7 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
                 (actions::revert_button(who, &record))
             }
             div #waiting { @if let Some(waiting) = &waiting { (card(waiting, &who.operator)) } }
-            @if waiting.is_none() { (summary(&record)) }
+            @if waiting.is_none() { (summary(who, &record)) }
             @if !record.members.is_empty() { (members(&record)) }
             @if call.erased.is_none() && (has_output || may_get_output) {
                 section #output { (output::whole(&record)) }
@@ -78,14 +78,15 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
                 section { h2 { "Timeline" } (timeline::timeline(&record.events)) }
                 section { h2 { "Proof" } (parts::or_problem(proof(who, &record).await)) }
             }
-            (parts::or_problem(actions::retention(who, call).await))
+            (parts::or_problem(actions::retention(who, &record).await))
         }
     })
 }
 
-fn summary(record: &CallRecord) -> Markup {
+fn summary(who: &SignedIn, record: &CallRecord) -> Markup {
     let call = &record.call;
     let request: Option<Request> = timeline::body_of(&record.events, Kind::Requested);
+    let schedule = request.as_ref().and_then(|request| request.context.schedule(&request.action).cloned());
     let (action, client) = request.map(|request| (request.action, request.client)).unzip();
     let shell = action.as_ref().and_then(|action| action.command());
     let session = call.session_label.as_deref().map_or_else(|| html! { (call.session_id) }, text::line);
@@ -118,17 +119,18 @@ fn summary(record: &CallRecord) -> Markup {
                     (fact("Runs as", call.run_as.as_deref().map(code)))
                     (fact("Directory", call.cwd.as_deref().map(code)))
                     (fact("Resolved path", call.resolved_path.as_deref().map(code)))
-                    (fact("Part of", call.group.map(|id| parts::call_link(id, html! { (id) }))))
+                    (fact("Part of", call.group.filter(|id| who.operator.sees(*id)).map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Variables", shell.filter(|shell| !shell.env.is_empty()).map(|shell| code(&shell.env.join(" ")))))
                     (fact("Secrets", shell.filter(|shell| !shell.secrets.is_empty()).map(|shell| code(&shell.secret_uses().join(" ")))))
                 }
                 dl.facts {
                     (fact("Requested", Some(parts::time(call.requested_at))))
+                    (fact("Scheduled for", schedule.as_ref().and_then(|schedule| schedule.scheduled_at).map(parts::time)))
                     @for approval in &call.approvals {
-                        (fact("Approval", Some(html! { (text::line(&approval.by)) ", " (parts::time(approval.at)) })))
+                        (fact("Approval", Some(html! { (text::line(&approval.by)) ", " (parts::time(approval.at)) @if has_lapsed(record, approval.at) { " " (parts::tag("plain", "lapsed")) } })))
                     }
-                    (fact("Decided by", call.decided_by.as_deref().map(text::line)))
+                    (fact("Decided by", call.deciders().as_deref().map(text::line)))
                     (fact("Grounds", record.why.as_deref().map(text::prose)))
 
                     (fact("Exit code", call.exit_code.map(|code| html! { (code) })))
@@ -143,13 +145,20 @@ fn summary(record: &CallRecord) -> Markup {
     }
 }
 
+/// Whether a lapse came after this approval and before the next.
+fn has_lapsed(record: &CallRecord, approved_at: Time) -> bool {
+    let mut later = record.events.iter().filter(|event| event.time > approved_at).map(|event| event.kind);
+    later.find(|kind| matches!(kind, Kind::Approved | Kind::Endorsed | Kind::ApprovalLapsed))
+        == Some(Kind::ApprovalLapsed)
+}
+
 /// The hosts of a group, or the steps of a plan.
 fn members(record: &CallRecord) -> Markup {
     let row = |member: &HistoryRow| {
         html! {
             tr id={ "member-" (member.call_id) } {
                 td { (text::name(member.connection.as_deref().unwrap_or_default())) }
-                td.wide { (parts::command_link(member)) @if let Some(error) = &member.error { small { (text::short(&for_a_person(error))) } } }
+                td.wide { (parts::command_link(member)) @if member.erased.as_ref().is_some_and(|erased| erased.output_only) { small { "Its output was erased." } } @if let Some(error) = &member.error { small { (text::short(&for_a_person(error))) } } }
                 td { (parts::status(member)) }
                 td data-label="by" { @if let Some(names) = member.deciders() { (text::name(&names)) } }
             }

@@ -27,12 +27,12 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
                     @if let Some(group) = &call.group {
                         " on " b { (parts::counted(group.hosts.len(), "host")) }
                     } @else if let Some(hosts) = call.plan.as_ref().map(|plan| plan.hosts()).filter(|hosts| *hosts > 1) {
-                        " on " b { (parts::counted(hosts, "host")) }
+                        " on " b { (parts::counted(hosts, "host")) } @if !viewer.sees(id) { " of yours" }
                     } @else if call.tool != Tool::WorkSessionCreate {
                         " on " b { (call.connection) } " " span.muted.mono { (text::line(&address(&call.user, &call.host, call.port))) }
                     }
                 }
-                small { (parts::call_link(id, parts::ago(call.requested_at))) }
+                small { @if viewer.sees(id) { (parts::call_link(id, parts::ago(call.requested_at))) } @else { (parts::ago(call.requested_at)) } }
             }
             @if !risks.is_empty() { p.row { @for (tone, risk) in &risks { (tag(tone, risk)) } } }
             (command(&call.command))

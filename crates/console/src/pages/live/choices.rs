@@ -89,7 +89,8 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
                     p { "From now on, every agent may do this without approval:" }
                     ul.proposed {
                         @for rule in &call.proposed_rules {
-                            li { (code(&rule.pattern)) " on " (rule.connections.join(", ")) ", " (text::line(&rule.width)) }
+                            @let places: Vec<_> = rule.connections.iter().map(String::as_str).filter(|name| call.group.is_none() || own.contains(name)).collect();
+                            @if !places.is_empty() { li { (code(&rule.pattern)) " on " (places.join(", ")) ", " (text::line(&rule.width)) } }
                         }
                     }
                     div.fields { (input("Until (optional)", "until", "8h, 30d or a date")) }

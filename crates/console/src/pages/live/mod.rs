@@ -148,7 +148,7 @@ fn open_call(row: &HistoryRow, who: &SignedIn) -> Markup {
             small {
                 (whereabouts(row)) " "
                 @if !matches!(row.status, Status::Running | Status::AwaitingApproval) { (parts::status(row)) " " }
-                @if let Some(group) = row.group { (parts::call_link(group, html! { "one of several" })) }
+                @if let Some(group) = row.group.filter(|group| who.operator.sees(*group)) { (parts::call_link(group, html! { "one of several" })) }
             }
             @if row.status == Status::Running || row.job_is_open { (call::output::tail(row.call_id)) }
         }

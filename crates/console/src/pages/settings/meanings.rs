@@ -16,6 +16,8 @@ const MEANINGS: &[(Setting, &str)] = &[
     (Setting::ExecStoredOutputLimitBytes, "What is kept of each stream of a command"),
     (Setting::JobStoredOutputLimitBytes, "What is kept whole of a job’s log"),
     (Setting::TransferMaxBytes, "The largest upload or download"),
+    (Setting::AgentCallsPerMinute, "Calls that one agent may make in a minute"),
+    (Setting::AgentBytesPerMinute, "What one agent may send in a minute"),
     (Setting::TransferUrlLifetimeSec, "How long the URL of a transfer works"),
     (Setting::RetentionDays, "How long a call’s content is kept"),
     (Setting::OutputRetentionDays, "How long its output is kept, if that is shorter"),

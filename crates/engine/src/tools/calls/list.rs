@@ -1,8 +1,12 @@
 //! The commands that an agent's owner has run lately.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
+use sshledger_events::AgentId;
 use sshledger_events::{CallId, LogError, Reader, Status, Stream, Time, Tool};
-use sshledger_projections::{Call, Configuration, Outline, State};
+use sshledger_ledger::Ledger;
+use sshledger_projections::{Call, Configuration, Outline};
 use sshledger_replay::{HistoryRow, Timeline, read_output};
 
 use crate::{
@@ -43,17 +47,34 @@ pub(crate) struct Listed {
 }
 
 /// What the `list_commands` call `asking` may be shown, newest first.
-pub(crate) fn latest_commands(state: &State, asking: &Call) -> Vec<Outline> {
-    let owner = |agent| state.configuration.owner(agent);
-    let is_listed = |call: &&Call| {
-        call.tool.runs_a_command()
-            && call.connection.is_some()
-            && state.erasure(call.id).is_none()
-            && asking.connection.is_none_or(|connection| call.connection == Some(connection))
-            && owner(call.agent) == owner(asking.agent)
-    };
-    let calls = state.history.calls().iter().rev().filter(is_listed);
-    calls.take(MOST_LISTED as usize).filter_map(|call| state.outline(call.id)).collect()
+/// None unless `id` is a `list_commands`.
+pub(crate) async fn latest_commands(ledger: &Ledger, id: CallId) -> Vec<Outline> {
+    const CALLS_PER_LOCK: usize = 4096;
+    let asking = ledger.state().history.get(id).copied().filter(|call| call.tool == Tool::ListCommands);
+    let Some(asking) = asking else { return Vec::new() };
+    let configuration = ledger.configuration();
+    let has_same_owner = |agent: &&AgentId| configuration.owner(**agent) == configuration.owner(asking.agent);
+    let agents: BTreeSet<_> = configuration.agents.keys().filter(has_same_owner).collect();
+    let (mut found, mut end) = (Vec::new(), ledger.state().history.calls().len());
+    while end > 0 && found.len() < MOST_LISTED as usize {
+        let start = end.saturating_sub(CALLS_PER_LOCK);
+        {
+            let state = ledger.state();
+            let is_listed = |call: &&Call| {
+                agents.contains(&call.agent)
+                    && call.tool.runs_a_command()
+                    && call.connection.is_some()
+                    && asking.connection.is_none_or(|connection| call.connection == Some(connection))
+                    && !call.erased
+                    && state.erasure(call.id).is_none()
+            };
+            let calls = state.history.calls().get(start..end).unwrap_or_default().iter().rev().filter(is_listed);
+            found.extend(calls.take(MOST_LISTED as usize - found.len()).filter_map(|call| state.outline(call.id)));
+        }
+        end = start;
+        tokio::task::yield_now().await;
+    }
+    found
 }
 
 impl Listed {
