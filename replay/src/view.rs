@@ -246,7 +246,11 @@ impl HistoryRow {
     }
 
     /// A group's outcome sums up its hosts'. It was decided by whoever decided on all of them.
-    pub(crate) fn with_hosts(self, hosts: &[Self]) -> Self {
+    pub(crate) fn with_hosts(mut self, hosts: &[Self]) -> Self {
+        let any = |status: Status| hosts.iter().any(|host| host.outcome == status.name());
+        if self.status == Status::Running && any(Status::AwaitingApproval) && !any(Status::Running) {
+            self.outcome = Status::AwaitingApproval.to_string();
+        }
         // A plan's own status sums up its steps, and whoever approved one of them let it start.
         if self.tool == Tool::RunPlan {
             let denied = hosts.iter().find(|step| step.status == Status::Denied);
@@ -259,7 +263,8 @@ impl HistoryRow {
         }
         let is_shared = |first: &&Self| hosts.iter().all(|host| host.decided_by == first.decided_by);
         let shared = hosts.first().filter(is_shared).and_then(|first| first.decided_by.clone());
-        let first_approver = hosts.iter().find_map(|host| host.first_approver.clone()).filter(|_| shared.is_some());
+        let first_of_a_host = hosts.iter().find_map(|host| host.first_approver.clone()).filter(|_| shared.is_some());
+        let first_approver = self.first_approver.clone().or(first_of_a_host);
         let group = Self { decided_by: self.decided_by.clone().or(shared), first_approver, ..self };
         let hosts: Vec<_> = hosts.iter().map(|host| host.succeeded).collect();
         let Some(Outcome { text: outcome, succeeded }) = Outcome::of_group(group.status, &hosts) else { return group };

@@ -40,6 +40,7 @@ fn rare_events() -> Vec<(Kind, Value)> {
         json!({"id": short, "description": "", "connections": [], "scopes": [], "sudo": [], "expiresAt": time});
     vec![
         (Kind::StrangersRefused, json!({"count": 3, "since": time, "addresses": ["2001:db8::1"]})),
+        (Kind::Throttled, json!({"count": 3, "since": time})),
         (Kind::HostKeyRefused, json!({"key": "ssh-ed25519 AAAA", "fingerprint": "SHA256:a", "authority": false})),
         (Kind::SignInFailed, json!({"cause": "name", "via": "console", "address": "192.0.2.1"})),
         (

@@ -125,6 +125,9 @@ fn a_plan_names_both_of_its_approvers_and_is_shown_to_one_who_has_all_its_hosts(
     let steps = json!([{"connection": "staging", "command": "true"}, {"command": "true"}]);
     let plan = scene.agent.on_host("run_plan", json!({"steps": steps}));
     approver.cli(&["approve", id(&plan)]);
+    assert_fields(&approver.row(&["show", id(&plan)]), json!({"outcome": "awaiting_approval"}));
+    let live = scene.gateway.browser_of("on-call").get("/").text().unwrap();
+    assert!(!live.contains("Approve the plan") && !live.contains("/approve"), "{live}");
     scene.gateway.cli(&["approve", id(&plan)]);
     scene.agent.outcome(&plan);
     assert_fields(&approver.row(&["show", id(&plan)]), json!({"firstApprover": "on-call", "decidedBy": "ops"}));

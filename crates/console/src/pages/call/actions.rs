@@ -26,6 +26,13 @@ const STOP_ALL: Action = Action {
     path: STOP.path,
     confirm: Some("Stop this everywhere? What has not started will not run."),
 };
+const STOP_PART: Action = Action {
+    label: STOP.label,
+    path: STOP.path,
+    confirm: Some(
+        "Stop this call? It is one of several. Stopping any step ends its plan, which may leave it half done, and stopping a host in its turn ends the rollout.",
+    ),
+};
 pub const REVERT: Action = Action {
     label: "Revert",
     path: "/call/revert",
@@ -37,6 +44,7 @@ pub fn stop_button(who: &SignedIn, row: &HistoryRow) -> Markup {
     let action = match row.tool {
         Tool::StartJob if row.job_is_open => jobs::CANCEL,
         Tool::ExecuteCommandMultiServer | Tool::RunPlan => STOP_ALL,
+        _ if row.group.is_some() => STOP_PART,
         _ => STOP,
     };
     html! { @if row.is_open() && who.operator.may(Permission::Decide) { (action.on(row.call_id, &subject(row))) } }

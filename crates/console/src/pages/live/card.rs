@@ -69,6 +69,7 @@ fn step(PendingStep { place, state, call }: &PendingStep, plan: &PendingCall) ->
                 @if place.rollback { (tag("plain", "only after a failure")) }
                 (tag(if waits { "busy" } else { "plain" }, state.words()))
                 @for (tone, risk) in &risks(call) { (tag(tone, risk)) }
+                @if let Some(owner) = call.demands.barred.as_ref().filter(|_| waits) { (tag("busy", format!("not by {owner}"))) }
             }
             (command(&call.command))
             (changes(call))

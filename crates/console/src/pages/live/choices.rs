@@ -37,6 +37,8 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
         format!("Approve {} of {hosts}", own.len())
     } else if hosts > 1 {
         format!("Approve all {hosts}")
+    } else if let Some((own, all)) = own_steps(call, viewer).filter(|(own, all)| own < all) {
+        format!("Approve {own} of {all} steps")
     } else if call.plan.is_some() {
         "Approve the plan".into()
     } else {
@@ -128,6 +130,8 @@ fn hindrance(call: &PendingCall, viewer: &Operator) -> Option<Markup> {
         Some(html! { "You have approved this." })
     } else if call.group.is_some() && approvable(call, viewer).is_empty() {
         Some(html! { "These hosts wait for someone else." })
+    } else if own_steps(call, viewer).is_some_and(|(own, _)| own == 0) {
+        Some(html! { "These steps wait for someone else." })
     } else if demands.needs_code && !viewer.account().is_ok_and(|person| person.has_totp) {
         Some(html! { "To approve sudo here, " a href="/account" { "set up TOTP" } "." })
     } else {
@@ -160,4 +164,10 @@ pub async fn approve(who: SignedIn, fields: Fields) -> Outcome {
 pub async fn deny(who: SignedIn, fields: Fields) -> Outcome {
     who.ask::<Review>(requests::Deny { call: fields.text("id"), message: fields.filled("message") }).await?;
     Ok(Reply::Done("Denied.".into()))
+}
+
+/// Of a plan's waiting steps: those that this person can approve, and all.
+fn own_steps(call: &PendingCall, viewer: &Operator) -> Option<(usize, usize)> {
+    let (plan, name) = (call.plan.as_ref()?, viewer.name());
+    Some((plan.waiting().filter(|step| step.demands.excludes(&name).is_none()).count(), plan.waiting().count()))
 }
