@@ -21,6 +21,7 @@ impl Outcome {
         let end = finished.and_then(Finished::command_end);
         let exit_code = end.and_then(|end| end.exit_code).or(call.exit_code.map(u32::cast_signed));
         match (call.status, exit_code, end.and_then(|end| end.signal.as_ref())) {
+            (Status::Scheduled, ..) if call.is_pending() => Self::new(Status::AwaitingApproval, None),
             (Status::AwaitingApproval, ..) if call.approved => Self::new("approved, not started", None),
             (status, ..) if !status.is_final() => Self::new(status, None),
             (status, ..) if end.is_some_and(|end| end.may_still_run) => {

@@ -305,6 +305,7 @@ pub(crate) fn next_step(status: Status, needs_approval: bool) -> String {
         (Status::Scheduled, true) => "This call runs when it is due, if a person approves it",
         (Status::Scheduled, false) => "This call runs when it is due",
         (_, true) => "A person must approve this call",
+        (Status::AwaitingApproval, false) => "This call is approved, and starts as soon as no halt covers it",
         (_, false) => "This call goes on",
     };
     format!("{state}. Do not send it again: get its result from await_call with this callId.")

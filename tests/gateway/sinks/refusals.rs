@@ -90,7 +90,7 @@ fn one_record_that_is_rejected_for_good_is_reported_and_holds_up_no_other() {
     let options = format!(r#", max_request_size=40000, tls={{certfile: "{certificate}", keyfile: "{key}"}}"#);
     let Some(receiver) = Receiver::hec(&options) else { return };
     let agent = gateway.add_agent("coder");
-    let large = gateway.seq_of(&say(&agent, &"\u{1}".repeat(8000)), "requested") as u64;
+    let large = gateway.seq_of(&say(&agent, &"\u{1}".repeat(5000)), "requested") as u64;
     gateway.cli_with_input(&["sink", "add", "siem", "hec", &receiver.url("https"), "--ca", &authority], "wrong");
     assert!(trouble(&gateway)["error"].as_str().unwrap().contains("403 Forbidden (Invalid token)"));
     gateway.cli_with_input(&["sink", "resume", "siem", "--token-stdin"], TOKEN);
