@@ -2,6 +2,7 @@
 
 mod action;
 pub(crate) mod agent;
+mod allocator;
 mod approvals;
 mod archive;
 mod bucket;
@@ -275,7 +276,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     };
     match cli.command {
         Command::Setup(setup) => setup.run(&context()?),
-        Command::Serve(serve) => serve.run(&context()?),
+        Command::Serve(serve) => {
+            allocator::restart_with_limits();
+            serve.run(&context()?)
+        }
         Command::Connection(command) => command.run(&context()?),
         Command::Rule(command) => command.run(&context()?),
         Command::Agent(command) => command.run(&context()?),
