@@ -46,12 +46,14 @@ pub struct Entrance {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
     peers: Arc<Peers>,
+    /// At most one connection that waits for a place. Meanwhile those that have one must be handed on, or none ends.
+    arriving: JoinSet<(Watched<TcpStream>, SocketAddr)>,
     handshakes: JoinSet<Option<(TlsStream<Watched<TcpStream>>, Origin)>>,
 }
 
 impl Entrance {
     pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>, peers: Arc<Peers>) -> Self {
-        Self { socket, tls, peers, handshakes: JoinSet::new() }
+        Self { socket, tls, peers, arriving: JoinSet::new(), handshakes: JoinSet::new() }
     }
 }
 
@@ -72,9 +74,13 @@ impl Listener for Entrance {
                 Some(ended) = self.handshakes.join_next() => {
                     if let Ok(Some((stream, origin))) = ended { return (Either::Right(stream), origin); }
                 }
-                (stream, address) = Listener::accept(&mut self.socket) => {
+                (stream, address) = Listener::accept(&mut self.socket), if self.arriving.is_empty() => {
                     let _ = stream.set_nodelay(true);
-                    let stream = self.peers.admit(stream).await;
+                    let peers = Arc::clone(&self.peers);
+                    self.arriving.spawn(async move { (peers.admit(stream).await, address) });
+                }
+                Some(arrived) = self.arriving.join_next() => {
+                    let Ok((stream, address)) = arrived else { continue };
                     let origin = Origin { address, peer: Arc::clone(&stream.peer) };
                     let Some(tls) = &self.tls else { return (Either::Left(stream), origin) };
                     let handshake = tls.accept(stream);
