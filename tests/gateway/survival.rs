@@ -63,6 +63,26 @@ fn a_root_task_outlives_its_wait_and_a_kill_with_its_whole_output_and_exit_code(
 }
 
 #[test]
+fn a_command_that_ends_before_its_output_is_taken_over_shows_only_its_own_output() {
+    let Some(mut scene) = Scene::new("auto") else { return };
+    // The watcher is held until the command has ended. The server goes first, or it would read the last output.
+    let command = format!(
+        "watcher=$(pgrep -s 0 '^sl'); server=$(ps -o ppid= -p $(ps -o sid= -p $$)); kill -STOP $watcher; {}",
+        in_two_parts(
+            "while kill -0 $server 2>/dev/null; do sleep 0.05; done; echo after; \
+             (while kill -0 $$; do sleep 0.05; done; sleep 0.2; kill -CONT $watcher; : >~/over) >/dev/null 2>&1 & exit 7"
+        )
+    );
+    let call = start(&scene, json!({"command": command}));
+    scene.gateway.kill();
+    go(&scene);
+    wait_until("it has ended", || scene.host.home().join("over").exists());
+    scene.gateway.serve();
+    assert_fields(&ended(&scene, &call), json!({"stdout": "before\nafter\n", "stderr": "", "exitCode": 7}));
+    leaves_nothing(&scene);
+}
+
+#[test]
 fn a_stop_of_the_gateway_leaves_it_running_on_every_kind_of_host() {
     for builder in [Host::builder().sudo(), Host::builder().sudo().dropbear().busybox()] {
         let Some(host) = builder.start() else { return };

@@ -5,6 +5,8 @@ use sshledger_ledger::hosts::End;
 
 const RS: u8 = 0x1e;
 const LONGEST_WORDS: usize = 48;
+pub(super) const NONCE_BYTES: usize = 12;
+pub(super) const LONGEST_MARK: usize = 2 * NONCE_BYTES + LONGEST_WORDS + 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Mark {
@@ -118,6 +120,10 @@ impl Scanner {
             }
         };
         (plain > 0).then(|| Piece::Output(self.unread.split_to(plain)))
+    }
+
+    pub fn unread_bytes(&self) -> usize {
+        self.unread.len()
     }
 
     /// What was held back, now that the stream has ended.

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     channel::{Channel, Incoming, Outgoing, Process, SETUP_TIMEOUT},
     link::Link,
-    marks::{Mark, Piece, Scanner},
+    marks::{Mark, NONCE_BYTES, Piece, Scanner},
     script,
     script::{Script, escape, quote},
     stop::Processes,
@@ -79,7 +79,7 @@ impl Shell {
         terminal: bool,
         job: Option<&Keeping>,
     ) -> Result<Self, SshError> {
-        let (nonce, program) = (hex::encode(rand::random::<[u8; 12]>()), program(connection)?);
+        let (nonce, program) = (hex::encode(rand::random::<[u8; NONCE_BYTES]>()), program(connection)?);
         let request = if terminal {
             // BusyBox's cat would keep the pipe locked while it waits for the terminal.
             "exec sh -c 'tee | sh 2>&1 | cat'".to_owned()

@@ -48,4 +48,13 @@ pub struct JobReport {
     /// A stretch of the log that the host has whole. `output` begins at its start.
     pub whole: Range<u64>,
     pub output: Bytes,
+    /// What the shell wrote into the log for the gateway, and `output` lacks: at which of its bytes, and how long it is.
+    pub marks: Vec<(usize, usize)>,
+}
+
+impl JobReport {
+    /// How much of the log lies before the byte `at` of `output`.
+    pub fn log_bytes(&self, at: usize) -> u64 {
+        (at + self.marks.iter().filter(|(place, _)| *place <= at).map(|(_, length)| length).sum::<usize>()) as u64
+    }
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # After life.sh. Prints one line about the job, then up to _sl_length bytes of its log from _sl_offset on.
-# The line is: ALIVE CANCELLED PID SIZE FROM REACH NOW [STATUS ENDED], with a dash for what is unknown. The log is whole
-# between FROM and REACH, and the bytes start at FROM.
+# The line is: ALIVE CANCELLED PID SIZE FROM REACH NONCE NOW [STATUS ENDED], with a dash for what is unknown. The log is
+# whole between FROM and REACH, and the bytes start at FROM.
 
 if [ -n "$ending" ]; then
     # The last output may still be in the pipe. A child that keeps the pipe open is not waited for any longer.
@@ -33,7 +33,8 @@ for file in "$_sl_dir/log" "$_sl_dir"/log.1*; do
 done
 # If someone has emptied the last file, the log goes on at its start.
 [ -n "$from" ] || from=$((${size:-$_sl_offset} < _sl_offset ? start : _sl_offset)) reach=${size:-$_sl_offset}
-echo "$alive $cancelled ${job_pid:--} ${size:--} $from $reach $(date +%s || echo -) $ending"
+read_value nonce
+echo "$alive $cancelled ${job_pid:--} ${size:--} $from $reach ${value:--} $(date +%s || echo -) $ending"
 
 last=$((from + _sl_length))
 for part in $parts; do

@@ -54,9 +54,10 @@ impl SshHosts {
         offset: u64,
         length: u64,
     ) -> Result<JobReport, SshError> {
-        let script = about(job).set("_sl_offset", &offset.to_string()).set("_sl_length", &length.to_string());
+        let asked = report::bytes_for(length as usize);
+        let script = about(job).set("_sl_offset", &offset.to_string()).set("_sl_length", &asked.to_string());
         let script = script.code(&without_comments(include_str!("look.sh")));
-        let printed = self.ask_about_job(target, script, READ_TIMEOUT, length as usize).await?;
+        let printed = self.ask_about_job(target, script, READ_TIMEOUT, asked).await?;
         report::parse(printed.into(), length as usize).ok_or_else(made_no_sense)
     }
 

@@ -84,6 +84,8 @@ _sl_finish() {
 _sl_take_output() {
     _sl_make_directory
     [ -n "$_sl_self" ] || return 0
+    # Marks that the server has not read are still in the pipes, and get into the log.
+    (umask 077 && echo "$_sl_nonce" >"$_sl_dir/nonce")
     for _sl_process in /proc/[0-9]*; do
         # shellcheck disable=SC3013 # every sh has -ef
         if [ "$_sl_process/fd/0" -ef /proc/self/fd/7 ] || [ "$_sl_process/fd/0" -ef /proc/self/fd/8 ]; then

@@ -80,6 +80,7 @@ pub async fn look(id: CallId, offset: u64, length: u64) -> Result<JobReport, Ssh
                 size: None,
                 whole: offset..offset,
                 output: "".into(),
+                marks: Vec::new(),
             };
         };
         let log = job.log_until(now);
@@ -89,7 +90,7 @@ pub async fn look(id: CallId, offset: u64, length: u64) -> Result<JobReport, Ssh
         };
         let output: Vec<_> = log.bytes().skip(offset as usize).take(length as usize).collect();
         let (cancelled, size) = (job.killed.is_some(), Some(log.len() as u64));
-        JobReport { life, cancelled, pid: Some(PID), size, whole: offset..log.len() as u64, output: output.into() }
+        JobReport { life, cancelled, pid: Some(PID), size, whole: offset..log.len() as u64, output: output.into(), marks: Vec::new() }
     });
     reach().await.map(|()| report)
 }

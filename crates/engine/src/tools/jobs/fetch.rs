@@ -159,11 +159,11 @@ impl Round<'_> {
         } else if is_left && recorded == 0 {
             self.cursor.covered = cut_secret(&report.output);
         }
-        let read = report.output.len() as u64;
+        let read = report.log_bytes(report.output.len());
         let (reached, meets_gap) = (self.cursor.offset + read >= goal.size, report.whole.end < size);
         let is_last =
             if reached { goal.ended.is_some() } else { meets_gap && self.cursor.offset + read >= report.whole.end };
-        self.record(&report.output, is_last).await?;
+        self.record(&report, is_last).await?;
         if !reached && !is_last && read < wanted {
             return Err(SshError::JobUnanswered { cause: "it sent less of the log than it has".into() }.into());
         }
@@ -181,21 +181,21 @@ impl Round<'_> {
         guard.job_step(self.job.id, JobStep::JobGap(gap))
     }
 
-    /// `output` starts at the cursor. Unless it is the `last`, an end that may begin a secret is left unrecorded.
-    async fn record(&mut self, output: &[u8], last: bool) -> Result<(), LogError> {
+    /// The output starts at the cursor. Unless it is the `last`, an end that may begin a secret is left unrecorded.
+    async fn record(&mut self, report: &JobReport, last: bool) -> Result<(), LogError> {
         let ledger = &self.jobs.ledger;
-        let mut read = self.cursor.offset;
+        let (start, mut fed) = (self.cursor.offset, 0);
         self.masked.resume(self.cursor.covered);
-        let mut pieces = output.chunks(CHUNK_BYTES).peekable();
+        let mut pieces = report.output.chunks(CHUNK_BYTES).peekable();
         while let Some(piece) = pieces.next() {
             let mut data = Vec::new();
             self.masked.feed(piece, None, &mut data);
             if last && pieces.peek().is_none() {
                 self.masked.finish(None, &mut data);
             }
-            read += piece.len() as u64;
+            fed += piece.len();
             let (held, covered) = self.masked.pending();
-            let next = JobCursor { offset: read - held, covered };
+            let next = JobCursor { offset: start + report.log_bytes(fed.saturating_sub(held as usize)), covered };
             if next == self.cursor && data.is_empty() {
                 continue;
             }
@@ -267,6 +267,7 @@ mod tests {
             size: None,
             whole: 0..0,
             output: "".into(),
+            marks: Vec::new(),
         };
         let after = |state, seconds| ending(state, Duration::from_secs(seconds), &absent).map(|ended| ended.state);
         assert_eq!(after(JobState::Starting, 59), None);
