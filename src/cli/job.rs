@@ -83,6 +83,7 @@ pub(super) fn cancel(context: &Context, operation: impl requests::Answers<JobCan
     for cancellation in &cancellations {
         let JobRow { job_id, state, connection, .. } = &cancellation.job;
         let message = match &cancellation.error {
+            Some(error) if state.has_ended() => format!("The job {job_id} on {connection} may still run. {error}"),
             Some(error) => {
                 format!("The job {job_id} on {connection} may still run. {error} The gateway goes on trying to end it.")
             }

@@ -5,6 +5,8 @@ mod io_errors;
 mod journal;
 mod kills;
 mod load;
+mod mounts;
+mod power_cuts;
 
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
 

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, OptionFuture};
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use secrecy::{ExposeSecret, SecretString};
 use sshledger_events::Stream;
 use sshledger_ledger::hosts::{Command, End, SshError, Sudo, excerpt};
@@ -15,7 +18,8 @@ use super::{
     run::Shells,
     script,
     script::Script,
-    shell::{Event, Gone, Shell, Terminal},
+    shell::{Event, GRACE, Gone, Shell, Terminal},
+    stop::stop,
     sudo::notices::Notices,
 };
 
@@ -273,7 +277,10 @@ impl Follower<'_> {
         let sudo = self.command.sudo.clone().or(self.command.written_sudo.as_ref().map(|_| Sudo::default()));
         // The gateway's own scripts are short, and one of them is this very stop.
         match sudo.filter(|_| self.direct.is_none() && self.command.keeping.is_some()) {
-            Some(sudo) => self.stop_with_sudo = Some(self.shell.processes(&self.tag).stop(pool, target, Some(sudo))),
+            Some(sudo) => {
+                let stopping = stop(&[self.shell.processes(&self.tag)], GRACE, pool, target, Some(sudo));
+                self.stop_with_sudo = Some(stopping.map_ok(|survivors| survivors.is_none()).boxed());
+            }
             None => self.shell.send_stop(&self.tag),
         }
     }

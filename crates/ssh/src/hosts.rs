@@ -25,6 +25,7 @@ use super::{
     collect::{collect, in_sh},
     dial::Dialer,
     digests::Digests,
+    job,
     pool::Pool,
     run,
     run::Shells,
@@ -97,7 +98,7 @@ impl Hosts for SshHosts {
 
     async fn cancel_job(&self, permit: Permit<CancelJob>) -> Result<bool, SshError> {
         let (target, job, _) = permit.spend();
-        self.signal_job(&target, job).await
+        job::cancel::cancel(self.pool(&target), target, job).await
     }
 
     async fn open_file(&self, permit: Permit<FileAccess>) -> Result<Box<dyn RemoteFile>, FileError> {

@@ -13,6 +13,7 @@ use tokio::{
 use super::{
     channel::Channel,
     dial::Dialer,
+    job::cancel::Cancels,
     link::{Link, NotOpened, Slot},
     shell::Shell,
     sudo::Habits,
@@ -38,6 +39,7 @@ pub(super) struct Pool {
     queue: tokio::sync::Mutex<()>,
     changed: Arc<Notify>,
     pub sudo_habits: Mutex<Habits>,
+    pub cancels: Cancels,
 }
 
 #[derive(Default)]
@@ -69,6 +71,7 @@ impl Pool {
             queue: Default::default(),
             changed: Arc::default(),
             sudo_habits: Mutex::default(),
+            cancels: Cancels::default(),
         })
     }
 

@@ -15,14 +15,14 @@ use super::{
     marks::{Mark, NONCE_BYTES, Piece, Scanner},
     script,
     script::{Script, escape, quote},
-    stop::Processes,
+    stop::{self, Processes},
 };
 
 /// How much is kept of what is said outside a command. It has room for a long answer of `sudo -l`.
 const MOST_SAID: usize = 64 * 1024;
 /// The watcher reads a line byte by byte. Past this, starting `head` is the quicker way.
 const LONGEST_LINE: usize = 8192;
-const GRACE: Duration = Duration::from_secs(1);
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Shell {
     process: Process,
@@ -206,13 +206,14 @@ impl Shell {
 
     pub fn processes(&self, tag: &str) -> Processes {
         let session = self.helpers.first().copied().unwrap_or_default();
-        Processes { tag: tag.into(), shell: self.pid, session, helpers: self.helpers.clone(), grace: GRACE }
+        Processes { tag: tag.into(), shell: self.pid, session, helpers: self.helpers.clone() }
     }
 
     /// The watcher runs it, with the login account's rights.
     pub fn send_stop(&self, tag: &str) {
         let report = format!(r#"printf '\036%s:%s\036' {} "$verdict""#, quote(&self.nonce));
-        let script = self.processes(tag).script().code("case $? in 0) verdict=stopped ;; *) verdict=survivors ;; esac");
+        let script = stop::script(&[self.processes(tag)], GRACE)
+            .code("case $? in 0) verdict=stopped ;; *) verdict=survivors ;; esac");
         self.send_bytes(format!("stop {}\n", escape(&script.code(&report).finish())).into());
     }
 

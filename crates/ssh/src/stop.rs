@@ -1,6 +1,6 @@
-//! Ending the processes of a command or a job.
+//! Ending the processes of commands or jobs.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use sshledger_ledger::hosts::{Command, End, SshError, Sudo, Target};
@@ -13,43 +13,53 @@ use super::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+const MOST_SAID: usize = 1 << 20;
 
-/// What leads to them: see `stop.sh`.
+/// What leads to those of one command: see `stop.sh`. An id that is not known is 0.
 pub(super) struct Processes {
     pub tag: String,
     pub shell: u32,
     pub session: u32,
     pub helpers: Vec<u32>,
-    /// Between TERM and KILL.
-    pub grace: Duration,
 }
 
-impl Processes {
-    pub fn script(&self) -> Script {
-        let id = |id: &u32| if *id == 0 { String::new() } else { id.to_string() };
-        Script::default()
-            .set("_sl_tag", &self.tag)
-            .set("_sl_root", &id(&self.shell))
-            .set("_sl_session", &id(&self.session))
-            .set("_sl_helpers", &self.helpers.iter().map(id).collect::<Vec<_>>().join(" "))
-            .set("_sl_grace", &self.grace.as_secs().to_string())
-            .code(&script::PROCESSES)
-            .code(&script::STOP)
-    }
+/// The ids of the processes that are left after a stop, as far as the host could list them.
+pub(super) type Survivors = BTreeSet<u32>;
 
-    /// Over a channel of its own. True if none is left. It is boxed because a command that is being stopped calls it.
-    pub fn stop(
-        &self,
-        pool: &Arc<Pool>,
-        target: &Target,
-        sudo: Option<Sudo>,
-    ) -> BoxFuture<'static, Result<bool, SshError>> {
-        let (script, pool, target) = (in_sh(target, self.script(), TIMEOUT), Arc::clone(pool), target.clone());
-        let sudo = sudo.map(|sudo| Sudo { direct: None, ..sudo });
-        async move {
-            let seen = collect(&pool, &target, &Command { sudo, ..script? }, 4096).await?;
-            if matches!(seen.end, End::Exited { .. }) { Ok(seen.succeeded()) } else { Err(seen.unanswered()) }
+/// `grace` lies between TERM and KILL.
+pub(super) fn script(all: &[Processes], grace: Duration) -> Script {
+    let ids = |of: fn(&Processes) -> &[u32]| {
+        all.iter().flat_map(of).filter(|id| **id != 0).map(u32::to_string).collect::<Vec<_>>().join(" ")
+    };
+    Script::default()
+        .set("_sl_tags", &all.iter().map(|each| each.tag.as_str()).collect::<Vec<_>>().join(" "))
+        .set("_sl_roots", &ids(|each| std::slice::from_ref(&each.shell)))
+        .set("_sl_helped", &ids(|each| if each.helpers.is_empty() { &[] } else { std::slice::from_ref(&each.shell) }))
+        .set("_sl_sessions", &ids(|each| std::slice::from_ref(&each.session)))
+        .set("_sl_helpers", &ids(|each| &each.helpers))
+        .set("_sl_grace", &grace.as_secs().to_string())
+        .code(&script::PROCESSES)
+        .code(&script::STOP)
+}
+
+/// Over a channel of its own. `None` if nothing is left. It is boxed because a command that is being stopped calls it.
+pub(super) fn stop(
+    all: &[Processes],
+    grace: Duration,
+    pool: &Arc<Pool>,
+    target: &Target,
+    sudo: Option<Sudo>,
+) -> BoxFuture<'static, Result<Option<Survivors>, SshError>> {
+    let script = script(all, grace).code(r#"case $? in 0) ;; *) echo "$found" && exit 1 ;; esac"#);
+    let (script, pool, target) = (in_sh(target, script, TIMEOUT), Arc::clone(pool), target.clone());
+    let sudo = sudo.map(|sudo| Sudo { direct: None, ..sudo });
+    async move {
+        let seen = collect(&pool, &target, &Command { sudo, ..script? }, MOST_SAID).await?;
+        if !matches!(seen.end, End::Exited { .. }) {
+            return Err(seen.unanswered());
         }
-        .boxed()
+        let listed = || String::from_utf8_lossy(&seen.stdout).split_whitespace().flat_map(str::parse).collect();
+        Ok((!seen.succeeded()).then(listed))
     }
+    .boxed()
 }

@@ -1,31 +1,15 @@
 //! A home on a small file system of its own.
 
-use std::{fs, io, path::PathBuf, process::Command, thread};
+use std::{fs, io, path::PathBuf, process::Command};
 
 use super::{
     io_errors::{assert_fails_closed, start_endless_command},
     load::Load,
+    mounts::{has_its_own_mounts, unmount},
 };
 use crate::support::*;
 
-const INSIDE: &str = "SSHLEDGER_TEST_HAS_ITS_OWN_MOUNTS";
 const MIB: u64 = 1 << 20;
-
-/// Runs the present test again in a mount namespace, where a mount ends with the test. True for that second run.
-fn has_its_own_mounts() -> bool {
-    if std::env::var_os(INSIDE).is_some() {
-        return true;
-    }
-    let can = Command::new("unshare").args(["--mount", "true"]).output().is_ok_and(|output| output.status.success());
-    if require(can, "the right to make a mount namespace") {
-        let mut again = Command::new("unshare");
-        again.arg("--mount").arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
-        let output = again.args(["--exact", thread::current().name().unwrap()]).output().unwrap();
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert!(output.status.success() && said.contains("1 passed"), "{said}");
-    }
-    false
-}
 
 struct SmallDisk(PathBuf);
 
@@ -60,8 +44,7 @@ impl SmallDisk {
 
 impl Drop for SmallDisk {
     fn drop(&mut self) {
-        // Otherwise the directory under it could not be removed.
-        let _ = Command::new("umount").args(["-n", "--lazy"]).arg(&self.0).status();
+        unmount(&self.0);
     }
 }
 

@@ -80,3 +80,55 @@ fn a_person_cancels_one_job_or_with_a_halt_all_in_its_scope() {
     assert!(scene.host.is_running("sleep 517"));
     assert_eq!(scene.gateway.row(&["job", "list", "--limit", "1"])["jobId"], spared.id);
 }
+
+/// Starts that many jobs on `web`, and halts them.
+fn halt_many(scene: &Scene, count: usize) {
+    scene.gateway.connect("other", &scene.host, "auto");
+    let spared = Job::start_with(scene, json!({"command": "sleep 520", "connection": "other"}));
+    let over = Job::start(scene, "exit 3");
+    let odd =
+        ["(unset SSHLEDGER_TAG; $(command -v setsid) sleep 521 &); sleep 522", "trap '' TERM; sleep 523", "sleep 524"];
+    let [.., damaged] = odd.map(|command| Job::start(scene, command));
+    fs::write(damaged.home.join(".ssh-gateway/jobs").join(&damaged.id).join("pid"), "not a number\n").unwrap();
+    (0..count).for_each(|_| drop(Job::start(scene, "echo begun; sleep 525")));
+    let sleepers = || scene.host.processes().into_iter().filter(|(_, line)| line.starts_with("sleep 52")).count();
+    wait_until("all of them sleep", || sleepers() == count + 5);
+    over.ended();
+
+    let begun = std::time::Instant::now();
+    scene.gateway.cli(&["halt", "--connection", "web"]);
+    report(&format!("halting {count} jobs, and one that needs KILL: {:.1?}", begun.elapsed()));
+    assert!(sleepers() == 1 && scene.host.is_running("sleep 520"), "{:?}", scene.host.processes());
+    assert_fields(&scene.gateway.row(&["job", "list", "--running"]), json!({"jobId": spared.id}));
+    let jobs = scene.gateway.rows(&["job", "list", "--limit", "200"]);
+    assert_eq!(jobs.iter().filter(|job| job["state"] == "cancelled").count(), count + 3, "{jobs:?}");
+}
+
+#[test]
+fn a_halt_ends_a_hundred_jobs_and_no_other() {
+    let Some(scene) = Scene::new("auto") else { return };
+    halt_many(&scene, 100);
+}
+
+#[test]
+fn a_halt_ends_several_jobs_with_busybox_too() {
+    let Some(host) = sshledger_test_hosts::Host::builder().dropbear().busybox().start() else { return };
+    halt_many(&Scene::on(host, "auto"), 5);
+}
+
+#[test]
+fn a_halt_names_only_the_job_whose_process_it_could_not_end() {
+    let builder = sshledger_test_hosts::Host::builder().sudoers("tester ALL=(ALL) NOPASSWD: ALL");
+    let Some(host) = builder.start() else { return };
+    let scene = Scene::on(host, "auto");
+    // The gateway does not see this sudo, so it stops the job with the login account's rights.
+    fs::write(scene.host.home().join("as-root"), "sudo sh -c '(trap \"\" HUP TERM; exec sleep 526) &'\n").unwrap();
+    let [stubborn, plain] = ["sh ~/as-root; sleep 527", "sleep 528"].map(|command| Job::start(&scene, command));
+    wait_until("they sleep", || ["sleep 526", "sleep 527", "sleep 528"].iter().all(|it| scene.host.is_running(it)));
+    let said = scene.gateway.cli_fails(1, &["halt"]);
+    assert_says(&said, &format!("{} on web may still run", stubborn.id));
+    assert_says(&said, &format!("{} on web is cancelled", plain.id));
+    assert!(!said.contains("goes on trying"), "its shell has ended, so nothing leads to the rest: {said}");
+    assert!(!scene.host.is_running("sleep 527") && !scene.host.is_running("sleep 528"));
+    assert_eq!(scene.host.kill("sleep 526"), 1);
+}

@@ -1,6 +1,6 @@
 //! Ending background jobs.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{TryStreamExt, stream::FuturesUnordered};
 use serde::{Deserialize, Serialize};
 use sshledger_engine::CallError;
 use sshledger_events::{CallId, JobCancelRequested};
@@ -9,8 +9,6 @@ use sshledger_projections::{Job, Lookup};
 use sshledger_replay::JobRow;
 
 use super::{Change, HaltView, Operator, OperatorError, the_one};
-
-const CANCELS_AT_ONCE: usize = 64;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct JobCancellation {
@@ -64,7 +62,7 @@ impl Operator {
 
     /// For jobs whose end was asked for. One host that does not answer keeps no other job alive.
     pub(super) async fn cancel_all(&self, jobs: Vec<CallId>) -> Result<Vec<JobCancellation>, OperatorError> {
-        stream::iter(jobs).map(|id| self.cancel(id)).buffer_unordered(CANCELS_AT_ONCE).try_collect().await
+        jobs.into_iter().map(|id| self.cancel(id)).collect::<FuturesUnordered<_>>().try_collect().await
     }
 
     /// Ends a change, and then the jobs that it has left without access. Gives a sentence for each that may still run.

@@ -3,6 +3,7 @@
 # The line is: ALIVE CANCELLED PID SIZE FROM REACH NONCE NOW [STATUS ENDED], with a dash for what is unknown. The log is
 # whole between FROM and REACH, and the bytes start at FROM.
 
+examine "$_sl_jobs"
 if [ -n "$ending" ]; then
     # The last output may still be in the pipe. A child that keeps the pipe open is not waited for any longer.
     for _ in 1 2 3 4 5 6 7 8 9 10; do
@@ -34,6 +35,7 @@ done
 # If someone has emptied the last file, the log goes on at its start.
 [ -n "$from" ] || from=$((${size:-$_sl_offset} < _sl_offset ? start : _sl_offset)) reach=${size:-$_sl_offset}
 read_value nonce
+case $value in *[!0-9a-f]*) value= ;; esac
 echo "$alive $cancelled ${job_pid:--} ${size:--} $from $reach ${value:--} $(date +%s || echo -) $ending"
 
 last=$((from + _sl_length))

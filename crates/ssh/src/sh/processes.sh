@@ -1,17 +1,18 @@
-# shellcheck shell=sh disable=SC2086
-# Finding and ending all processes of a command or a job. For a plain sh, and not in a subshell: $$ must be the caller.
+# shellcheck shell=sh disable=SC2086,SC2010
+# Finding and ending all processes of commands or jobs. For a plain sh, and not in a subshell: $$ must be the caller.
 # Sets are words, with a space before and after each.
 
-# stop_processes TAG ROOT SESSIONS OUTPUTS GRACE HELPERS
-# Ends the process ROOT, those with TAG (NAME=letters) in their environment, the members of SESSIONS, those whose output
-# goes to one of the files OUTPUTS, and the descendants of them all: TERM, then KILL after GRACE seconds. ROOT, SESSIONS
-# and OUTPUTS may be empty. It leaves alone the caller, HELPERS and their descendants other than ROOT, and ROOT's
-# ancestors, which include the server and sudo. Succeeds if none is left.
+# stop_processes TAGS ROOTS SESSIONS OUTPUTS GRACE HELPERS
+# After list_processes. Ends the processes ROOTS, those with one of TAGS in their environment, the members of SESSIONS,
+# those whose output goes to one of OUTPUTS (as `list_streams` names them), and the descendants of them all: TERM, then
+# KILL after GRACE seconds. ROOTS, SESSIONS and OUTPUTS may be empty. It leaves alone the caller, HELPERS and their
+# descendants other than ROOTS, and the ancestors of ROOTS, which include the server and sudo. Succeeds if none is left,
+# and otherwise leaves those that are in `found`.
 stop_processes() {
-    tag=$1 root=$2 sessions=" $3 " outputs=$4 grace=$5 helpers=$6 spared=' ' known=' '
-    list_processes
+    tags='' roots=" $2 " sessions=" $3 " outputs=$4 grace=$5 helpers=$6 spared=' ' known=' ' between='' found=''
+    for tag in $1; do tags="$tags -e SSHLEDGER_TAG=$tag"; done
     [ -n "$table" ] || return 1
-    note_root
+    for root in $roots; do note_root; done
     signal_all TERM
     await_end "$grace" && return
     signal_all KILL
@@ -81,27 +82,29 @@ read_row() {
 }
 
 note_root() {
-    ancestor=$root ancestors=' ' between=''
+    ancestor=$root
     while [ -n "$ancestor" ]; do
         pid=
         for row in $table; do
             case $row in "$ancestor":*) read_row "$row" && break ;; esac
         done
         [ -n "$pid" ] || break
-        [ "$pid" = "$root" ] && known=" $pid:$start "
+        [ "$pid" = "$root" ] && known="$known$pid:$start "
         [ "$parent" -le 1 ] || between="$between $pid"
-        case $ancestors in *" $parent "*) break ;; esac
-        ancestors="$ancestors$parent " spared="$spared$parent " ancestor=$parent
+        case $spared in *" $parent "*) break ;; esac
+        spared="$spared$parent " ancestor=$parent
     done
 }
 
 # Sets `found`, and fails if it is empty. What was found once stays `known`, because orphans lose their ancestry.
 find_processes() {
     # With -F, BusyBox would look no further than the first NUL.
-    tagged=$(grep -ls "$tag" /proc/[0-9]*/environ)
+    tagged=$(grep -ls $tags /proc/[0-9]*/environ)
+    writers=
+    [ -z "$outputs" ] || writers=$(ls -ldn /proc/[0-9]*/fd/1 /proc/[0-9]*/fd/2 | grep_for_outputs | grep -o '/proc/[0-9]*/')
     list_processes
     family=" $$ $helpers "
-    add_descendants "$root"
+    add_descendants "$roots"
     own=$family family=' '
     for row in $table; do
         read_row "$row"
@@ -121,26 +124,33 @@ find_processes() {
 is_wanted() {
     case $known in *" $pid:$start "*) return 0 ;; esac
     case $own$spared in *" $pid "*) return 1 ;; esac
-    case $tagged in *"/proc/$pid/environ"*) return 0 ;; esac
+    case $tagged$writers in *"/proc/$pid/"*) return 0 ;; esac
     case $sessions in *" $group "*) return 0 ;; esac
-    for output in $outputs; do
-        # shellcheck disable=SC3013 # every sh has -ef
-        if [ "/proc/$pid/fd/1" -ef "$output" ] || [ "/proc/$pid/fd/2" -ef "$output" ]; then return 0; fi
-    done
     return 1
 }
 
-# Leaves out the process $1, and so what descends from it.
+# Prints the names of the pipes and sockets among the descriptors "$@". A login script may have pointed a stream at a
+# file that others have open too.
+list_streams() {
+    [ $# -eq 0 ] || ls -ldn "$@" | grep -o -e 'pipe:\[[0-9]*]' -e 'socket:\[[0-9]*]'
+}
+
+grep_for_outputs() (
+    set -f
+    # shellcheck disable=SC2046 # options
+    exec grep -F $(printf ' -e %s' $outputs)
+)
+
+# Leaves out the processes $1, and so what descends from them.
 add_descendants() {
     before=
     while [ "$before" != "$family" ]; do
         before=$family
         for row in $table; do
             parent=${row#*:}
-            [ "${row%%:*}" != "$1" ] || continue
             case $family in
             *" ${row%%:*} "*) ;;
-            *" ${parent%%:*} "*) family="$family${row%%:*} " ;;
+            *" ${parent%%:*} "*) case $1 in *" ${row%%:*} "*) ;; *) family="$family${row%%:*} " ;; esac ;;
             esac
         done
     done

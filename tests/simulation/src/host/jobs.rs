@@ -90,7 +90,15 @@ pub async fn look(id: CallId, offset: u64, length: u64) -> Result<JobReport, Ssh
         };
         let output: Vec<_> = log.bytes().skip(offset as usize).take(length as usize).collect();
         let (cancelled, size) = (job.killed.is_some(), Some(log.len() as u64));
-        JobReport { life, cancelled, pid: Some(PID), size, whole: offset..log.len() as u64, output: output.into(), marks: Vec::new() }
+        JobReport {
+            life,
+            cancelled,
+            pid: Some(PID),
+            size,
+            whole: offset..log.len() as u64,
+            output: output.into(),
+            marks: Vec::new(),
+        }
     });
     reach().await.map(|()| report)
 }

@@ -14,8 +14,15 @@ impl Jobs {
         let Some(permit) = Permit::to_cancel(&self.ledger, id).await? else { return Ok(()) };
         let stopped = self.hosts.cancel_job(permit).await?;
         drop(turn);
+        let Some(job) = self.ledger.lock().open_job(id) else { return confirmed(stopped) };
+        let places = self.turns.of_connection(job.connection);
+        let _place = places.cancelled.acquire().await;
         self.fetch_job(id, Asker::Someone).await?;
         let is_unfinished = self.ledger.lock().open_job(id).is_some_and(|job| !job.state.has_ended());
-        if stopped && !is_unfinished { Ok(()) } else { Err(CallError::JobMayStillRun) }
+        confirmed(stopped && !is_unfinished)
     }
+}
+
+fn confirmed(has_ended: bool) -> Result<(), CallError> {
+    if has_ended { Ok(()) } else { Err(CallError::JobMayStillRun) }
 }

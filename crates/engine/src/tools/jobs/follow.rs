@@ -52,12 +52,14 @@ impl Jobs {
             }
             configuration_changes.mark_unchanged();
             let before = self.ledger.lock().open_job(id)?;
-            let fetched = {
-                let _place = self.turns.of_connection(before.connection).acquire_owned().await;
-                let fetched = self.fetch_job(id, Asker::Follower).await;
-                // Its host was away when someone asked for its end, or the gateway stopped.
-                if fetched.is_ok() && before.cancel_requested { self.carry_out_cancelling(id).await } else { fetched }
-            };
+            let places = self.turns.of_connection(before.connection);
+            let place = places.following.acquire().await;
+            let mut fetched = self.fetch_job(id, Asker::Follower).await;
+            drop(place);
+            // Its host was away when someone asked for its end, or the gateway stopped.
+            if fetched.is_ok() && before.cancel_requested {
+                fetched = self.carry_out_cancelling(id).await;
+            }
             self.cancel_if_overdue(id).await.ok()?;
             let after = self.ledger.lock().open_job(id)?;
             failed = fetched.is_err();

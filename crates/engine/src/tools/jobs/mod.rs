@@ -22,8 +22,9 @@ use tokio::sync::{OwnedMutexGuard, Semaphore};
 pub(crate) use self::tools::{JobTool, StartJobTool};
 use crate::masking::Masking;
 
-/// How many of the gateway's own fetches use one connection at a time.
+/// How many of the gateway's own fetches use one connection at a time, to follow jobs and after cancelling them.
 const FETCHES_PER_CONNECTION: usize = 2;
+const LAST_FETCHES_PER_CONNECTION: usize = 6;
 
 /// Keeps the record of every open job up to date with its host.
 pub struct Jobs {
@@ -38,7 +39,12 @@ pub struct Jobs {
 #[derive(Default)]
 struct Turns {
     jobs: Mutex<HashMap<CallId, Arc<tokio::sync::Mutex<()>>>>,
-    connections: Mutex<HashMap<ConnectionId, Arc<Semaphore>>>,
+    connections: Mutex<HashMap<ConnectionId, Arc<Places>>>,
+}
+
+struct Places {
+    following: Semaphore,
+    cancelled: Semaphore,
 }
 
 impl Turns {
@@ -52,9 +58,14 @@ impl Turns {
         turn.lock_owned().await
     }
 
-    fn of_connection(&self, connection: ConnectionId) -> Arc<Semaphore> {
+    fn of_connection(&self, connection: ConnectionId) -> Arc<Places> {
         let mut connections = self.connections.lock();
-        Arc::clone(connections.entry(connection).or_insert_with(|| Arc::new(Semaphore::new(FETCHES_PER_CONNECTION))))
+        Arc::clone(connections.entry(connection).or_insert_with(|| {
+            Arc::new(Places {
+                following: Semaphore::new(FETCHES_PER_CONNECTION),
+                cancelled: Semaphore::new(LAST_FETCHES_PER_CONNECTION),
+            })
+        }))
     }
 }
 
