@@ -80,14 +80,30 @@ shell_lives() {
     [ -n "$job_pid" ] && search "SSHLEDGER_TAG=job$_sl_job" "/proc/$job_pid/environ" && [ -n "$matches" ]
 }
 
+# Looks once at the processes of all of _sl_jobs.
+survey() {
+    [ -z "$surveyed" ] || return 0
+    # shellcheck disable=SC2086 # ids
+    dismiss_watchers $_sl_jobs
+    case $_sl_jobs in *' '*) list_helpers '[0-9a-zA-Z]' ;; *) list_helpers "$_sl_jobs" ;; esac
+    surveyed=yes first_listing=$listing
+}
+
 # Turns to the job $1, one of _sl_jobs: sets `_sl_job`, `_sl_dir`, `alive`, `job_pid`, `ending` and the helpers.
 examine() {
-    _sl_job=$1 _sl_dir=$HOME/.ssh-gateway/jobs/$1 alive=no listing=$first_listing
+    _sl_job=$1 _sl_dir=$HOME/.ssh-gateway/jobs/$1 alive=no helpers='' holder=''
+    read_id pid
+    job_pid=$value
+    read_value exit
+    ending=$value
+    [ -z "$ending" ] || return 0
+    survey
     if [ -n "$dismissed" ]; then
         case $dismissed in *"$(printf 'sl%.13s' "$1")"*) alive=yes ;; esac
     fi
+    # A watcher writes it when it leaves.
     read_id pid
-    job_pid=$value
+    job_pid=$value listing=$first_listing
     # A process has no name at the moment when it becomes another program, so one look proves nothing.
     if pick_helpers || shell_lives || find_helpers; then alive=yes; fi
     # In this order, a job that ends meanwhile is not taken for lost.
@@ -95,7 +111,4 @@ examine() {
     ending=${value:-$held}
 }
 
-# shellcheck disable=SC2086 # ids
-dismiss_watchers $_sl_jobs
-case $_sl_jobs in *' '*) list_helpers '[0-9a-zA-Z]' ;; *) list_helpers "$_sl_jobs" ;; esac
-first_listing=$listing
+surveyed=
