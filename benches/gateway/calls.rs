@@ -68,8 +68,8 @@ pub fn latency() {
         "Warm `true`, 30 ms apart, median / p99",
         format!("{} ({ratio:.2} ×)", ours.median_and_p99()),
         listed(&all[1..], times[1..].iter().map(Times::median_and_p99)),
-        "0.3 × ControlMaster, and p99 under its median",
-        ratio <= 0.3 && ours.percentile(99) < times[1].percentile(50),
+        "0.25 × ControlMaster, and p99 under its median",
+        ratio <= 0.25 && ours.percentile(99) < times[1].percentile(50),
     );
     row("The same through `sshledger mcp`", stdio.median_and_p99(), "");
     let idle = all[0].status_mib("VmRSS:");
@@ -87,8 +87,8 @@ pub fn latency_through_a_relay() {
         "Warm `true` over a 40 ms round trip, median",
         format!("{} ({trips:.2} round trips)", times[0].median()),
         listed(&all[1..], times[1..].iter().map(Times::median)),
-        "1.25 round trips",
-        trips <= 1.25,
+        "1.1 round trips",
+        trips <= 1.1,
     );
 }
 

@@ -4,6 +4,7 @@ use std::{
     fs,
     io::Write,
     process::Command,
+    sync::OnceLock,
     thread,
     time::{Duration, Instant},
 };
@@ -21,6 +22,9 @@ use crate::{
 /// As many callers as wait for each sync.
 const CALLS_PER_SYNC: u64 = 256;
 
+/// The calls, time and memory of the smallest log, against which a larger one is judged.
+static FIRST_START: OnceLock<(u64, Duration, u64)> = OnceLock::new();
+
 pub fn run(calls: u64) {
     let host = host();
     let (mut gateway, agent) = gateway_to(&host, host.port());
@@ -33,8 +37,14 @@ pub fn run(calls: u64) {
     let started = Instant::now();
     gateway.launch(gateway.command(&["serve"]));
     let (time, peak) = (started.elapsed(), gateway.peak_memory_mib());
-    let in_bounds = time <= Duration::from_secs(8) && peak <= 300;
-    judged_row(&work("start"), format!("{}, {peak} MiB at peak", shown(time)), "", "8 s, 300 MiB", in_bounds);
+    let figures = format!("{}, {peak} MiB at peak", shown(time));
+    match *FIRST_START.get_or_init(|| (calls, time, peak)) {
+        (fewer, its_time, its_peak) if fewer < calls => {
+            let in_bounds = time <= its_time.mul_f64(1.5) && 2 * peak <= 3 * its_peak && peak < 80;
+            judged_row(&work("start"), figures, "", &format!("1.5 × that of {fewer} calls, and 80 MiB"), in_bounds);
+        }
+        _ => judged_row(&work("start"), figures, "", "80 MiB", peak < 80),
+    }
 
     let page = Agent::on_web(json!({"outputId": id(&model)}));
     let look_ups = [

@@ -148,6 +148,23 @@ fn a_large_fleet_is_listed_in_pages_with_each_rule_once() {
     assert_memory_is_bounded(&gateway);
 }
 
+#[test]
+fn a_command_among_many_other_processes_is_stopped_alone() {
+    let Some(scene) = Scene::new("auto") else { return };
+    let others = extent(200, 2000);
+    let started = scene.agent.exec(&format!("for _ in $(seq {others}); do sleep 530 >/dev/null 2>&1 & done"));
+    assert_fields(&started, json!({"exitCode": 0}));
+    let call = scene.agent.on_host("exec", json!({"command": "sleep 531; sleep 532", "waitSec": 0}));
+    wait_until("it runs", || scene.host.is_running("sleep 531"));
+
+    let begun = std::time::Instant::now();
+    scene.agent.call("cancel_call", json!({"callId": id(&call)}));
+    assert_fields(&scene.agent.outcome(&call), json!({"status": "cancelled", "mayStillRun": null}));
+    report(&format!("stopped and confirmed among {others} processes in {:.1?}", begun.elapsed()));
+    assert!(!scene.host.is_running("sleep 531") && !scene.host.is_running("sleep 532"));
+    assert_eq!(scene.host.kill("sleep 530"), others);
+}
+
 fn raw_request(gateway: &Gateway, agent: &Agent, message: &Value) -> Vec<u8> {
     let request = agent.post(message).build().unwrap();
     let body = request.body().unwrap().as_bytes().unwrap();
