@@ -278,7 +278,7 @@ impl Follower<'_> {
         // The gateway's own scripts are short, and one of them is this very stop.
         match sudo.filter(|_| self.direct.is_none() && self.command.keeping.is_some()) {
             Some(sudo) => {
-                let stopping = stop(&[self.shell.processes(&self.tag)], GRACE, pool, target, Some(sudo));
+                let stopping = stop(&[self.shell.processes(&self.tag)], Some(GRACE), pool, target, Some(sudo));
                 self.stop_with_sudo = Some(stopping.map_ok(|survivors| survivors.is_none()).boxed());
             }
             None => self.shell.send_stop(&self.tag),

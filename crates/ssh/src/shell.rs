@@ -212,7 +212,7 @@ impl Shell {
     /// The watcher runs it, with the login account's rights.
     pub fn send_stop(&self, tag: &str) {
         let report = format!(r#"printf '\036%s:%s\036' {} "$verdict""#, quote(&self.nonce));
-        let script = stop::script(&[self.processes(tag)], GRACE)
+        let script = stop::script(&[self.processes(tag)], Some(GRACE))
             .code("case $? in 0) verdict=stopped ;; *) verdict=survivors ;; esac");
         self.send_bytes(format!("stop {}\n", escape(&script.code(&report).finish())).into());
     }

@@ -26,8 +26,8 @@ pub(super) struct Processes {
 /// The ids of the processes that are left after a stop, as far as the host could list them.
 pub(super) type Survivors = BTreeSet<u32>;
 
-/// `grace` lies between TERM and KILL.
-pub(super) fn script(all: &[Processes], grace: Duration) -> Script {
+/// `grace` lies between TERM and KILL. With none, the script sends no signal and only looks.
+pub(super) fn script(all: &[Processes], grace: Option<Duration>) -> Script {
     let ids = |of: fn(&Processes) -> &[u32]| {
         all.iter().flat_map(of).filter(|id| **id != 0).map(u32::to_string).collect::<Vec<_>>().join(" ")
     };
@@ -37,7 +37,7 @@ pub(super) fn script(all: &[Processes], grace: Duration) -> Script {
         .set("_sl_helped", &ids(|each| if each.helpers.is_empty() { &[] } else { std::slice::from_ref(&each.shell) }))
         .set("_sl_sessions", &ids(|each| std::slice::from_ref(&each.session)))
         .set("_sl_helpers", &ids(|each| &each.helpers))
-        .set("_sl_grace", &grace.as_secs().to_string())
+        .set("_sl_grace", &grace.map(|grace| grace.as_secs().to_string()).unwrap_or_default())
         .code(&script::PROCESSES)
         .code(&script::STOP)
 }
@@ -45,12 +45,12 @@ pub(super) fn script(all: &[Processes], grace: Duration) -> Script {
 /// Over a channel of its own. `None` if nothing is left. It is boxed because a command that is being stopped calls it.
 pub(super) fn stop(
     all: &[Processes],
-    grace: Duration,
+    grace: Option<Duration>,
     pool: &Arc<Pool>,
     target: &Target,
     sudo: Option<Sudo>,
 ) -> BoxFuture<'static, Result<Option<Survivors>, SshError>> {
-    let script = script(all, grace).code(r#"case $? in 0) ;; *) echo "$found" && exit 1 ;; esac"#);
+    let script = script(all, grace).code("case $? in 0) ;; *) print_survivors; exit 1 ;; esac");
     let (script, pool, target) = (in_sh(target, script, TIMEOUT), Arc::clone(pool), target.clone());
     let sudo = sudo.map(|sudo| Sudo { direct: None, ..sudo });
     async move {

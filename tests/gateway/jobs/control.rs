@@ -122,7 +122,11 @@ fn a_halt_names_only_the_job_whose_process_it_could_not_end() {
     let Some(host) = builder.start() else { return };
     let scene = Scene::on(host, "auto");
     // The gateway does not see this sudo, so it stops the job with the login account's rights.
-    fs::write(scene.host.home().join("as-root"), "sudo sh -c '(trap \"\" HUP TERM; exec sleep 526) &'\n").unwrap();
+    fs::write(
+        scene.host.home().join("as-root"),
+        "sudo sh -c '(trap \"\" HUP TERM; sleep 526 & while kill -0 $!; do sleep 0.1; done) &'\n",
+    )
+    .unwrap();
     let [stubborn, plain] = ["sh ~/as-root; sleep 527", "sleep 528"].map(|command| Job::start(&scene, command));
     wait_until("they sleep", || ["sleep 526", "sleep 527", "sleep 528"].iter().all(|it| scene.host.is_running(it)));
     let said = scene.gateway.cli_fails(1, &["halt"]);

@@ -97,7 +97,7 @@ async fn cancel_together(pool: &Arc<Pool>, target: &Target, jobs: &[CancelJob]) 
     Ok(confirmations)
 }
 
-/// If processes survive, each job is stopped again alone, to learn whose they are. One that no job accounts for could
+/// If processes survive, those of each job are looked for, to learn whose they are. One that no job accounts for could
 /// be any job's.
 async fn stop_and_attribute(
     pool: &Arc<Pool>,
@@ -105,11 +105,11 @@ async fn stop_and_attribute(
     running: &[Processes],
     sudo: Option<&Sudo>,
 ) -> Result<Vec<Confirmation>, SshError> {
-    let Some(survivors) = stop_all(pool, target, running, sudo, GRACE).await? else {
+    let Some(survivors) = stop_all(pool, target, running, sudo).await? else {
         return Ok(vec![Ok(true); running.len()]);
     };
     if running.len() > 1 && !survivors.is_empty() {
-        let alone = join_all(running.chunks(1).map(|one| stop_all(pool, target, one, sudo, Duration::ZERO))).await;
+        let alone = join_all(running.chunks(1).map(|one| stop(one, None, pool, target, None))).await;
         if survivors.is_subset(&alone.iter().flatten().flatten().flatten().copied().collect()) {
             return Ok(alone.into_iter().map(|left| Ok(left?.is_none())).collect());
         }
@@ -122,11 +122,10 @@ async fn stop_all(
     target: &Target,
     all: &[Processes],
     sudo: Option<&Sudo>,
-    grace: Duration,
 ) -> Result<Option<Survivors>, SshError> {
     // sudoers may forbid the shell that this takes.
-    if sudo.is_some() && stop(all, grace, pool, target, sudo.cloned()).await == Ok(None) {
+    if sudo.is_some() && stop(all, Some(GRACE), pool, target, sudo.cloned()).await == Ok(None) {
         return Ok(None);
     }
-    stop(all, grace, pool, target, None).await
+    stop(all, Some(GRACE), pool, target, None).await
 }

@@ -66,12 +66,13 @@ dismiss_watchers() {
     dismissed=
     [ -r "/proc/$$/comm" ] || return 0
     # shellcheck disable=SC2046 # options
-    search -x $(printf ' -e sl%.13s' "$@") /proc/[0-9]*/comm
-    [ -n "$matches" ] || return 0
-    # One that has gone meanwhile may have been any job's.
-    dismissed=$(for pid in $matches; do cat "/proc/$pid/comm" 2>/dev/null || printf 'sl%.13s\n' "$@"; done)
-    # shellcheck disable=SC2086 # process ids
-    kill -USR1 $matches 2>/dev/null
+    names=$(grep -Hsx $(printf ' -e sl%.13s' "$@") /proc/[0-9]*/comm)
+    [ $? -le 2 ] || exit 1
+    for name in $names; do
+        name=${name#/proc/}
+        if kill -USR1 "${name%%/*}" 2>/dev/null; then dismissed="$dismissed $name"; fi
+    done
+    [ -n "$dismissed" ] || return 0
     sleep 0.3 2>/dev/null || sleep 1
 }
 

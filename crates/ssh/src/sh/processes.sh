@@ -6,17 +6,26 @@
 # After list_processes. Ends the processes ROOTS, those with one of TAGS in their environment, the members of SESSIONS,
 # those whose output goes to one of OUTPUTS (as `list_streams` names them), and the descendants of them all: TERM, then
 # KILL after GRACE seconds. ROOTS, SESSIONS and OUTPUTS may be empty. It leaves alone the caller, HELPERS and their
-# descendants other than ROOTS, and the ancestors of ROOTS, which include the server and sudo. Succeeds if none is left,
-# and otherwise leaves those that are in `found`.
+# descendants other than ROOTS, and the ancestors of ROOTS, which include the server and sudo. Succeeds if none is left.
+# With an empty GRACE it only looks for them.
 stop_processes() {
     tags='' roots=" $2 " sessions=" $3 " outputs=$4 grace=$5 helpers=$6 spared=' ' known=' ' between='' found=''
     for tag in $1; do tags="$tags -e SSHLEDGER_TAG=$tag"; done
     [ -n "$table" ] || return 1
     for root in $roots; do note_root; done
+    [ -n "$grace" ] || { ! find_processes; return; }
     signal_all TERM
     await_end "$grace" && return
     signal_all KILL
     await_end 3
+}
+
+# After a stop that failed. Leaves out the descendants of those that it prints, since they come and go.
+print_survivors() {
+    for row in $table; do
+        read_row "$row"
+        case "$found " in *" $parent "*) ;; *" $pid "*) echo "$pid" ;; esac
+    done
 }
 
 # Freezes them first, so that none forks meanwhile, and no shell goes on to its next command when its child dies.

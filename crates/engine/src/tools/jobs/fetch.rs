@@ -186,11 +186,16 @@ impl Round<'_> {
         let ledger = &self.jobs.ledger;
         let (start, mut fed) = (self.cursor.offset, 0);
         self.masked.resume(self.cursor.covered);
-        let mut pieces = report.output.chunks(CHUNK_BYTES).peekable();
-        while let Some(piece) = pieces.next() {
+        let mut pieces: Vec<&[u8]> = report.output.chunks(CHUNK_BYTES).collect();
+        if pieces.is_empty() && report.log_bytes(0) > 0 {
+            // The cursor must also get past a stretch that has only marks.
+            pieces.push(&[]);
+        }
+        let count = pieces.len();
+        for (place, piece) in pieces.into_iter().enumerate() {
             let mut data = Vec::new();
             self.masked.feed(piece, None, &mut data);
-            if last && pieces.peek().is_none() {
+            if last && place + 1 == count {
                 self.masked.finish(None, &mut data);
             }
             fed += piece.len();
