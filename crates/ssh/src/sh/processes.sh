@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2086,SC2010
+# shellcheck shell=sh disable=SC2086,SC2010,SC2012
 # Finding and ending all processes of commands or jobs. For a plain sh, and not in a subshell: $$ must be the caller.
 # Sets are words, with a space before and after each.
 
