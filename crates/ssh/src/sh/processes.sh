@@ -41,16 +41,17 @@ signal_all() {
     kill -CONT $found
 }
 
-# sudo, which stands `between` the server and the shell, stops itself when its child is frozen.
+# sudo, which stands `between` the server and the shell, stops itself when its child is frozen. Where it logs
+# output it stops its whole process group, so the groups that they lead go on too.
 await_end() {
     sleep "$1" >/dev/null &
     timer=$!
     while find_processes; do
-        kill -CONT $between
+        kill -s CONT -- $between
         kill -0 "$timer" || return 1
         sleep 0.05 || sleep 1
     done
-    kill -CONT $between
+    kill -s CONT -- $between
     kill -KILL "$timer"
     return 0
 }
@@ -99,7 +100,7 @@ note_root() {
         done
         [ -n "$pid" ] || break
         [ "$pid" = "$root" ] && known="$known$pid:$start "
-        [ "$parent" -le 1 ] || between="$between $pid"
+        [ "$parent" -le 1 ] || between="$between $pid -$pid"
         case $spared in *" $parent "*) break ;; esac
         spared="$spared$parent " ancestor=$parent
     done
