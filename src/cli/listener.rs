@@ -75,6 +75,7 @@ impl Listener for Entrance {
                     if let Ok(Some((stream, origin))) = ended { return (Either::Right(stream), origin); }
                 }
                 (stream, address) = Listener::accept(&mut self.socket), if self.arriving.is_empty() => {
+                    // Without it a small answer can wait 40 ms for an acknowledgement.
                     let _ = stream.set_nodelay(true);
                     let peers = Arc::clone(&self.peers);
                     self.arriving.spawn(async move { (peers.admit(stream).await, address) });

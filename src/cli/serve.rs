@@ -1,6 +1,5 @@
 //! `serve`.
 
-use super::peers;
 use std::{
     io::{self, IsTerminal},
     net::{SocketAddr, ToSocketAddrs},
@@ -25,7 +24,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::{Context, Usage, listener, output::note};
+use super::{Context, Usage, listener, output::note, peers};
 use crate::{control, metrics};
 
 /// Time for the last answers to reach their clients.

@@ -24,7 +24,7 @@ fn quiet_scene(mode: &str) -> Option<(Scene, Agent)> {
 
 fn assert_memory_is_bounded(gateway: &Gateway) {
     let peak = gateway.peak_memory_mib();
-    eprintln!("peak memory: {peak} MiB");
+    report(&format!("peak memory: {peak} MiB"));
     assert!(peak < MOST_MEMORY_MIB, "{peak} MiB");
 }
 
@@ -124,8 +124,7 @@ fn a_large_fleet_is_listed_in_pages_with_each_rule_once() {
     for rule in 0..10_000 {
         writeln!(file, "[[rules]]\neffect = 'allow'\npattern = 'systemctl status unit-{rule}'").unwrap();
     }
-    std::fs::write(gateway.path("fleet.toml"), file).unwrap();
-    gateway.cli(&["config", "apply", gateway.path("fleet.toml").to_str().unwrap()]);
+    gateway.cli(&["config", "apply", &gateway.write("fleet.toml", file)]);
     gateway.cli(&["rule", "add", "allow", "uptime", "--tag", "edge"]);
     let agent = gateway.add_agent("coder");
     let list = |arguments| agent.call("list_connections", arguments);

@@ -1,12 +1,11 @@
 //! What an agent is told. It is read back from the log, so nothing is shown that is not recorded.
 
-use sshledger_events::Stream;
 use std::sync::Arc;
 
 use serde::Serialize;
 use sshledger_events::{
-    AgentId, CallId, Decided, Finished, JobState, LogError, Reader, Receipt, Schedule, Setting, Status, Time, Tool,
-    explain,
+    AgentId, CallId, Decided, Finished, JobState, LogError, Reader, Receipt, Schedule, Setting, Status, Stream, Time,
+    Tool, explain,
 };
 use sshledger_projections::{Configuration, Outline, State};
 use sshledger_replay::Timeline;
@@ -117,6 +116,12 @@ pub(crate) struct RecordedCall<'a> {
     pub sources: &'a Sources,
 }
 
+/// The most output that one answer to this agent holds.
+fn output_limit(configuration: &Configuration, agent: AgentId) -> u64 {
+    let own = configuration.agents.get(&agent).and_then(|known| known.agent.output_limit);
+    configuration.settings.number(Setting::ExecOutputLimitBytes).min(own.unwrap_or(u64::MAX))
+}
+
 impl Engine {
     pub(crate) async fn answer_once(
         &self,
@@ -141,49 +146,36 @@ impl Engine {
         answer.await.unwrap_or_else(|error| Answer::new(id, Some(&error.into()), Status::Failed))
     }
 
-    /// For a transfer that was claimed.
     /// About how much output the answer to this call holds.
     pub fn answer_size(&self, agent: AgentId, id: CallId) -> usize {
         let guard = self.ledger.lock();
-        let (state, configuration) = (guard.state(), &guard.state().configuration);
+        let state = guard.state();
         let Some((Outline { call, .. }, _)) = answered_call(state, id) else { return 0 };
         let read_from = call.parent.filter(|_| !call.tool.can_be_a_member()).map(|parent| state.call_behind(parent));
         let sources = [call.id].into_iter().chain(read_from).chain(state.fleet.members(call.id).iter().copied());
         let output = sources
             .filter_map(|id| state.outline(id))
             .map(|outline| outline.output_bytes(Stream::Stdout) + outline.output_bytes(Stream::Stderr));
-        let own_limit = configuration.agents.get(&agent).and_then(|known| known.agent.output_limit).unwrap_or(u64::MAX);
-        let bytes =
-            output.sum::<u64>().min(own_limit).min(configuration.settings.number(Setting::ExecOutputLimitBytes));
-        usize::try_from(bytes).unwrap_or(usize::MAX)
+        usize::try_from(output.sum::<u64>().min(output_limit(&state.configuration, agent))).unwrap_or(usize::MAX)
     }
 
+    /// For a transfer that was claimed.
     pub async fn final_answer(&self, agent: AgentId, id: CallId) -> Answer {
         self.wait_for_end(id, None).await;
         self.answer(agent, Ok(id), Portion::within(0)).await
     }
 
     async fn read_answer(&self, agent: AgentId, id: CallId, portion: Portion) -> Result<Answer, CallError> {
-        let listed = latest_commands(&self.ledger, id).await;
-        let (outline, cancelled_as_asked, sources) = {
+        let (outline, cancelled_as_asked, mut sources) = {
             let mut guard = self.ledger.lock();
             let (outline, cancelled_as_asked) = answered_call(guard.state(), id).ok_or(CallError::UnknownCall)?;
             let configuration = guard.state().configuration.clone();
             let Portion { json_bytes, first_entry, .. } = portion;
-            let bytes = configuration.settings.number(Setting::ExecOutputLimitBytes).min(json_bytes as u64);
+            let bytes = output_limit(&configuration, agent).min(json_bytes as u64);
             let budget = Budget { bytes, json_bytes, first_entry };
-            let budget = budget.at_most(configuration.agents.get(&agent).and_then(|known| known.agent.output_limit));
             let parent = outline.call.parent.and_then(|parent| guard.state().outline(parent));
-            let others = match outline.call.tool {
-                Tool::ListCommands => listed,
-                _ => guard
-                    .state()
-                    .fleet
-                    .members(outline.call.id)
-                    .iter()
-                    .filter_map(|id| guard.state().outline(*id))
-                    .collect(),
-            };
+            let members = guard.state().fleet.members(outline.call.id);
+            let others = members.iter().filter_map(|id| guard.state().outline(*id)).collect();
             let job = JobSource::of(guard.state(), &outline.call);
             let ticket = self.offers.collect_ticket(&mut guard, outline.call.id, agent)?;
             drop(guard);
@@ -191,6 +183,9 @@ impl Engine {
                 .map(|ticket| (ticket, format!("{}{TRANSFER_PATH}{}", self.endpoint.base_url(), outline.call.id)));
             (outline, cancelled_as_asked, Sources { agent, configuration, budget, parent, others, ticket, job })
         };
+        if outline.call.tool == Tool::ListCommands {
+            sources.others = latest_commands(&self.ledger, &outline.call).await;
+        }
         if let Some(failure) = self.ledger.failure().filter(|_| !outline.call.status.is_final()) {
             return Err(failure.into());
         }

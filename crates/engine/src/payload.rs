@@ -1,11 +1,12 @@
 //! The parts of a request that stay out of the log. While the call waits, they are in the secret store.
 
+use std::{fmt, sync::Arc};
+
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sshledger_events::SecretId;
 use sshledger_ledger::{Env, Secret, SecretError, SecretStore};
-use std::{fmt, sync::Arc};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(into = "Env", try_from = "Env")]

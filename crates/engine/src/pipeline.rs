@@ -12,7 +12,6 @@
 //!
 //! Meanwhile the client only waits, and [`Engine::answer`] then reads its result from the log.
 
-use crate::fitting::json_size;
 use std::sync::{Arc, OnceLock};
 
 use sshledger_events::{
@@ -28,6 +27,7 @@ use crate::{
     CallError, Engine,
     admission::{Assessment, KeptPayload, Recorded},
     deadline::{Deadline, Wait},
+    fitting::json_size,
     payload::Payload,
     rejudge::{judge_last, learn_home},
     tools,

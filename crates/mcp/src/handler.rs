@@ -1,6 +1,5 @@
 //! MCP requests, turned into calls of the gateway.
 
-use crate::memory::{ALL_ANSWERS_BYTES, ALL_REQUESTS_BYTES, Memory, Slot};
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::http::request::Parts;
@@ -16,7 +15,13 @@ use sshledger_engine::{CallError, Caller, Portion};
 use sshledger_events::{AgentId, Client};
 use tokio_util::sync::CancellationToken;
 
-use super::{arguments, catalog, in_flight::InFlight, result, result::Carrier};
+use super::{
+    arguments, catalog,
+    in_flight::InFlight,
+    memory::{ALL_ANSWERS_BYTES, ALL_REQUESTS_BYTES, Memory, Slot},
+    result,
+    result::Carrier,
+};
 use crate::Backend;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);

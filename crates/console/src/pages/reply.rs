@@ -7,7 +7,6 @@ use axum::{
 };
 use maud::Markup;
 use serde_json::json;
-
 use sshledger_replay::visible::visible;
 
 use super::{Problem, text};

@@ -12,7 +12,7 @@ use super::{SCRIPT_TIMEOUT, about, ask, made_no_sense};
 use crate::{
     pool::Pool,
     script::without_comments,
-    stop::{Processes, Survivors, stop},
+    stop::{Processes, stop},
 };
 
 const GRACE: Duration = Duration::from_secs(5);
@@ -105,9 +105,11 @@ async fn stop_and_attribute(
     running: &[Processes],
     sudo: Option<&Sudo>,
 ) -> Result<Vec<Confirmation>, SshError> {
-    let Some(survivors) = stop_all(pool, target, running, sudo).await? else {
-        return Ok(vec![Ok(true); running.len()]);
-    };
+    let stop_all = |sudo| stop(running, Some(GRACE), pool, target, sudo);
+    // sudoers may forbid the shell that this takes.
+    let ended_with_sudo = sudo.is_some() && stop_all(sudo.cloned()).await == Ok(None);
+    let survivors = if ended_with_sudo { None } else { stop_all(None).await? };
+    let Some(survivors) = survivors else { return Ok(vec![Ok(true); running.len()]) };
     if running.len() > 1 && !survivors.is_empty() {
         let alone = join_all(running.chunks(1).map(|one| stop(one, None, pool, target, None))).await;
         if survivors.is_subset(&alone.iter().flatten().flatten().flatten().copied().collect()) {
@@ -115,17 +117,4 @@ async fn stop_and_attribute(
         }
     }
     Ok(vec![Ok(false); running.len()])
-}
-
-async fn stop_all(
-    pool: &Arc<Pool>,
-    target: &Target,
-    all: &[Processes],
-    sudo: Option<&Sudo>,
-) -> Result<Option<Survivors>, SshError> {
-    // sudoers may forbid the shell that this takes.
-    if sudo.is_some() && stop(all, Some(GRACE), pool, target, sudo.cloned()).await == Ok(None) {
-        return Ok(None);
-    }
-    stop(all, Some(GRACE), pool, target, None).await
 }

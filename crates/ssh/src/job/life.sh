@@ -93,18 +93,17 @@ survey() {
 # Turns to the job $1, one of _sl_jobs: sets `_sl_job`, `_sl_dir`, `alive`, `job_pid`, `ending` and the helpers.
 examine() {
     _sl_job=$1 _sl_dir=$HOME/.ssh-gateway/jobs/$1 alive=no helpers='' holder=''
-    read_id pid
-    job_pid=$value
     read_value exit
     ending=$value
+    [ -n "$ending" ] || survey
+    # Only now, since a watcher writes it when it leaves.
+    read_id pid
+    job_pid=$value
     [ -z "$ending" ] || return 0
-    survey
     if [ -n "$dismissed" ]; then
         case $dismissed in *"$(printf 'sl%.13s' "$1")"*) alive=yes ;; esac
     fi
-    # A watcher writes it when it leaves.
-    read_id pid
-    job_pid=$value listing=$first_listing
+    listing=$first_listing
     # A process has no name at the moment when it becomes another program, so one look proves nothing.
     if pick_helpers || shell_lives || find_helpers; then alive=yes; fi
     # In this order, a job that ends meanwhile is not taken for lost.

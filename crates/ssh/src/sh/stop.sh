@@ -8,14 +8,11 @@ set --
 for helper in $_sl_helpers; do
     set -- "$@" "/proc/$helper/fd/0" "/proc/$helper/fd/7" "/proc/$helper/fd/8" "/proc/$helper/fd/9"
 done
-outputs=$(list_streams "$@")
-set --
 # Where it logs output, sudo gives the shell pipes of its own.
 for root in $_sl_roots; do
     if [ -p "/proc/$root/fd/1" ]; then set -- "$@" "/proc/$root/fd/1"; fi
 done
-outputs="$outputs$(printf ' ' && list_streams "$@")"
-[ "$outputs" != ' ' ] || outputs=
+outputs=$(list_streams "$@")
 
 # A terminal comes with a session of its own.
 list_processes

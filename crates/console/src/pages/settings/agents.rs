@@ -2,10 +2,9 @@
 
 use axum::routing::post;
 use maud::{Markup, html};
-use sshledger_admin::operator::AGENT_SUFFIX;
 use sshledger_admin::{
     clients::{CLIENTS, output_limit_of, registration_of},
-    operator::{AgentSpec, AgentView},
+    operator::{AGENT_SUFFIX, AgentSpec, AgentView},
     requests,
 };
 use sshledger_identity::Permission;

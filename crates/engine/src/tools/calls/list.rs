@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use sshledger_events::AgentId;
-use sshledger_events::{CallId, LogError, Reader, Status, Stream, Time, Tool};
+use sshledger_events::{AgentId, CallId, LogError, Reader, Status, Stream, Time, Tool};
 use sshledger_ledger::Ledger;
 use sshledger_projections::{Call, Configuration, Outline};
 use sshledger_replay::{HistoryRow, Timeline, read_output};
@@ -47,11 +46,8 @@ pub(crate) struct Listed {
 }
 
 /// What the `list_commands` call `asking` may be shown, newest first.
-/// None unless `id` is a `list_commands`.
-pub(crate) async fn latest_commands(ledger: &Ledger, id: CallId) -> Vec<Outline> {
+pub(crate) async fn latest_commands(ledger: &Ledger, asking: &Call) -> Vec<Outline> {
     const CALLS_PER_LOCK: usize = 4096;
-    let asking = ledger.state().history.get(id).copied().filter(|call| call.tool == Tool::ListCommands);
-    let Some(asking) = asking else { return Vec::new() };
     let configuration = ledger.configuration();
     let has_same_owner = |agent: &&AgentId| configuration.owner(**agent) == configuration.owner(asking.agent);
     let agents: BTreeSet<_> = configuration.agents.keys().filter(has_same_owner).collect();
