@@ -56,7 +56,7 @@ pub fn open(home: &std::path::Path) -> Log {
     let scratch = TempDir::new().unwrap();
     let reader = Reader::of_stopped(home, scratch.path()).unwrap();
     let rebuilt = sshledger_replay::rebuild(&reader, &Anchors::read(home).unwrap()).unwrap();
-    Log::open(home, rebuilt.tail, Signer::new(&rebuilt.epochs[0].origin, &[0; 32])).unwrap()
+    Log::open(home, rebuilt.position.tail, Signer::new(&rebuilt.position.epochs[0].origin, &[0; 32])).unwrap()
 }
 
 fn rate(writers: usize) -> f64 {

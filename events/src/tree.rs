@@ -1,11 +1,13 @@
 //! The RFC 6962 Merkle tree over headers.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Receipt, Sha256};
 
 pub type Hash = [u8; 32];
 
 /// The right edge of a tree: enough to append and to give the root, in logarithmic space.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tree {
     size: u64,
     /// Roots of the complete subtrees, largest first: one for each set bit of `size`.
@@ -33,6 +35,12 @@ impl Tree {
             self.join(height, root);
         }
         fits
+    }
+
+    /// The root of the subtree of `1 << height` leaves that `leaf` would complete, if there is one.
+    pub fn completed_by(&self, leaf: Hash, height: u8) -> Option<Hash> {
+        let lower = self.edge.iter().rev().take(height.into());
+        (self.size.trailing_ones() >= height.into()).then(|| lower.fold(leaf, |right, left| Self::node(left, &right)))
     }
 
     fn join(&mut self, height: u8, root: Hash) {
@@ -84,6 +92,8 @@ mod tests {
         for size in 0..130 {
             assert_eq!(tree.root(), defined_root(&leaves), "size {size}");
             leaves.push(format!("leaf {size}").into_bytes());
+            let subtree = (size % 8 == 7).then(|| defined_root(&leaves[size - 7..]));
+            assert_eq!(tree.completed_by(Tree::leaf(&leaves[size]), 3), subtree, "size {size}");
             tree.push(&leaves[size]);
         }
     }

@@ -2,9 +2,10 @@
 
 use std::{ops::Range, time::Duration};
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{Body, Header, Seq, Time};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Clock {
     /// Of the latest event.
     latest: Time,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{
     AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels,
     NamedSecret, OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, SecretPlace, Seq, Setting, SudoAccess,
@@ -13,7 +14,7 @@ use crate::{KnownSink, People, Settings, WorkSessions};
 /// The host itself and the jump hosts before it.
 pub const LONGEST_ROUTE: usize = 8;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Configuration {
     /// Removed ones too, since History still names them.
     connections: BTreeMap<ConnectionId, KnownConnection>,
@@ -41,13 +42,13 @@ pub struct Configuration {
     pub metrics_token: Option<SecretId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum MadeFromCall {
     Rule(RuleId),
     Script(ScriptId),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KnownConnection {
     pub connection: Connection,
     pub trusted: Vec<HostKey>,
@@ -70,7 +71,7 @@ impl KnownConnection {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KnownAgent {
     pub agent: Agent,
     pub added_at: Time,
@@ -84,7 +85,7 @@ impl KnownAgent {
 }
 
 /// What is halted: one agent, one connection, one agent on one connection, or with neither, everything.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Halt {
     pub agent: Option<AgentId>,
     pub connection: Option<ConnectionId>,

@@ -2,20 +2,24 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{CallId, ConnectionId, Header, Kind, Time, Tool};
+
+use crate::paged::{AnyPages, Index, List, Lists};
 
 /// For each connection.
 const APPROVED_SCRIPTS_KEPT: usize = 64;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fleet {
-    members: HashMap<CallId, Vec<CallId>>,
+    groups: Index<CallId, List>,
+    members: Lists<CallId>,
     /// Of open calls only.
     milestones: HashMap<CallId, Milestones>,
     approved_scripts: HashMap<ConnectionId, VecDeque<CallId>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Milestones {
     pub purpose_stated: bool,
     /// Of a group: each of its hosts or steps has a call.
@@ -26,8 +30,8 @@ pub struct Milestones {
 
 impl Fleet {
     /// In the order given. Empty for a call that is no group.
-    pub fn members(&self, group: CallId) -> &[CallId] {
-        self.members.get(&group).map_or(&[], Vec::as_slice)
+    pub fn members(&self, group: CallId) -> Vec<CallId> {
+        self.members.items(self.groups.get(group).unwrap_or_default())
     }
 
     pub fn milestones(&self, call: CallId) -> Milestones {
@@ -39,12 +43,18 @@ impl Fleet {
         self.approved_scripts.get(&connection).into_iter().flatten().copied()
     }
 
+    pub(crate) fn pages(&self) -> [&dyn AnyPages; 2] {
+        [&self.groups.pages, self.members.pages()]
+    }
+
     pub(crate) fn apply(&mut self, header: &Header) {
         let labels = &header.labels;
         let Some(call) = labels.call else { return };
         match (header.kind, labels.tool, labels.parent, labels.connection) {
             (Kind::Requested, Some(tool), Some(group), _) if tool.can_be_a_member() => {
-                self.members.entry(group).or_default().push(call);
+                let mut members = self.groups.get(group).unwrap_or_default();
+                self.members.push(&mut members, call);
+                self.groups.insert(group, members);
             }
             (Kind::Approved, Some(Tool::ExecuteFile), _, Some(connection)) => {
                 let approved = self.approved_scripts.entry(connection).or_default();

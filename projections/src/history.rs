@@ -1,18 +1,20 @@
 //! One small row for each call. Its text stays in the log.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Range,
-};
+use std::{collections::HashMap, ops::Range};
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
 use sshledger_events::{AgentId, CallId, ConnectionId, Header, Kind, Labels, Seq, SessionId, Status, Time, Tool};
 
 use crate::{
-    lists::{List, Lists},
+    paged::{AnyPages, Index, List, Lists, Table},
     retention::ErasureRef,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A prefix that more calls share is too short, whichever of them are meant.
+const MOST_WITH_PREFIX: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Call {
     pub id: CallId,
     pub tool: Tool,
@@ -87,11 +89,11 @@ impl<T> FromIterator<T> for Lookup<T> {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
-    calls: Vec<Call>,
-    slots: BTreeMap<CallId, u32>,
-    /// The few that still take events, so that replay does not search the large map for each.
+    calls: Table<Call>,
+    slots: Index<CallId, usize>,
+    /// The few that still take events, so that the index is not searched for each.
     open: HashMap<CallId, usize>,
     steps: Lists<Seq>,
     /// The places of the calls that are earlier than the one before them, since the clock was set back.
@@ -100,7 +102,7 @@ pub struct History {
 
 impl History {
     /// Oldest first.
-    pub fn calls(&self) -> &[Call] {
+    pub fn calls(&self) -> &Table<Call> {
         &self.calls
     }
 
@@ -108,24 +110,31 @@ impl History {
     pub fn period(&self, since: Option<Time>, until: Option<Time>) -> Range<usize> {
         let ends = self.set_backs.iter().copied().chain([self.calls.len()]);
         let runs = [0].into_iter().chain(self.set_backs.iter().copied()).zip(ends).map(|(first, end)| {
-            let run = self.calls.get(first..end).unwrap_or_default();
-            let place = |time: Time| first + run.partition_point(|call| call.requested_at < time);
+            let place = |time: Time| self.calls.partition_point(first..end, |call| call.requested_at < time);
             since.map_or(first, place)..until.map_or(end, place)
         });
         runs.filter(|run| !run.is_empty()).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
     }
 
-    pub fn get(&self, id: CallId) -> Option<&Call> {
+    pub fn get(&self, id: CallId) -> Option<Call> {
         self.slot(id).map(|(_, call)| call)
     }
 
     pub fn by_prefix(&self, prefix: &str) -> Lookup<CallId> {
-        self.starting_with(prefix).map(|call| call.id).collect()
+        self.ids_with_prefix(prefix).map(|(id, _)| id).collect()
     }
 
-    pub fn starting_with(&self, prefix: &str) -> impl Iterator<Item = &Call> + use<'_> {
-        let slots = CallId::with_prefix(prefix).into_iter().flat_map(|ids| self.slots.range(ids));
-        slots.filter_map(|(_, slot)| self.calls.get(*slot as usize))
+    /// As `by_prefix`, among some of the calls.
+    pub fn by_prefix_among(&self, prefix: &str, is_among: impl Fn(&Call) -> bool) -> Lookup<Call> {
+        let found: Vec<_> = self.ids_with_prefix(prefix).take(MOST_WITH_PREFIX + 1).collect();
+        if found.len() > MOST_WITH_PREFIX {
+            return Lookup::Several;
+        }
+        found.into_iter().filter_map(|(_, slot)| self.calls.get(slot)).filter(is_among).collect()
+    }
+
+    fn ids_with_prefix(&self, prefix: &str) -> impl Iterator<Item = (CallId, usize)> + use<'_> {
+        CallId::with_prefix(prefix).into_iter().flat_map(|ids| self.slots.range(ids))
     }
 
     /// The call's events other than output, oldest first.
@@ -133,9 +142,17 @@ impl History {
         self.steps.items(call.steps)
     }
 
-    pub(crate) fn slot(&self, id: CallId) -> Option<(usize, &Call)> {
-        let slot = *self.slots.get(&id)? as usize;
+    pub(crate) fn slot(&self, id: CallId) -> Option<(usize, Call)> {
+        let slot = self.open.get(&id).copied().or_else(|| self.slots.get(id))?;
         Some((slot, self.calls.get(slot)?))
+    }
+
+    pub fn open_call(&self, id: CallId) -> Option<Call> {
+        self.calls.get(*self.open.get(&id)?)
+    }
+
+    pub(crate) fn pages(&self) -> [&dyn AnyPages; 3] {
+        [&self.calls.pages, &self.slots.pages, self.steps.pages()]
     }
 
     /// Gives the call's place in `calls`, if the event belongs to an open one.
@@ -146,25 +163,25 @@ impl History {
             self.begin(id, header)?;
         }
         let slot = if labels.last { self.open.remove(&id)? } else { *self.open.get(&id)? };
-        let call = self.calls.get_mut(slot)?;
-        (call.latest, call.updated_at) = (header.seq, header.time);
-        call.status = labels.outcome.unwrap_or(call.status);
-        call.exit_code = labels.exit_code;
-        call.approved = header.kind == Kind::Approved || (call.approved && header.kind != Kind::ApprovalLapsed);
-        call.decided |= header.kind == Kind::Decided;
-        call.dispatched |= header.kind == Kind::Dispatched;
-        call.asks_ahead = header.kind == Kind::AskedAhead || (call.asks_ahead && header.kind != Kind::Decided);
-        if labels.length.is_none() {
-            self.steps.push(&mut call.steps, header.seq);
-        }
-        Some(slot)
+        self.calls.change(slot, |call| {
+            (call.latest, call.updated_at) = (header.seq, header.time);
+            call.status = labels.outcome.unwrap_or(call.status);
+            call.exit_code = labels.exit_code;
+            call.approved = header.kind == Kind::Approved || (call.approved && header.kind != Kind::ApprovalLapsed);
+            call.decided |= header.kind == Kind::Decided;
+            call.dispatched |= header.kind == Kind::Dispatched;
+            call.asks_ahead = header.kind == Kind::AskedAhead || (call.asks_ahead && header.kind != Kind::Decided);
+            if labels.length.is_none() {
+                self.steps.push(&mut call.steps, header.seq);
+            }
+            slot
+        })
     }
 
     pub(crate) fn erase(&mut self, id: CallId, erasure: Option<ErasureRef>, output_only: bool) {
-        let call = self.slots.get(&id).and_then(|slot| self.calls.get_mut(*slot as usize));
         // A call that is erased again, for what was attached to it since, keeps the first reason.
-        if let Some(call) = call.filter(|call| !call.erased) {
-            (call.erased, call.erasure) = (!output_only, erasure);
+        if let Some((slot, _)) = self.slot(id).filter(|(_, call)| !call.erased) {
+            self.calls.change(slot, |call| (call.erased, call.erasure) = (!output_only, erasure));
         }
     }
 
@@ -192,9 +209,9 @@ impl History {
         if self.calls.last().is_some_and(|last| header.time < last.requested_at) {
             self.set_backs.push(self.calls.len());
         }
-        self.slots.insert(id, self.calls.len().try_into().ok()?);
-        self.open.insert(id, self.calls.len());
-        self.calls.push(call);
+        let slot = self.calls.push(call);
+        self.slots.insert(id, slot);
+        self.open.insert(id, slot);
         Some(())
     }
 }

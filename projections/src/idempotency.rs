@@ -1,61 +1,76 @@
 //! Which call each idempotency key of the last day stands for. The keys are in headers, so they outlive erasure.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    time::Duration,
-};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{AgentId, CallId, Header, Status, Time};
 
-use crate::clock::Step;
+use crate::{
+    clock::Step,
+    paged::{AnyPages, Index, Key},
+};
 
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
-type Key = (AgentId, u64);
+impl Key for (u64, AgentId) {
+    fn bits(self) -> u64 {
+        self.0
+    }
+}
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct IdempotencyKeys {
-    calls: HashMap<Key, (CallId, Time)>,
-    oldest_first: VecDeque<(Key, Time)>,
+    /// Each with the time of its use, less `jumped` as it was then.
+    calls: Index<(u64, AgentId), (CallId, i64)>,
+    /// The sum of the clock's jumps, in microseconds.
+    jumped: i64,
 }
 
 impl IdempotencyKeys {
     pub fn first_call(&self, agent: AgentId, key: u64, now: Time) -> Option<CallId> {
-        self.calls.get(&(agent, key)).filter(|(_, used)| now.since(*used) < LIFETIME).map(|(call, _)| *call)
+        self.if_it_holds(self.calls.get((key, agent))?, now)
     }
 
-    /// The calls whose keys still hold.
+    /// The calls whose keys still hold. It reads all that there ever were.
     pub fn calls(&self, now: Time) -> impl Iterator<Item = CallId> {
-        self.calls.values().filter(move |(_, used)| now.since(*used) < LIFETIME).map(|(call, _)| *call)
+        let all = self.calls.range((0, AgentId(0))..=(u64::MAX, AgentId(u32::MAX)));
+        all.filter_map(move |(_, used)| self.if_it_holds(used, now))
+    }
+
+    fn if_it_holds(&self, (call, used): (CallId, i64), now: Time) -> Option<CallId> {
+        (self.without_jumps(now).saturating_sub(used) < micros(LIFETIME)).then_some(call)
+    }
+
+    fn without_jumps(&self, time: Time) -> i64 {
+        micros(time.since(Time(0))).saturating_sub(self.jumped)
     }
 
     pub(crate) fn apply(&mut self, header: &Header) {
         let labels = &header.labels;
-        let (Some(call), Some(key)) = (labels.call, labels.agent.zip(labels.key)) else { return };
-        while let Some((old, used)) = self.oldest_first.pop_front_if(|(_, used)| header.time.since(*used) >= LIFETIME) {
-            // A rehashed key joins the queue late, and may have been used again before it leaves.
-            if self.calls.get(&old).is_some_and(|(_, latest)| *latest == used) {
-                self.calls.remove(&old);
-            }
+        if let (Some(call), Some(key)) = (labels.call, labels.agent.zip(labels.key)) {
+            self.spend(key, call, header.time);
         }
-        self.spend(key, call, header.time);
     }
 
     /// Moves the keys' times with the clock, so that a jump does not let a retry run again.
     pub(crate) fn follow(&mut self, step: Step) {
-        let times = self.calls.values_mut().map(|(_, used)| used);
-        for used in times.chain(self.oldest_first.iter_mut().map(|(_, used)| used)) {
-            *used = match step {
-                Step::Ahead(length) => used.plus(length),
-                Step::Back(length) => used.minus(length),
-            };
-        }
+        self.jumped = match step {
+            Step::Ahead(length) => self.jumped.saturating_add(micros(length)),
+            Step::Back(length) => self.jumped.saturating_sub(micros(length)),
+        };
     }
 
-    pub(crate) fn spend(&mut self, key: Key, call: CallId, at: Time) {
-        self.calls.insert(key, (call, at));
-        self.oldest_first.push_back((key, at));
+    pub(crate) fn spend(&mut self, (agent, key): (AgentId, u64), call: CallId, at: Time) {
+        self.calls.insert((key, agent), (call, self.without_jumps(at)));
     }
+
+    pub(crate) fn pages(&self) -> [&dyn AnyPages; 1] {
+        [&self.calls.pages]
+    }
+}
+
+fn micros(length: Duration) -> i64 {
+    length.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 impl crate::State {
@@ -92,6 +107,6 @@ mod tests {
 
         used(&mut keys, 3, 7, next_day);
         assert_eq!(keys.first_call(AgentId(1), 7, next_day), Some(CallId(3)));
-        assert_eq!(keys.calls.len(), 1);
+        assert_eq!(Vec::from_iter(keys.calls(next_day)), [CallId(3)]);
     }
 }

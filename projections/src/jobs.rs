@@ -1,16 +1,18 @@
 //! Background jobs. Each is a chain of its own that belongs to the call that started it, and its log counts as that
 //! call's standard output.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
 use sshledger_events::{AgentId, CallId, ConnectionId, Header, JobState, Kind, Labels, Seq, SessionId, Time, Tool};
 
 use crate::{
     Lookup, State,
-    lists::{List, Lists},
+    paged::{AnyPages, Index, List, Lists, Table},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Job {
     pub id: CallId,
     /// The call that started it.
@@ -49,47 +51,51 @@ impl Job {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Jobs {
-    jobs: Vec<Job>,
-    slots: BTreeMap<CallId, usize>,
-    by_call: HashMap<CallId, usize>,
+    jobs: Table<Job>,
+    slots: Index<CallId, usize>,
+    by_call: Index<CallId, usize>,
     open: BTreeSet<usize>,
     steps: Lists<Seq>,
 }
 
 impl Jobs {
     /// Oldest first.
-    pub fn all(&self) -> &[Job] {
+    pub fn all(&self) -> &Table<Job> {
         &self.jobs
     }
 
     /// Oldest first.
-    pub fn open(&self) -> impl Iterator<Item = &Job> {
+    pub fn open(&self) -> impl Iterator<Item = Job> {
         self.open.iter().filter_map(|slot| self.jobs.get(*slot))
     }
 
     /// Those that may still run, oldest first.
-    pub fn unfinished(&self) -> impl Iterator<Item = &Job> {
+    pub fn unfinished(&self) -> impl Iterator<Item = Job> {
         self.open().filter(|job| !job.state.has_ended())
     }
 
-    pub fn get(&self, id: CallId) -> Option<&Job> {
-        self.jobs.get(*self.slots.get(&id)?)
+    pub fn get(&self, id: CallId) -> Option<Job> {
+        self.jobs.get(self.slots.get(id)?)
     }
 
     /// A call starts one job at most.
-    pub fn started_by(&self, call: CallId) -> Option<&Job> {
-        self.jobs.get(*self.by_call.get(&call)?)
+    pub fn started_by(&self, call: CallId) -> Option<Job> {
+        self.jobs.get(self.by_call.get(call)?)
     }
 
     pub fn by_prefix(&self, prefix: &str) -> Lookup<CallId> {
-        CallId::with_prefix(prefix).map_or(Lookup::None, |ids| self.slots.range(ids).map(|(id, _)| *id).collect())
+        CallId::with_prefix(prefix).map_or(Lookup::None, |ids| self.slots.range(ids).map(|(id, _)| id).collect())
     }
 
     /// The job's events other than output, oldest first. Its output is in the outline of its call.
     pub fn steps(&self, job: &Job) -> Vec<Seq> {
         self.steps.items(job.steps)
+    }
+
+    pub(crate) fn pages(&self) -> [&dyn AnyPages; 4] {
+        [&self.jobs.pages, &self.slots.pages, &self.by_call.pages, self.steps.pages()]
     }
 
     /// Gives the starting call, if the event belongs to an open job.
@@ -99,31 +105,31 @@ impl Jobs {
         if header.kind == Kind::JobCreated {
             self.begin(id, call, header)?;
         }
-        let slot = *self.slots.get(&id)?;
-        let job = self.jobs.get_mut(slot).filter(|job| job.open)?;
-        (job.latest, job.updated_at, job.open) = (header.seq, header.time, !labels.last);
-        if let Some(state) =
-            JobState::ALL.iter().find(|state| labels.outcome.is_some_and(|it| state.outcome() == Some(it)))
-        {
-            job.state = *state;
-        }
-        job.cancel_requested |= header.kind == Kind::JobCancelRequested;
-        if matches!(header.kind, Kind::JobOutput | Kind::JobGap) {
-            job.cursor = Some(header.seq);
-        }
-        match labels.length {
-            Some(length) => job.output_bytes += u64::from(length),
-            None => self.steps.push(&mut job.steps, header.seq),
-        }
-        if labels.last {
-            self.open.remove(&slot);
-        }
-        Some(job.call)
+        let slot = self.slots.get(id).filter(|slot| self.open.contains(slot))?;
+        self.jobs.change(slot, |job| {
+            (job.latest, job.updated_at, job.open) = (header.seq, header.time, !labels.last);
+            if let Some(state) =
+                JobState::ALL.iter().find(|state| labels.outcome.is_some_and(|it| state.outcome() == Some(it)))
+            {
+                job.state = *state;
+            }
+            job.cancel_requested |= header.kind == Kind::JobCancelRequested;
+            if matches!(header.kind, Kind::JobOutput | Kind::JobGap) {
+                job.cursor = Some(header.seq);
+            }
+            match labels.length {
+                Some(length) => job.output_bytes += u64::from(length),
+                None => self.steps.push(&mut job.steps, header.seq),
+            }
+            if labels.last {
+                self.open.remove(&slot);
+            }
+            job.call
+        })
     }
 
     fn begin(&mut self, id: CallId, call: CallId, header: &Header) -> Option<()> {
-        let slot = self.jobs.len();
-        self.jobs.push(Job {
+        let slot = self.jobs.push(Job {
             id,
             call,
             agent: header.labels.agent?,
@@ -189,7 +195,7 @@ mod tests {
         apply(&mut state, Kind::JobClosed, Labels { last: true, ..of_job });
         let closed = state.jobs.started_by(call).unwrap();
         assert_eq!((closed.id, closed.open, closed.cursor), (job, false, Some(4)));
-        assert_eq!(state.jobs.steps(closed), [2, 5, 6]);
+        assert_eq!(state.jobs.steps(&closed), [2, 5, 6]);
         assert_eq!(state.outline(call).unwrap().output_bytes(Stream::Stdout), 7);
         assert!(state.queue.open().is_empty() && state.jobs.open().next().is_none());
     }

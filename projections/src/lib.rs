@@ -9,10 +9,10 @@ mod fleet;
 mod history;
 mod idempotency;
 mod jobs;
-mod lists;
 mod named_secrets;
 mod outlets;
 mod output;
+mod paged;
 mod people;
 mod queue;
 mod retention;
@@ -20,7 +20,7 @@ mod sessions;
 mod settings;
 mod work_sessions;
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 pub use clock::Clock;
 pub use configuration::{Configuration, Halt, KnownAgent, KnownConnection, MadeFromCall};
@@ -30,9 +30,12 @@ pub use idempotency::IdempotencyKeys;
 pub use jobs::{Job, Jobs};
 pub use outlets::{KnownSink, Outlet};
 pub use output::{ChunkRef, OutputIndex};
+use paged::AnyPages;
+pub use paged::{PageStore, Place, Table};
 pub use people::{KnownPerson, People, Visibility};
 pub use queue::Queue;
 pub use retention::{Erasure, Kept, Retention, Selection};
+use serde::{Deserialize, Serialize};
 pub use sessions::Sessions;
 pub use settings::{Limit, Settings, Unit};
 use sshledger_events::{Body, CallId, Header, Kind, Seq, Stream};
@@ -40,7 +43,11 @@ pub use work_sessions::{KnownWorkSession, WorkSessions};
 
 pub use self::configuration::LONGEST_ROUTE;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Differs between builds whose folds or pages may.
+pub const SOURCE_HASH: &str = env!("SOURCE_HASH");
+
+/// It can be serialized after `store`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     /// Shared, so that a decision can be made outside a lock and then be checked to be current.
     pub configuration: Arc<Configuration>,
@@ -59,6 +66,8 @@ pub struct State {
     pub epoch_start: Seq,
     /// The first events of all epochs, oldest first.
     pub epoch_starts: Vec<Seq>,
+    /// The event after the last that was folded.
+    pub end: Seq,
 }
 
 /// Where in the log one call's events are.
@@ -84,6 +93,7 @@ impl State {
 
     /// The one fold, for live events and for replay.
     pub fn apply(&mut self, header: &Header, body: Option<&Body>) {
+        self.end = header.seq.saturating_add(1);
         if let Some(step) = self.clock.apply(header, body) {
             self.idempotency.follow(step);
         }
@@ -120,15 +130,36 @@ impl State {
     }
 
     /// Oldest first.
-    pub fn open_calls(&self) -> impl Iterator<Item = &Call> {
+    pub fn open_calls(&self) -> impl Iterator<Item = Call> {
         self.queue.open().into_iter().filter_map(|id| self.history.get(id))
+    }
+
+    /// Moves all that grows with history to `target`, for its clones too. Gives the place of every page.
+    pub fn store(&self, target: &Arc<dyn PageStore>) -> io::Result<Vec<Place>> {
+        Ok(self.pages().iter().map(|pages| pages.store(target)).collect::<io::Result<Vec<_>>>()?.concat())
+    }
+
+    /// Gives a deserialized state the store that it was moved to.
+    pub fn attach(&self, store: &Arc<dyn PageStore>) {
+        self.pages().iter().for_each(|pages| pages.attach(store));
+    }
+
+    fn pages(&self) -> Vec<&dyn AnyPages> {
+        let Self { history, output, jobs, fleet, idempotency, retention, .. } = self;
+        [&history.pages()[..], &output.pages(), &jobs.pages(), &fleet.pages(), &idempotency.pages(), &retention.pages()]
+            .concat()
+    }
+
+    /// In the order given. Empty for a call that is no group.
+    pub fn members(&self, group: CallId) -> impl Iterator<Item = Call> {
+        self.fleet.members(group).into_iter().filter_map(|id| self.history.get(id))
     }
 
     pub fn outline(&self, id: CallId) -> Option<Outline> {
         let (slot, call) = self.history.slot(id)?;
         Some(Outline {
-            call: *call,
-            steps: self.history.steps(call),
+            call,
+            steps: self.history.steps(&call),
             stdout: self.output.chunks(slot, Stream::Stdout),
             stderr: self.output.chunks(slot, Stream::Stderr),
             replaced: self.output.replaced(slot),

@@ -1,5 +1,6 @@
 //! What sinks and archives have in common: each takes the log's events, in order, to a place outside the gateway.
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{Archive, Location, OutletId, Seq, Sink, SinkKind};
 
 use crate::Configuration;
@@ -18,7 +19,7 @@ pub struct Outlet {
     pub is_local: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KnownSink {
     pub sink: Sink,
     /// The event that last added or resumed it.

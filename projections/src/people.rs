@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{
     Actor, AgentId, Body, Connection, ConnectionId, Digest, Header, LinkIssued, Person, PersonId, PersonalAccount,
     Role, SecretId, Seq, Time,
@@ -15,7 +16,7 @@ use crate::{Call, Configuration};
 /// A further one ends that person's least recently used.
 const SIGN_INS_PER_PERSON: usize = 32;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct People {
     /// Oldest first, disabled ones too.
     known: Vec<KnownPerson>,
@@ -25,7 +26,7 @@ pub struct People {
     oldest_admins: Vec<(Seq, PersonId)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KnownPerson {
     pub person: Person,
     pub added_at: Time,
@@ -229,7 +230,7 @@ impl Visibility {
     /// Also a group or a plan, for those who see every part of it.
     pub fn sees_whole(&self, state: &crate::State, call: &Call) -> bool {
         let members = state.fleet.members(call.id);
-        let is_seen = |id| state.history.get(id).is_some_and(|member| self.sees(member));
+        let is_seen = |id| state.history.get(id).is_some_and(|member| self.sees(&member));
         self.sees(call)
             || (state.fleet.milestones(call.id).formed || call.status.is_final())
                 && !members.is_empty()

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{AgentId, CallId, Header, Kind, Seq};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Queue {
     /// Each with the place of its request.
     by_agent: BTreeMap<AgentId, HashMap<CallId, Seq>>,

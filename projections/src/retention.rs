@@ -6,12 +6,17 @@ use std::{
     sync::Arc,
 };
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
 use sshledger_events::{Actor, CallId, Erased, Header, Hold, Seq, Time};
 
-use crate::{Call, State};
+use crate::{
+    Call, State,
+    paged::{AnyPages, Index, List, Lists},
+};
 
 /// What is left to say of erased content.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Erasure {
     pub seq: Seq,
     pub at: Time,
@@ -24,20 +29,21 @@ pub struct Erasure {
 /// A place in `Retention::erasures`, from 1.
 pub(crate) type ErasureRef = NonZeroU32;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Retention {
     erasures: Vec<Arc<Erasure>>,
     /// By the call that they go with.
-    attached: HashMap<CallId, Attached>,
+    attached: Index<CallId, Attached>,
+    events: Lists<Seq>,
     /// The open jobs and calls that are about another call, each with that call.
     dependants: HashMap<CallId, CallId>,
 }
 
 /// A call's events outside its own chain, while they have their bodies.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 struct Attached {
-    steps: Vec<Seq>,
-    output: Vec<Seq>,
+    steps: List,
+    output: List,
     updated_at: Time,
 }
 
@@ -63,6 +69,10 @@ impl Retention {
         &self.erasures
     }
 
+    pub(crate) fn pages(&self) -> [&dyn AnyPages; 2] {
+        [&self.attached.pages, self.events.pages()]
+    }
+
     /// `owner` is the call behind the event's parent.
     pub(crate) fn apply(&mut self, header: &Header, owner: Option<CallId>, is_of_job: bool) {
         let labels = &header.labels;
@@ -72,9 +82,10 @@ impl Retention {
             _ => {}
         }
         if let Some(owner) = owner.filter(|_| header.kind.is_erasable() && (is_of_job || labels.call.is_none())) {
-            let attached = self.attached.entry(owner).or_default();
-            attached.updated_at = header.time;
-            if labels.length.is_some() { &mut attached.output } else { &mut attached.steps }.push(header.seq);
+            let mut attached = Attached { updated_at: header.time, ..self.attached.get(owner).unwrap_or_default() };
+            let list = if labels.length.is_some() { &mut attached.output } else { &mut attached.steps };
+            self.events.push(list, header.seq);
+            self.attached.insert(owner, attached);
         }
     }
 
@@ -84,10 +95,9 @@ impl Retention {
         self.erasures.push(Arc::new(Erasure { seq: header.seq, at: header.time, by, reason, output_only }));
         let erasure = NonZeroU32::new(self.erasures.len().try_into().ok()?);
         for chain in &erased.calls {
-            if !output_only {
-                self.attached.remove(chain);
-            } else if let Some(attached) = self.attached.get_mut(chain) {
-                attached.output = Vec::new();
+            if let Some(attached) = self.attached.get(*chain) {
+                let left = if output_only { attached } else { Attached::default() };
+                self.attached.insert(*chain, Attached { output: List::default(), ..left });
             }
         }
         erasure
@@ -120,12 +130,12 @@ impl State {
     }
 
     /// The call to several servers or the plan that made this one, and has some of its text.
-    pub fn group_of(&self, call: &Call) -> Option<&Call> {
+    pub fn group_of(&self, call: &Call) -> Option<Call> {
         self.history.get(call.parent.filter(|_| call.tool.can_be_a_member())?)
     }
 
     pub fn is_under(&self, hold: &Hold, call: &Call) -> bool {
-        let attached = self.retention.attached.get(&call.id);
+        let attached = self.retention.attached.get(call.id);
         let ended = attached.map_or(call.updated_at, |attached| attached.updated_at.max(call.updated_at));
         let parent = call.parent.map(|parent| self.call_behind(parent));
         hold.call.is_none_or(|held| held == call.id || Some(held) == parent)
@@ -143,8 +153,9 @@ impl State {
             selection.bodies.extend(outline.replaced.filter(|_| call.erasure.is_none()));
             selection.bodies.extend(outline.steps.iter().filter(|_| !output_only));
         }
-        if let Some(attached) = self.retention.attached.get(&call.id) {
-            selection.bodies.extend(attached.output.iter().chain(attached.steps.iter().filter(|_| !output_only)));
+        if let Some(attached) = self.retention.attached.get(call.id) {
+            let lists = [attached.output].into_iter().chain((!output_only).then_some(attached.steps));
+            selection.bodies.extend(lists.flat_map(|list| self.retention.events.items(list)));
         }
         let found = selection.bodies.len() > before;
         if found {

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{AgentId, Header, Kind, SessionId, Time};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sessions {
     latest: BTreeMap<AgentId, (SessionId, Time)>,
 }

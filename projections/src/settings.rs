@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{Setting, SettingValue};
 
 const KIB: u64 = 1 << 10;
@@ -50,7 +51,7 @@ impl Limit {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings(BTreeMap<Setting, SettingValue>);
 
 impl Settings {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use sshledger_events::{Actor, AgentId, Body, CallId, Header, Time, WorkSession, WorkSessionId};
 
 use crate::People;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkSessions(BTreeMap<WorkSessionId, KnownWorkSession>);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KnownWorkSession {
     pub session: WorkSession,
     pub opened_by: Actor,

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Rows examined at a time. On a running gateway, that holds the ledger's lock.
-const ROWS_PER_LOCK: usize = 4096;
+pub(crate) const ROWS_PER_LOCK: usize = 4096;
 /// Of those, how many are taken to be read.
 const BATCH: usize = 64;
 
@@ -57,7 +57,7 @@ pub fn each_call<E: From<Damage>>(
         let batch: Vec<_> = evidence.look(|state| {
             let slots = iter::from_fn(|| if order == Order::NewestFirst { left.next_back() } else { left.next() });
             let calls = slots.take(ROWS_PER_LOCK).filter_map(|slot| state.history.calls().get(slot));
-            calls.filter(|call| admits(call)).take(BATCH).map(|call| CallSnapshot::new(state, call)).collect()
+            calls.filter(|call| admits(call)).take(BATCH).map(|call| CallSnapshot::new(state, &call)).collect()
         })?;
         for (index, snapshot) in batch.into_iter().enumerate() {
             progress((done + index) as u64, all as u64)?;
@@ -98,7 +98,7 @@ pub fn changes<E: From<Damage>>(
         let Some(id) = header.labels.call.filter(|_| header.labels.length.is_none()) else { return Ok(()) };
         let known = evidence.look(|state| {
             let id = if header.kind == Kind::JobEnded { state.call_behind(id) } else { id };
-            state.history.get(id).map(|call| CallSnapshot::new(state, call))
+            state.history.get(id).map(|call| CallSnapshot::new(state, &call))
         })?;
         let is_latest = |known: &CallSnapshot| header.kind == Kind::JobEnded || known.steps.last() == Some(&header.seq);
         let latest = known.filter(|known| is_latest(known) && admits(&known.call));
@@ -125,13 +125,8 @@ impl CallSnapshot {
             call: *call,
             steps: state.history.steps(call),
             erasure: state.erasure(call.id),
-            job: state.jobs.started_by(call.id).and_then(|job| JobOutline::of(state, job)),
-            members: state
-                .fleet
-                .members(call.id)
-                .iter()
-                .filter_map(|id| Some(Self::new(state, state.history.get(*id)?)))
-                .collect(),
+            job: state.jobs.started_by(call.id).and_then(|job| JobOutline::of(state, &job)),
+            members: state.members(call.id).map(|member| Self::new(state, &member)).collect(),
         }
     }
 

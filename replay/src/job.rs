@@ -63,7 +63,7 @@ impl JobRow {
 impl JobOutline {
     pub fn of(state: &State, job: &Job) -> Option<Self> {
         let call = state.history.get(job.call)?;
-        let request = *state.history.steps(call).first()?;
+        let request = *state.history.steps(&call).first()?;
         let known = state.configuration.connections_ever().get(&job.connection);
         Some(Self {
             job: *job,

@@ -53,4 +53,4 @@ pub use tally::{Activity, Ending, SessionRow, Tally, activity, sessions};
 pub use timeline::Timeline;
 pub use verify::{Trust, Verification, verify, verify_with_progress};
 pub use view::{ApprovalNote, HistoryRow};
-pub use walk::{Damage, Epoch};
+pub use walk::{Damage, Epoch, Position};

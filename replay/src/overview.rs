@@ -43,7 +43,7 @@ pub fn page(
             calls
                 .filter(|(_, call)| admits(call))
                 .take(BATCH)
-                .map(|(slot, call)| (slot, CallSnapshot::new(state, call)))
+                .map(|(slot, call)| (slot, CallSnapshot::new(state, &call)))
                 .collect()
         })?;
         for (slot, snapshot) in batch {
@@ -79,7 +79,7 @@ pub fn under_way(evidence: &impl Evidence, filter: &Filter, now: Time) -> Result
     let limit = filter.limit.unwrap_or(usize::MAX);
     let (configuration, running, not_started, failed) = evidence.look(|state| {
         let admits = filter.on_rows(&state.configuration);
-        let first = |calls: Vec<&Call>, limit| {
+        let first = |calls: Vec<Call>, limit| {
             (calls.iter().take(limit).map(|call| CallSnapshot::new(state, call)).collect::<Vec<_>>(), calls.len())
         };
         let open = state.open_calls().filter(|call| call.connection.is_some() && !call.is_pending() && admits(call));

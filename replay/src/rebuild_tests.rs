@@ -37,7 +37,12 @@ impl Live {
         let signer = Signer::new("log/first", &[0; 32]);
         Log::create(home, signer.clone(), Time(0)).unwrap();
         let first = crate::rebuild(StoppedHome::open(home).unwrap().reader(), &Anchors::read(home).unwrap()).unwrap();
-        Self { log: Log::open(home, first.tail, signer).unwrap(), state: first.state, now: Time(1), erased: Vec::new() }
+        Self {
+            log: Log::open(home, first.position.tail, signer).unwrap(),
+            state: first.state,
+            now: Time(1),
+            erased: Vec::new(),
+        }
     }
 
     pub fn record(&mut self, labels: Labels, body: Body) {
@@ -51,9 +56,9 @@ impl Live {
         let (id, client) = (CallId(self.now.0), Client { name: None, address: "here".into() });
         let chunk = Body::Stdout(Chunk { data: "text".into() });
         let calls = self.state.history.calls();
-        let call = (!calls.is_empty()).then(|| *pick.get(calls));
+        let call = (!calls.is_empty()).then(|| calls.get(pick.index(calls.len())).unwrap());
         let open = call.filter(|call| !call.status.is_final()).map(|call| call.next_labels());
-        let job = call.and_then(|call| self.state.jobs.started_by(call.id)).copied();
+        let job = call.and_then(|call| self.state.jobs.started_by(call.id));
         let open_job = job.filter(|job| job.open).map(|job| job.next_labels());
         match step {
             Step::Request => {
@@ -104,7 +109,7 @@ impl Live {
     pub fn erase_all_that_may_go(&mut self, output_only: bool) {
         let mut selection = Selection::default();
         for call in self.state.history.calls().iter().filter(|call| self.state.why_kept(call).is_none()) {
-            self.state.select(call, output_only, &mut selection);
+            self.state.select(&call, output_only, &mut selection);
         }
         let erased = selection.into_event(None, "old".into(), output_only);
         self.erased.extend(&erased.ranges);

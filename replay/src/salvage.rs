@@ -94,7 +94,7 @@ pub fn erasure_of_holes(
     let calls: BTreeSet<_> = holes.clone().filter_map(|header| Some(state.call_behind(header.labels.call?))).collect();
     let mut selection = Selection::default();
     for call in calls.into_iter().filter_map(|id| state.history.get(id)) {
-        state.select(call, output_only, &mut selection);
+        state.select(&call, output_only, &mut selection);
     }
     holes.for_each(|header| selection.add_body(header.seq));
     (selection.bodies() > 0).then(|| selection.into_event(by.cloned(), reason.into(), output_only))

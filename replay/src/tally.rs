@@ -79,7 +79,7 @@ pub fn activity(
 ) -> Result<Activity, Damage> {
     let (first, last) = evidence.look(|state| {
         let calls = state.history.calls();
-        (calls.first().map_or(now, |call| call.requested_at), calls.last().map_or(now, |call| call.requested_at))
+        (calls.get(0).map_or(now, |call| call.requested_at), calls.last().map_or(now, |call| call.requested_at))
     })?;
     let end = filter.until.unwrap_or(Time(now.max(last).0 + 1));
     let start = filter.since.unwrap_or(first.min(Time(end.0.saturating_sub(3_600_000_000))));
@@ -154,9 +154,9 @@ fn each_ending(
         evidence.look(|state| {
             let stride = left.by_ref().rev().take(STRIDE).filter_map(|slot| state.history.calls().get(slot));
             for call in stride.filter(|call| admits(call)) {
-                let ending = Ending::if_plain(state, call).filter(|_| !reads_all);
-                unread.extend(ending.is_none().then(|| (calls.len(), CallSnapshot::new(state, call))));
-                calls.push((*call, ending));
+                let ending = Ending::if_plain(state, &call).filter(|_| !reads_all);
+                unread.extend(ending.is_none().then(|| (calls.len(), CallSnapshot::new(state, &call))));
+                calls.push((call, ending));
                 if unread.len() == BATCH {
                     break;
                 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Anchors, Body, Checkpoint, EpochStarted, EventError, FORMAT, Hash, Header, Kind, LogError, NoteError,
+    Anchors, Body, Checkpoint, Digest, EpochStarted, EventError, FORMAT, Hash, Header, Kind, LogError, NoteError,
     PreviousEpoch, Receipt, Sealing, Seq, StoredEvent, Tail, Tree, VerifierKey,
 };
 
@@ -61,6 +61,7 @@ pub enum Record {
     Receipt,
     NextEpoch,
     SecretStore,
+    Snapshot,
 }
 
 impl fmt::Display for Record {
@@ -73,6 +74,7 @@ impl fmt::Display for Record {
             Self::Segment => "its checkpoint",
             Self::OutsideCheckpoint => "the given checkpoint",
             Self::SecretStore => "the secret store",
+            Self::Snapshot => "the snapshot of the projections",
             Self::Receipt => "the given receipt",
             Self::NextEpoch => "the next epoch's first event",
         })
@@ -104,6 +106,32 @@ impl Epoch {
     }
 }
 
+/// The root of each complete subtree of this height is kept.
+const SUBTREE_HEIGHT: u8 = 10;
+
+/// How far a log has been walked, with all that it takes to go on from there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub tail: Tail,
+    /// Empty only before the first event.
+    pub epochs: Vec<Epoch>,
+    /// Of all epochs, each with the event after it.
+    pub subtrees: Vec<(Seq, Digest)>,
+}
+
+impl Position {
+    /// Checks that a walk of the same events `found` the same tree.
+    pub fn require_same(&self, found: &Self) -> Result<(), Damage> {
+        if self == found {
+            return Ok(());
+        }
+        let same = self.subtrees.iter().zip(&found.subtrees).take_while(|(kept, found)| kept == found).count();
+        let first = self.subtrees.iter().take(same).next_back().map_or(0, |(end, _)| *end);
+        let end = self.subtrees.get(same).map_or(self.tail.next, |(end, _)| *end);
+        Err(Damage::Differs { first, last: end.saturating_sub(1), record: Record::Snapshot })
+    }
+}
+
 struct Claim {
     record: Record,
     /// A receipt names none, and is tried against each epoch.
@@ -122,11 +150,23 @@ pub(crate) struct Walk {
     pub epochs: Vec<Epoch>,
     pub trail: Trail,
     pub sealing: Option<Sealing>,
+    subtrees: Vec<(Seq, Digest)>,
     keys: Vec<VerifierKey>,
     claims: Vec<Claim>,
 }
 
 impl Walk {
+    /// Goes on from where another was left. Of what is expected by now, only what ends there or later can hold.
+    pub fn resume(&mut self, Position { tail, epochs, subtrees }: Position) {
+        self.keys = epochs.iter().filter_map(|epoch| epoch.key.parse().ok()).collect();
+        (self.tail, self.epochs, self.subtrees) = (tail, epochs, subtrees);
+        self.try_claims(self.tail.tree.size());
+    }
+
+    pub fn into_position(self) -> Position {
+        Position { tail: self.tail, epochs: self.epochs, subtrees: self.subtrees }
+    }
+
     pub fn expect_anchors(&mut self, anchors: &Anchors) -> Result<(), Damage> {
         let Checkpoint { origin, tree } = anchors.head.clone().ok_or(Damage::Absent(Record::Head))?;
         self.claims.push(Claim { record: Record::Head, origin: Some(origin), ..Claim::of(tree) });
@@ -176,7 +216,9 @@ impl Walk {
         if header.time < self.tail.time {
             return Err(Damage::Inconsistent { seq, problem: "its time is before that of the event before it" });
         }
-        self.tail.tree.push_leaf(event.leaf());
+        let leaf = event.leaf();
+        self.subtrees.extend(self.tail.tree.completed_by(leaf, SUBTREE_HEIGHT).map(|root| (seq + 1, Digest(root))));
+        self.tail.tree.push_leaf(leaf);
         if self.sealing.as_ref().is_some_and(|it| seq + 1 == it.first && it.before != self.tail.tree.receipt()) {
             return Err(Damage::Differs { first: 0, last: seq, record: Record::SecretStore });
         }
@@ -196,16 +238,22 @@ impl Walk {
 
     /// Follows the tree, which has grown by `count` events, and tries the claims that end there.
     fn advance(&mut self, count: u64) -> Result<(), Damage> {
-        let (seq, size) = (self.tail.next, self.tail.tree.size());
-        let epoch = self.epochs.last().ok_or(Damage::Inconsistent { seq, problem: "it does not start an epoch" })?;
+        if self.epochs.is_empty() {
+            return Err(Damage::Inconsistent { seq: self.tail.next, problem: "it does not start an epoch" });
+        }
         self.tail.next += count;
-        for claim in self.claims.iter_mut().filter(|claim| (size - count + 1..=size).contains(&claim.tree.size)) {
+        self.try_claims(self.tail.tree.size() - count + 1);
+        Ok(())
+    }
+
+    fn try_claims(&mut self, smallest: u64) {
+        let (Some(epoch), size) = (self.epochs.last(), self.tail.tree.size()) else { return };
+        for claim in self.claims.iter_mut().filter(|claim| (smallest..=size).contains(&claim.tree.size)) {
             claim.hidden |= claim.is_about(epoch) && claim.tree.size < size;
             if claim.is_about(epoch) && claim.tree == self.tail.tree.receipt() {
                 claim.met = Some(self.tail.next);
             }
         }
-        Ok(())
     }
 
     /// The event after those that a record covers, if it held.

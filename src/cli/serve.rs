@@ -128,15 +128,19 @@ impl Serve {
         self.greet(&gateway, address, is_new, link);
 
         let signal = tokio::select! {
-            _ = terminate.recv() => "SIGTERM",
-            _ = interrupt.recv() => "SIGINT",
+            _ = terminate.recv() => Ok("SIGTERM"),
+            _ = interrupt.recv() => Ok("SIGINT"),
+            damage = gateway.ledger.damaged() => Err(damage),
         };
         commands.abort();
         notices.abort();
         let _ = std::fs::remove_file(gateway.ledger.home.socket());
-        let closed = gateway.stop(signal).await;
+        let closed = gateway.stop(signal.as_ref().unwrap_or(&"damage")).await;
         stopped.cancel();
         let _ = tokio::join!(tokio::time::timeout(SHUTDOWN_TIMEOUT, http), deliveries.finish());
+        signal.map_err(|damage| anyhow::anyhow!(
+            "the gateway has stopped, since its log is damaged: {damage}. `sshledger verify` examines it; `sshledger recover` sets the damaged files aside and keeps the undamaged events"
+        ))?;
         closed.context("the log had failed")
     }
 

@@ -126,26 +126,26 @@ impl Retention {
         let (calls, old) = (state.history.calls(), state.history.period(None, Some(now.minus(output_age))).end);
 
         let (mut whole, mut output, mut next) = (Selection::default(), Selection::default(), from);
-        for call in calls.get(from..old.min(from + STRIDE)).unwrap_or_default() {
+        for call in calls.range(from..old.min(from + STRIDE)) {
             next += 1;
             let claimed = state.clock.age_if_confirmed(call.latest, call.updated_at, now);
             let age = if expiry.trusts_clock { claimed } else { state.clock.age(call.latest, call.updated_at, now) };
             let output_only = age < call_age;
             let would_lose_more = output_only && (claimed >= call_age || (claimed >= output_age && age < output_age));
-            if would_lose_more && state.select(call, claimed < call_age, &mut Selection::default()) {
+            if would_lose_more && state.select(&call, claimed < call_age, &mut Selection::default()) {
                 expired.doubted += 1;
             }
             let mut due = Selection::default();
-            if age >= output_age && state.select(call, output_only, &mut due) {
+            if age >= output_age && state.select(&call, output_only, &mut due) {
                 let lacks_it =
                     |outlet: &&OutletStatus| (outlet.output || !output_only) && due.last() >= Some(outlet.next);
                 let mut lagging = outlets.iter().filter(lacks_it).peekable();
-                match state.why_kept(call) {
+                match state.why_kept(&call) {
                     None if lagging.peek().is_some() => {
                         expired.waiting += 1;
                         expired.lagging.extend(lagging.map(|outlet| format!("{} {}", outlet.kind, outlet.name)));
                     }
-                    None => drop(state.select(call, output_only, if output_only { &mut output } else { &mut whole })),
+                    None => drop(state.select(&call, output_only, if output_only { &mut output } else { &mut whole })),
                     Some(Kept::Held(_)) => expired.held += 1,
                     Some(Kept::Open | Kept::Needed(_)) => {}
                 }

@@ -60,6 +60,7 @@ impl Gateway {
         self.engine.start().await?;
         self.tasks.spawn(Arc::clone(&self.retention).expire_daily());
         self.outlets.start();
+        self.ledger.keep_snapshot(&self.tasks);
         self.tasks.spawn(Arc::clone(&self.identity).record_unauthenticated(self.tasks.closing.clone()));
         Ok(())
     }
@@ -67,8 +68,8 @@ impl Gateway {
     pub async fn stop(&self, signal: &str) -> Result<(), LogError> {
         self.engine.stop().await;
         let stopped = Entry::GatewayStopped(GatewayStopped { signal: signal.into() });
-        self.ledger.lock().record(Labels::default(), stopped)?;
-        self.ledger.close()?;
+        let recorded = self.ledger.lock().record(Labels::default(), stopped);
+        self.ledger.close().and(recorded)?;
         self.outlets.archive_the_rest().await;
         Ok(())
     }

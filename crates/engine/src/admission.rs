@@ -287,7 +287,7 @@ fn record_repeat(
     first: CallId,
     by_idempotency_key: bool,
 ) -> Result<(), LogError> {
-    let about = guard.state().history.get(first).map(sshledger_projections::Call::next_labels).unwrap_or_default();
+    let about = guard.state().history.get(first).map(|call| call.next_labels()).unwrap_or_default();
     let labels = Labels { call: None, previous: None, parent: Some(first), ..about };
     guard.record(labels, Entry::Repeated(Repeated { client: caller.client.clone(), by_idempotency_key })).map(drop)
 }

@@ -152,7 +152,7 @@ impl Engine {
         let state = guard.state();
         let Some((Outline { call, .. }, _)) = answered_call(state, id) else { return 0 };
         let read_from = call.parent.filter(|_| !call.tool.can_be_a_member()).map(|parent| state.call_behind(parent));
-        let sources = [call.id].into_iter().chain(read_from).chain(state.fleet.members(call.id).iter().copied());
+        let sources = [call.id].into_iter().chain(read_from).chain(state.fleet.members(call.id));
         let output = sources
             .filter_map(|id| state.outline(id))
             .map(|outline| outline.output_bytes(Stream::Stdout) + outline.output_bytes(Stream::Stderr));
@@ -219,7 +219,7 @@ pub(crate) fn answered_call(state: &State, id: CallId) -> Option<(Outline, bool)
     use sshledger_events::Tool::{AwaitCall, CancelCall, StateCommandPurpose};
 
     let asked = state.history.get(id)?;
-    let forwards = |call: &&sshledger_projections::Call| {
+    let forwards = |call: &sshledger_projections::Call| {
         state.history.get(call.parent.filter(|_| matches!(call.tool, AwaitCall | CancelCall | StateCommandPurpose))?)
     };
     let answered = std::iter::successors(Some(asked), forwards).last()?;

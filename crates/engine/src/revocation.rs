@@ -26,7 +26,7 @@ pub(crate) fn has_access(configuration: &Configuration, agent: AgentId, connecti
 }
 
 /// The jobs that may still run, and that the gateway could neither follow nor end under `next`.
-pub fn stranded_jobs<'a>(state: &'a State, next: &'a Configuration) -> impl Iterator<Item = &'a Job> {
+pub fn stranded_jobs<'a>(state: &'a State, next: &'a Configuration) -> impl Iterator<Item = Job> {
     let place = |configuration: &Configuration, job: &Job| {
         let (route, owner) = (configuration.route(job.connection)?, configuration.owner(job.agent));
         let hops = route.iter().map(|hop| configuration.as_used_by(owner, &hop.connection));

@@ -24,10 +24,10 @@ impl Engine {
             let (history, fleet) = (&guard.state().history, &guard.state().fleet);
             let mut calls: Vec<Call> = Vec::new();
             for dependency in schedule.run_after.iter().filter_map(|id| history.get(*id)) {
-                calls.push(*dependency);
+                calls.push(dependency);
                 // A group stands for its members, once all of them have ended.
-                let members = fleet.members(dependency.id).iter().filter(|_| dependency.status.is_final());
-                calls.extend(members.filter_map(|id| history.get(*id)));
+                let members = fleet.members(dependency.id).into_iter().filter(|_| dependency.status.is_final());
+                calls.extend(members.filter_map(|id| history.get(id)));
             }
             (calls, fleet.milestones(id).turn_came_at)
         };

@@ -29,7 +29,7 @@ impl Ledger {
     pub async fn job_timeline(&self, id: CallId) -> Result<Option<JobTimeline>, LogError> {
         let outline = {
             let guard = self.lock();
-            guard.state().jobs.get(id).and_then(|job| JobOutline::of(guard.state(), job))
+            guard.state().jobs.get(id).and_then(|job| JobOutline::of(guard.state(), &job))
         };
         self.sync().await?;
         let reader = self.log.reader().clone();
@@ -52,7 +52,7 @@ impl LedgerGuard<'_> {
     }
 
     pub fn open_job(&self, id: CallId) -> Option<Job> {
-        self.state().jobs.get(id).filter(|job| job.open).copied()
+        self.state().jobs.get(id).filter(|job| job.open)
     }
 
     /// Adds to a job's chain. Does nothing once that is closed.

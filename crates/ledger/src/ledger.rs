@@ -20,7 +20,9 @@ use sshledger_projections::{Call, Configuration, Outline, State};
 use sshledger_replay::{Damage, Evidence, Timeline};
 use tokio::{runtime::Handle, sync::watch, time::Instant};
 
-use crate::{CallStep, Entry, Home, Live, blocking, hosts::LinkRecorder, new_origin, secrets::SecretStore};
+use crate::{
+    CallStep, Entry, Home, Live, blocking, hosts::LinkRecorder, new_origin, secrets::SecretStore, snapshots::Snapshots,
+};
 
 /// A clock that is set back by less only keeps the times of events standing until it has caught up.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(5);
@@ -30,6 +32,7 @@ const LONGEST_BELIEVED_GAP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 pub struct Ledger {
     pub(crate) log: Log,
     guarded: Mutex<Guarded>,
+    pub(crate) snapshots: Snapshots,
     configured: watch::Sender<()>,
     runtime: Handle,
     /// Held for a change of configuration, so that what it checked still holds when it is recorded.
@@ -57,12 +60,14 @@ pub struct EventCounts {
 }
 
 impl Ledger {
-    pub(crate) fn new(log: Log, state: State, secrets: SecretStore, home: Home) -> Self {
+    pub(crate) fn new(log: Log, state: State, snapshots: Snapshots, secrets: SecretStore, home: Home) -> Self {
+        snapshots.follow(log.reader());
         let (live, counts, ended) = Default::default();
         let guarded = Mutex::new(Guarded { state, live, counts, appended_at: Instant::now(), ended });
         Self {
             log,
             guarded,
+            snapshots,
             configured: watch::Sender::default(),
             runtime: Handle::current(),
             changing: Default::default(),
@@ -111,6 +116,7 @@ impl Ledger {
     }
 
     pub async fn sync(&self) -> Result<Receipt, LogError> {
+        self.require_undamaged()?;
         self.log.sync().await
     }
 
@@ -159,11 +165,6 @@ impl Ledger {
     /// Ends all writing, for a log that is damaged beyond repair.
     pub fn give_up(&self, error: LogError) {
         self.log.give_up(error);
-    }
-
-    /// Syncs and signs what is left.
-    pub fn close(&self) -> Result<(), LogError> {
-        self.log.close()
     }
 
     /// Reads a call back from the disk, with a tree that holds all that was read.
@@ -229,7 +230,7 @@ impl LedgerGuard<'_> {
     }
 
     pub fn open_call(&self, id: CallId) -> Option<Call> {
-        self.state().history.get(id).filter(|call| !call.status.is_final()).copied()
+        self.state().history.open_call(id).filter(|call| !call.status.is_final())
     }
 
     /// None once the call has ended.
@@ -324,6 +325,7 @@ impl LedgerGuard<'_> {
         sealed: Sealed,
         body: Option<&Body>,
     ) -> Result<Header, LogError> {
+        self.ledger.require_undamaged()?;
         let header = self.ledger.log.append(labels, sealed, now)?;
         self.guarded.appended_at = Instant::now();
         self.guarded.state.apply(&header, body);

@@ -19,6 +19,7 @@ mod scratch;
 mod secrets;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+mod snapshots;
 mod store_key;
 mod tasks;
 mod without_secrets;

@@ -3,9 +3,9 @@
 use std::{io, path::Path};
 
 use sshledger_events::{Anchors, Log, LogError, Reader, Time};
-use sshledger_replay::{Damage, Epoch, Rebuilt, rebuild};
+use sshledger_replay::{Damage, Epoch, Position, Rebuilt};
 
-use crate::{Ledger, SecretError, StoreKey, home::Home, scratch::Scratch, secrets::SecretStore};
+use crate::{Ledger, SecretError, StoreKey, home::Home, scratch::Scratch, secrets::SecretStore, snapshots::Snapshots};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -57,12 +57,14 @@ impl Ledger {
         if new {
             Log::create(home.path(), secrets.signer(&new_origin()), Time::now())?;
         }
-        let Rebuilt { state, tail, epochs } = replay(home.path(), &secrets)?;
+        let replay = |reader: &_, anchors: &_| Snapshots::replay(home.path(), &secrets, reader, anchors);
+        let (snapshots, Rebuilt { state, position: Position { tail, epochs, .. } }) =
+            read(home.path(), &secrets, replay)?;
         let signer = epochs.last().map(|epoch| secrets.signer_of(epoch)).transpose()?;
         let signer = signer.flatten().ok_or(OpenError::ForeignSigningKey)?;
         let log = Log::open(home.path(), tail, signer)?;
         secrets.sealing().into_iter().for_each(|sealing| log.seal_with(sealing.key));
-        Ok((Self::new(log, state, secrets, home), epochs))
+        Ok((Self::new(log, state, snapshots, secrets, home), epochs))
     }
 }
 
@@ -70,8 +72,13 @@ pub fn new_origin() -> String {
     format!("sshledger/{:016x}", rand::random::<u64>())
 }
 
-pub(crate) fn replay(home: &Path, secrets: &SecretStore) -> Result<Rebuilt, OpenError> {
+/// Through private copies, so that nothing in the log is changed.
+pub(crate) fn read<T>(
+    home: &Path,
+    secrets: &SecretStore,
+    replay: impl FnOnce(&Reader, &Anchors) -> Result<T, Damage>,
+) -> Result<T, OpenError> {
     let scratch = Scratch::new(home)?;
     let reader = Reader::of_stopped(home, scratch.path()).map_err(Damage::from)?;
-    Ok(rebuild(&reader, &Anchors { sealing: secrets.sealing(), ..Anchors::read(home).map_err(Damage::from)? })?)
+    Ok(replay(&reader, &Anchors { sealing: secrets.sealing(), ..Anchors::read(home).map_err(Damage::from)? })?)
 }

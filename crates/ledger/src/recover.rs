@@ -6,13 +6,13 @@ use serde::Serialize;
 use sshledger_events::{
     Actor, Anchors, Body, CallId, Changed, Checkpoint, EpochStarted, Labels, PreviousEpoch, Reader,
 };
-use sshledger_replay::{Damage, Salvage, StoppedHome, Trust, salvage, verify};
+use sshledger_replay::{Damage, Salvage, StoppedHome, Trust, rebuild, salvage, verify};
 
 use crate::{
     StoreKey,
     home::Home,
     new_origin,
-    open::{OpenError, replay},
+    open::{OpenError, read},
     opening::Opening,
     scratch::Scratch,
     secrets::SecretStore,
@@ -56,7 +56,7 @@ pub fn recover(home: &Home, key: &StoreKey, request: RecoveryRequest) -> Result<
     let damage =
         StoppedHome::open(home).map_or_else(|error| Some(error.to_string()), |log| verify(&log, &trust).damage);
     // Only the key shows which events are sealed.
-    let damage = match damage.is_none().then(|| replay(home, &secrets)) {
+    let damage = match damage.is_none().then(|| read(home, &secrets, rebuild)) {
         Some(Err(OpenError::Damaged(damage))) => Some(damage.to_string()),
         _ => damage,
     };

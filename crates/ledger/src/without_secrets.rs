@@ -44,7 +44,7 @@ impl Opening {
         calls.dedup();
         for call in calls.into_iter().filter_map(|id| self.state.history.get(id)) {
             let Some(Ok((_, Body::Requested(request)))) =
-                self.state.history.steps(call).first().map(|seq| reader.event(*seq))
+                self.state.history.steps(&call).first().map(|seq| reader.event(*seq))
             else {
                 unreadable += 1;
                 continue;

@@ -36,7 +36,7 @@ const BACKLOG_POLLS: usize = 100;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Where a replayed log ends.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Tail {
     /// The tree of the last epoch.
     pub tree: Tree,

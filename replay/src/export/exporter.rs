@@ -231,8 +231,8 @@ fn outcome_of_group(evidence: &impl Evidence, header: &Header) -> Result<Option<
     let Some(id) = labels.call.filter(|_| labels.last && labels.tool == Some(Tool::ExecuteCommandMultiServer)) else {
         return Ok(None);
     };
-    let found =
-        evidence.look(|state| Some((state.configuration.clone(), CallSnapshot::new(state, state.history.get(id)?))))?;
+    let found = evidence
+        .look(|state| Some((state.configuration.clone(), CallSnapshot::new(state, &state.history.get(id)?))))?;
     let found = found.map(|(configuration, group)| group.read(evidence, &configuration)).transpose()?;
     Ok(found.map(|Found { row, .. }| (row.outcome, row.succeeded)))
 }
@@ -241,8 +241,8 @@ fn outcome_of_group(evidence: &impl Evidence, header: &Header) -> Result<Option<
 fn recall(evidence: &impl Evidence, chain: CallId, before: Seq, people: &People) -> Result<Context, Damage> {
     let (steps, is_erased) = evidence.look(|state| {
         let call = state.history.get(state.call_behind(chain));
-        let job = state.jobs.get(chain).map(|job| state.jobs.steps(job));
-        let steps = call.map(|call| state.history.steps(call)).unwrap_or_default();
+        let job = state.jobs.get(chain).map(|job| state.jobs.steps(&job));
+        let steps = call.map(|call| state.history.steps(&call)).unwrap_or_default();
         ([steps, job.unwrap_or_default()], call.is_none_or(|call| call.erased))
     })?;
     let (mut call, [of_call, of_job]) = (Context::default(), steps);

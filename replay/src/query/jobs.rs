@@ -20,12 +20,12 @@ pub fn list(
     while end > 0 && wanted > 0 {
         let start = end.saturating_sub(STRIDE);
         let batch: Vec<JobOutline> = evidence.look(|state| {
-            let jobs = state.jobs.all().get(start..end).unwrap_or_default().iter().rev();
+            let jobs = state.jobs.all().range(start..end).rev();
             let jobs = jobs.filter(|job| {
                 visibility.as_ref().is_none_or(|visibility| visibility.covers(job.agent, Some(job.connection)))
             });
             let chosen = jobs.filter(|job| !running || !job.state.has_ended()).take(wanted);
-            chosen.filter_map(|job| JobOutline::of(state, job)).collect()
+            chosen.filter_map(|job| JobOutline::of(state, &job)).collect()
         })?;
         (end, wanted) = (start, wanted - batch.len());
         for outline in batch {

@@ -8,7 +8,7 @@ use sshledger_events::{CallId, SessionId, Stream, Time};
 use sshledger_projections::Lookup;
 
 use super::{QueryError, Rows, show::outline, the_one};
-use crate::{Evidence, Filter, HistoryRow, Order, each_call, visit_output};
+use crate::{Evidence, Filter, HistoryRow, Order, calls::ROWS_PER_LOCK, each_call, visit_output};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -35,20 +35,21 @@ impl Played {
 }
 
 pub fn find(evidence: &impl Evidence, prefix: &str) -> Result<Played, QueryError> {
-    let (calls, sessions) = (CallId::with_prefix(prefix.trim()), SessionId::with_prefix(prefix.trim()));
-    let found: Lookup<Played> = evidence.look(|state| {
-        let mut found = BTreeSet::new();
-        for call in state.history.calls() {
-            found.extend(calls.as_ref().filter(|ids| ids.contains(&call.id)).map(|_| Played::Call(call.id)));
-            let in_session = sessions.as_ref().filter(|ids| ids.contains(&call.session));
-            found.extend(in_session.map(|_| Played::Session(call.session)));
+    let (call, calls) = evidence.look(|state| (state.call_by_prefix(prefix.trim()), state.history.calls().len()))?;
+    let mut found = match call {
+        Lookup::Several => return Ok(the_one("call or session", prefix, Lookup::Several)?),
+        Lookup::One(id) => BTreeSet::from([Played::Call(id)]),
+        Lookup::None => BTreeSet::new(),
+    };
+    if let Some(wanted) = SessionId::with_prefix(prefix.trim()) {
+        for first in (0..calls).step_by(ROWS_PER_LOCK) {
+            evidence.look(|state| {
+                let sessions = state.history.calls().range(first..first + ROWS_PER_LOCK).map(|call| call.session);
+                found.extend(sessions.filter(|id| wanted.contains(id)).map(Played::Session));
+            })?;
         }
-        if let Lookup::One(job) = state.jobs.by_prefix(prefix.trim()) {
-            found.extend(state.jobs.get(job).map(|job| Played::Call(job.call)));
-        }
-        found.into_iter().collect()
-    })?;
-    Ok(the_one("call or session", prefix, found)?)
+    }
+    Ok(the_one("call or session", prefix, found.into_iter().collect())?)
 }
 
 /// Calls that ran side by side come one after the other, so that their output is not mixed.

@@ -50,7 +50,7 @@ pub fn record(evidence: &impl Evidence, id: CallId) -> Result<CallRecord, QueryE
     for seq in chunks.chain(outline.steps.iter().copied().filter(|_| timeline.is_none())) {
         events.push(EventRow::new(&reader.header(seq)?, None));
     }
-    let job = evidence.look(|state| JobOutline::of(state, state.jobs.started_by(id)?))?;
+    let job = evidence.look(|state| JobOutline::of(state, &state.jobs.started_by(id)?))?;
     let job = job.map(|job| job.read(reader)).transpose()?;
     if let Some(job) = &job {
         events.extend(job.events.iter().map(|(header, body)| EventRow::new(header, Some(body))));
@@ -61,7 +61,7 @@ pub fn record(evidence: &impl Evidence, id: CallId) -> Result<CallRecord, QueryE
     events.sort_by_key(|event| event.seq);
     let decision = timeline.and_then(Timeline::decided).map(|decided| decided.decision.clone());
     let (configuration, snapshot) = evidence.look(|state| {
-        (state.configuration.clone(), CallSnapshot::new(state, state.history.get(id).unwrap_or(&outline.call)))
+        (state.configuration.clone(), CallSnapshot::new(state, &state.history.get(id).unwrap_or(outline.call)))
     })?;
     let Found { row, members, .. } = snapshot.read(evidence, &configuration)?;
     Ok(CallRecord {

@@ -35,16 +35,7 @@ pub fn act(gateway: &Arc<Gateway>) {
 pub fn recent_calls(gateway: &Gateway, wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
     let guard = gateway.ledger.lock();
     let is_enquiry = |call: &Call| call.parent.is_some() && call.connection.is_none();
-    guard
-        .state()
-        .history
-        .calls()
-        .iter()
-        .rev()
-        .filter(|call| !is_enquiry(call) && wanted(call))
-        .take(4)
-        .copied()
-        .collect()
+    guard.state().history.calls().iter().rev().filter(|call| !is_enquiry(call) && wanted(call)).take(4).collect()
 }
 
 fn agent_named(gateway: &Gateway, name: &str) -> AgentId {
@@ -148,7 +139,7 @@ fn enquire(gateway: &Arc<Gateway>) {
 pub fn recent_jobs(gateway: &Gateway) -> Vec<Job> {
     let starters = recent_calls(gateway, |call| call.tool == Tool::StartJob);
     let state = gateway.ledger.state();
-    starters.iter().filter_map(|call| state.jobs.started_by(call.id).copied()).collect()
+    starters.iter().filter_map(|call| state.jobs.started_by(call.id)).collect()
 }
 
 fn ask_about_a_job(gateway: &Arc<Gateway>) {

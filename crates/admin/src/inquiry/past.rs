@@ -68,11 +68,15 @@ impl PastView {
             let row = HistoryRow::of(call, timeline.transpose()?.as_ref(), erasure.as_deref(), configuration);
             Ok::<_, InquiryError>(HistoryRow { finished_at: row.finished_at.filter(|_| call.status.is_final()), ..row })
         };
-        let open_calls = state.open_calls().map(row);
+        let open_calls = state.open_calls().map(|call| row(&call));
         let jobs = state.jobs.open().filter(|job| !job.state.has_ended());
         let jobs = jobs.filter_map(|job| Some((job, state.history.get(job.call)?)));
         let jobs = jobs.map(|(job, call)| {
-            row(call).map(|call| PastJob { job_id: job.id, state: job.state, call: call.with_job_under_way(job.state) })
+            row(&call).map(|call| PastJob {
+                job_id: job.id,
+                state: job.state,
+                call: call.with_job_under_way(job.state),
+            })
         });
         let mut connections: Vec<_> =
             configuration.connections().map(|known| ConnectionView::new(configuration, known)).collect();

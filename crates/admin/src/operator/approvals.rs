@@ -147,9 +147,10 @@ impl Operator {
             let is_seen = |call: &Call| {
                 visibility.sees(call) || guard.open_members(call.id).iter().any(|each| visibility.sees(each))
             };
-            let seen = || guard.state().history.starting_with(wanted).copied().filter(is_seen);
-            let found = match seen().filter(|call| !call.status.is_final()).collect() {
-                sshledger_projections::Lookup::None => seen().collect(),
+            let ids = CallId::with_prefix(wanted);
+            let open = guard.state().open_calls().filter(|call| ids.as_ref().is_some_and(|ids| ids.contains(&call.id)));
+            let found = match open.filter(is_seen).collect() {
+                Lookup::None => guard.state().history.by_prefix_among(wanted, is_seen),
                 found => found,
             };
             the_one("waiting call", wanted, found)?
@@ -203,7 +204,7 @@ impl Operator {
             let _ =
                 tokio::time::timeout_at(deadline, async { while waits() && changes.changed().await.is_ok() {} }).await;
         }
-        let call = ledger.state().history.get(id).copied().ok_or(CallError::UnknownCall)?;
+        let call = ledger.state().history.get(id).ok_or(CallError::UnknownCall)?;
         let timeline = ledger.timeline(id).await?;
         let error = timeline.as_ref().and_then(Timeline::finished).and_then(|finished| finished.error.as_ref());
         Ok((

@@ -118,7 +118,7 @@ impl Operator {
         let visibility = self.visibility();
         let waiting: Vec<Call> = {
             let guard = self.gateway.ledger.lock();
-            let open: Vec<Call> = guard.state().open_calls().copied().collect();
+            let open: Vec<Call> = guard.state().open_calls().collect();
             let unsettled = unsettled_groups(guard.state(), &open);
             open.into_iter()
                 .filter(|call| call.is_pending() && call.parent.is_none_or(|id| !unsettled.contains(&id)))

@@ -49,7 +49,7 @@ fn matching(ledger: &Ledger, index: usize, text: &str) -> Result<Option<Matching
     let mut selection = Selection::default();
     let (call, kept) = {
         let state = ledger.state();
-        let Some(&call) = state.history.calls().get(index) else { return Ok(None) };
+        let Some(call) = state.history.calls().get(index) else { return Ok(None) };
         state.select(&call, false, &mut selection);
         (call, check_erasable(&state, &call).err().map(|why| why.to_string()))
     };

@@ -61,7 +61,7 @@ impl Gateway {
             free_bytes: self.ledger.home.free_bytes().ok(),
         };
         let guard = self.ledger.lock();
-        for call in guard.state().open_calls().copied() {
+        for call in guard.state().open_calls() {
             *figures.open.entry(call.status).or_default() += 1;
             if call.is_pending() {
                 figures.pending += 1;

@@ -71,7 +71,7 @@ impl Operator {
         let (ledger, visibility) = (&self.gateway.ledger, self.visibility());
         let members: Vec<_> = {
             let state = ledger.state();
-            state.fleet.members(id).iter().filter_map(|member| state.history.get(*member)).copied().collect()
+            state.members(id).collect()
         };
         let mut steps = Vec::new();
         for (index, member) in members.iter().enumerate() {

@@ -36,16 +36,12 @@ impl Operator {
 
     pub fn sees(&self, id: CallId) -> bool {
         let (visibility, state) = (self.visibility(), self.gateway.ledger.state());
-        state.history.get(id).is_some_and(|call| visibility.sees_whole(&state, call))
+        state.history.get(id).is_some_and(|call| visibility.sees_whole(&state, &call))
     }
 
     pub(super) fn visible_call(&self, wanted: &str) -> Result<Call, OperatorError> {
         let visibility = self.visibility();
         let state = self.gateway.ledger.state();
-        the_one(
-            "call",
-            wanted,
-            state.history.starting_with(wanted.trim()).filter(|call| visibility.sees(call)).copied().collect(),
-        )
+        the_one("call", wanted, state.history.by_prefix_among(wanted.trim(), |call| visibility.sees(call)))
     }
 }

@@ -131,8 +131,8 @@ impl Operator {
         let holds: Vec<Hold> = {
             let state = self.gateway.ledger.state();
             let call = find_call(&state, wanted)?;
-            let members = state.fleet.members(call.id).iter().filter_map(|id| state.history.get(*id));
-            let calls: Vec<_> = members.chain([&call]).filter(|call| !call.erased).collect();
+            let members = state.members(call.id);
+            let calls: Vec<_> = members.chain([call]).filter(|call| !call.erased).collect();
             state
                 .configuration
                 .holds
@@ -200,8 +200,8 @@ impl Operator {
         let mut guard = self.gateway.ledger.lock();
         let (state, mut selection) = (guard.state(), Selection::default());
         let named = find_call(state, wanted)?;
-        let members = state.fleet.members(named.id).iter().filter_map(|id| state.history.get(*id));
-        let calls: Vec<&Call> = [&named].into_iter().chain(members).collect();
+        let members = state.members(named.id);
+        let calls: Vec<Call> = [named].into_iter().chain(members).collect();
         for call in &calls {
             if state.select(call, output_only, &mut selection) {
                 check_erasable(state, call)?;
@@ -253,9 +253,8 @@ impl Operator {
         let all = ledger.state().history.period(None, hold.until);
         for first in all.clone().step_by(CALLS_PER_LOCK) {
             let guard = ledger.lock();
-            let some =
-                guard.state().history.calls().get(first..all.end.min(first + CALLS_PER_LOCK)).unwrap_or_default();
-            calls += some.iter().filter(|call| !call.erased && guard.state().is_under(hold, call)).count();
+            let some = guard.state().history.calls().range(first..all.end.min(first + CALLS_PER_LOCK));
+            calls += some.filter(|call| !call.erased && guard.state().is_under(hold, call)).count();
         }
         let configuration = self.configuration();
         let name = |id| {
@@ -291,7 +290,7 @@ pub(super) fn check_erasable(state: &State, call: &Call) -> Result<(), Retention
 /// A job stands for the call that started it.
 fn find_call(state: &State, wanted: &str) -> Result<Call, OperatorError> {
     let id = the_one("call", wanted, state.call_by_prefix(wanted.trim()))?;
-    Ok(*state.history.get(id).ok_or(CallError::UnknownCall)?)
+    Ok(state.history.get(id).ok_or(CallError::UnknownCall)?)
 }
 
 /// The calls of a connection outlive it, so a removed one counts where no present one fits.

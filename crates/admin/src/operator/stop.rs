@@ -32,16 +32,16 @@ impl Operator {
             let state = guard.state();
             let named = if let Lookup::One(call) = state.call_by_prefix(wanted.trim()) { Some(call) } else { None };
             let job = named.and_then(|call| state.jobs.started_by(call)).filter(|job| !job.state.has_ended());
-            let has_started = |job: &&Job| guard.open_call(job.call).is_none();
+            let has_started = |job: &Job| guard.open_call(job.call).is_none();
             let job = job.filter(has_started).filter(|job| visibility.covers(job.agent, Some(job.connection)));
-            let is_a_job = |job: &&Job| state.history.get(job.call).is_some_and(|call| call.tool == Tool::StartJob);
+            let is_a_job = |job: &Job| state.history.get(job.call).is_some_and(|call| call.tool == Tool::StartJob);
             if let Some(job) = job.filter(is_a_job) {
                 return Err(OperatorError::IsAJob(job.id));
             }
-            let seen = state.history.starting_with(wanted.trim()).filter(|call| visibility.sees_whole(state, call));
+            let seen = state.history.by_prefix_among(wanted.trim(), |call| visibility.sees_whole(state, call));
             match job {
                 Some(job) => (job.call, true),
-                None => (the_one("call", wanted, seen.map(|call| call.id).collect())?, false),
+                None => (the_one("call", wanted, seen)?.id, false),
             }
         };
         if was_left {

@@ -59,7 +59,7 @@ impl Gateway {
     /// Reads nothing from the disk.
     pub fn pending_ids(&self) -> Vec<CallId> {
         let guard = self.ledger.lock();
-        let open = guard.state().open_calls().copied();
+        let open = guard.state().open_calls();
         open.filter(Call::is_pending).map(|call| call.id).collect()
     }
 }

@@ -67,7 +67,7 @@ impl Inquiry {
             Self::Show { call } | Self::Output { call, .. } | Self::Stretch { call, .. } => {
                 let seen = evidence.look(|state| match state.call_by_prefix(call.trim()) {
                     Lookup::One(id)
-                        if !state.history.get(id).is_some_and(|call| visibility.sees_whole(state, call)) =>
+                        if !state.history.get(id).is_some_and(|call| visibility.sees_whole(state, &call)) =>
                     {
                         Lookup::None
                     }

@@ -47,7 +47,7 @@ pub(crate) struct Listed {
 
 /// What the `list_commands` call `asking` may be shown, newest first.
 pub(crate) async fn latest_commands(ledger: &Ledger, asking: &Call) -> Vec<Outline> {
-    const CALLS_PER_LOCK: usize = 4096;
+    const CALLS_PER_LOCK: usize = 1024;
     let configuration = ledger.configuration();
     let has_same_owner = |agent: &&AgentId| configuration.owner(**agent) == configuration.owner(asking.agent);
     let agents: BTreeSet<_> = configuration.agents.keys().filter(has_same_owner).collect();
@@ -56,15 +56,14 @@ pub(crate) async fn latest_commands(ledger: &Ledger, asking: &Call) -> Vec<Outli
         let start = end.saturating_sub(CALLS_PER_LOCK);
         {
             let state = ledger.state();
-            let is_listed = |call: &&Call| {
+            let is_listed = |call: &Call| {
                 agents.contains(&call.agent)
                     && call.tool.runs_a_command()
                     && call.connection.is_some()
                     && asking.connection.is_none_or(|connection| call.connection == Some(connection))
-                    && !call.erased
-                    && state.erasure(call.id).is_none()
+                    && !call.output_erased()
             };
-            let calls = state.history.calls().get(start..end).unwrap_or_default().iter().rev().filter(is_listed);
+            let calls = state.history.calls().range(start..end).rev().filter(is_listed);
             found.extend(calls.take(MOST_LISTED as usize - found.len()).filter_map(|call| state.outline(call.id)));
         }
         end = start;

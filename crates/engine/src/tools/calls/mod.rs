@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// An agent sees the calls of its owner's other agents too.
-fn find_visible(state: &State, agent: AgentId, id: CallId) -> Result<&Call, CallError> {
+fn find_visible(state: &State, agent: AgentId, id: CallId) -> Result<Call, CallError> {
     let owner = |agent| state.configuration.owner(agent);
     state.history.get(id).filter(|call| owner(call.agent) == owner(agent)).ok_or(CallError::UnknownCall)
 }

@@ -188,7 +188,7 @@ fn spawn_rollout(engine: &Arc<Engine>, id: CallId, group: Group) {
 }
 
 async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), LogError> {
-    let members = engine.ledger.state().fleet.members(id).to_vec();
+    let members = engine.ledger.state().fleet.members(id);
     let batch_size = group.batch_size.and_then(|size| usize::try_from(size).ok()).unwrap_or(members.len());
     let (mut failures, mut stop): (u64, Option<CallError>) = (0, None);
     for batch in members.chunks(batch_size.max(1)) {
@@ -197,7 +197,7 @@ async fn run_batches(engine: &Engine, id: CallId, group: &Group) -> Result<(), L
         }
         for &member in batch {
             engine.ended(member).await;
-            let Some(call) = engine.ledger.state().history.get(member).copied() else { continue };
+            let Some(call) = engine.ledger.state().history.get(member) else { continue };
             failures += u64::from(call.dispatched && engine.shortfall(&call).await.is_some());
             let was_stopped =
                 call.status == Status::Cancelled && (call.dispatched || had_its_turn(engine, member).await?);

@@ -16,7 +16,7 @@ pub(super) fn check_room(state: &State, agent: AgentId) -> Result<(), CallError>
     )))
 }
 
-pub(super) fn visible_job(state: &State, agent: AgentId, connection: Option<ConnectionId>, id: CallId) -> Option<&Job> {
+pub(super) fn visible_job(state: &State, agent: AgentId, connection: Option<ConnectionId>, id: CallId) -> Option<Job> {
     let owner = |agent| state.configuration.owner(agent);
     state.jobs.get(id).filter(|job| owner(job.agent) == owner(agent) && Some(job.connection) == connection)
 }

@@ -87,7 +87,7 @@ impl JobResult {
 impl JobSource {
     pub fn of(state: &State, call: &Call) -> Option<Self> {
         let job = state.jobs.started_by(call.id).or_else(|| state.jobs.get(call.parent?))?;
-        Some(Self { job: JobOutline::of(state, job)?, starter: state.outline(job.call)? })
+        Some(Self { job: JobOutline::of(state, &job)?, starter: state.outline(job.call)? })
             .filter(|_| job.state != JobState::NotStarted)
     }
 

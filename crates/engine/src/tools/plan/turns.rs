@@ -44,7 +44,7 @@ pub(super) async fn refuse(
 }
 
 async fn run(engine: &Engine, id: CallId, plan: &Plan) -> Result<(), LogError> {
-    let members = engine.ledger.state().fleet.members(id).to_vec();
+    let members = engine.ledger.state().fleet.members(id);
     let (steps, rollback) = members.split_at(plan.steps.min(members.len()));
     let Some(stop) = run_in_turn(engine, &members, steps.len(), None).await? else {
         skip(engine, rollback, "no step failed")?;
@@ -167,7 +167,7 @@ fn skip(engine: &Engine, members: &[CallId], because: &'static str) -> Result<()
 }
 
 async fn end(engine: &Engine, id: CallId, plan: &Plan, stop: &Stop, rolled_back: &str) -> Result<(), LogError> {
-    let members = engine.ledger.state().fleet.members(id).to_vec();
+    let members = engine.ledger.state().fleet.members(id);
     skip(engine, &members, STOPPED)?;
     let (step, how) = (plan.step(id, stop.index), &stop.how);
     let account = if stop.has_acted {
