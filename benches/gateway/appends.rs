@@ -6,11 +6,11 @@ use std::{
 };
 
 use fjall::{Database, PersistMode};
-use sshledger_events::{Anchors, Body, Chunk, Labels, Log, Reader, Sealed, Signer, Time};
+use sshledger_events::{Body, Chunk, Labels, Log, Sealed, Signer, Time};
 use tempfile::TempDir;
 use tokio::{runtime::Runtime, task::JoinSet};
 
-use crate::{judged_row, row};
+use crate::{judged_row, row, support::open_log};
 
 const DURATION: Duration = Duration::from_secs(2);
 const RUNS: usize = 5;
@@ -51,18 +51,10 @@ fn bare_rate() -> f64 {
     written as f64 / started.elapsed().as_secs_f64()
 }
 
-/// Goes on with the log of a home that no gateway is writing. Its checkpoints are signed with a key of no use.
-pub fn open(home: &std::path::Path) -> Log {
-    let scratch = TempDir::new().unwrap();
-    let reader = Reader::of_stopped(home, scratch.path()).unwrap();
-    let rebuilt = sshledger_replay::rebuild(&reader, &Anchors::read(home).unwrap()).unwrap();
-    Log::open(home, rebuilt.position.tail, Signer::new(&rebuilt.position.epochs[0].origin, &[0; 32])).unwrap()
-}
-
 fn rate(writers: usize) -> f64 {
     let home = TempDir::new().unwrap();
     Log::create(home.path(), Signer::new("bench", &[0; 32]), Time::now()).unwrap();
-    let (log, started) = (Arc::new(open(home.path())), Instant::now());
+    let (log, started) = (Arc::new(open_log(home.path())), Instant::now());
     let writer = |log: Arc<Log>| async move {
         let (mut written, body) = (0, Body::Stdout(Chunk { data: rand::random::<[u8; 300]>().to_vec().into() }));
         while started.elapsed() < DURATION {

@@ -13,7 +13,6 @@ use crate::{
     calls::{PAUSE, host},
     contenders::{exec, gateway_to},
     judged_row,
-    log::repeat_call,
     support::*,
 };
 
@@ -26,7 +25,7 @@ pub fn formats() {
     let (mut gateway, agent) = gateway_to(&host, host.port());
     let model = agent.exec("uname -a");
     gateway.stop();
-    repeat_call(&gateway, id(&model).parse().unwrap(), CALLS);
+    gateway.repeat_call(&model, CALLS);
     gateway.launch(gateway.command(&["serve"]));
     for format in ["ocsf", "cef", "jsonl"] {
         let started = Instant::now();

@@ -9,18 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sshledger_events::{Anchors, Body, CallId, Header, Labels, Reader, Sealed, Time};
-
 use crate::{
-    Times, appends,
+    Times,
     calls::{PAUSE, flood, host},
     contenders::{exec, gateway_to},
     judged_row, row, shown,
     support::*,
 };
-
-/// As many callers as wait for each sync.
-const CALLS_PER_SYNC: u64 = 256;
 
 /// The calls, time and memory of the smallest log, against which a larger one is judged.
 static FIRST_START: OnceLock<(u64, Duration, u64)> = OnceLock::new();
@@ -31,12 +26,18 @@ pub fn run(calls: u64) {
     let model = agent.exec("uname -a");
     let on_a_new_log = warm_calls(&agent);
     gateway.stop();
-    let events = repeat_call(&gateway, id(&model).parse().unwrap(), calls);
+    let events = gateway.repeat_call(&model, calls);
     let work = |what: &str| format!("{calls} calls: {what}");
 
-    let started = Instant::now();
-    gateway.launch(gateway.command(&["serve"]));
-    let (time, peak) = (started.elapsed(), gateway.peak_memory_mib());
+    let (time, peak) = start(&mut gateway);
+    row(&work("start without a snapshot"), format!("{}, {peak} MiB at peak", shown(time)), "");
+    gateway.wait_for_a_snapshot();
+    gateway.stop();
+    // The most that a start has to replay.
+    gateway.pad_log(EVENTS_BETWEEN_SNAPSHOTS - 100);
+    let (time, _) = start(&mut gateway);
+    wait_until("the older events are checked", || gateway.trace().contains("before the snapshot match the tree"));
+    let peak = gateway.peak_memory_mib();
     let figures = format!("{}, {peak} MiB at peak", shown(time));
     match *FIRST_START.get_or_init(|| (calls, time, peak)) {
         (fewer, its_time, its_peak) if fewer < calls => {
@@ -68,6 +69,12 @@ pub fn run(calls: u64) {
     judged_row(&work("`verify`"), format!("{rate:.0} events/s"), "", "500,000/s", rate >= 500_000.0);
 }
 
+fn start(gateway: &mut Gateway) -> (Duration, u64) {
+    let started = Instant::now();
+    gateway.launch(gateway.command(&["serve"]));
+    (started.elapsed(), gateway.peak_memory_mib())
+}
+
 fn warm_calls(agent: &Agent) -> Times {
     let mut times = Times::default();
     for _ in 0..50 {
@@ -75,33 +82,6 @@ fn warm_calls(agent: &Agent) -> Times {
         times.add(|| exec(agent, "true").unwrap());
     }
     times
-}
-
-/// Gives the number of events written.
-pub fn repeat_call(gateway: &Gateway, model: CallId, calls: u64) -> u64 {
-    let home = gateway.home();
-    let (reader, anchors) = (Reader::of_stopped(&home, &gateway.path("")).unwrap(), Anchors::read(&home).unwrap());
-    let all = (0..reader.end().unwrap()).map(|seq| reader.event(seq).unwrap());
-    let chain: Vec<(Header, Body)> = all.filter(|(header, _)| header.labels.call == Some(model)).collect();
-    drop(reader);
-
-    let log = appends::open(&home);
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    for written in 1..=calls {
-        let (call, mut previous) = (Some(CallId::fresh(|_| false)), None);
-        for (header, body) in &chain {
-            previous = Some(
-                log.append(Labels { call, previous, ..header.labels }, Sealed::new(body), Time::now()).unwrap().seq,
-            );
-        }
-        if written % CALLS_PER_SYNC == 0 {
-            runtime.block_on(log.sync()).unwrap();
-        }
-    }
-    log.close().unwrap();
-    // This had no access to the real key. The gateway signs the rest when it starts.
-    fs::write(home.join("checkpoint"), anchors.checkpoint.unwrap()).unwrap();
-    calls * chain.len() as u64
 }
 
 /// `verify` on a log of 1 GiB of output, and `b3sum` on the same bytes in one file. Both are in the page cache.

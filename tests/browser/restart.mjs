@@ -43,4 +43,5 @@ cli("user", "add", "second", "--role", "admin");
 cli("user", "disable", "admin");
 await tabs[0].waitForURL(/sign-in/);
 
-await finish(/net::ERR_|EventSource/);
+// A tab may ask for something just as the sign-in ends.
+await finish(/net::ERR_|EventSource|status of 401/);

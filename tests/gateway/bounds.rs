@@ -148,6 +148,28 @@ fn a_large_fleet_is_listed_in_pages_with_each_rule_once() {
 }
 
 #[test]
+fn the_queue_is_listed_without_reading_the_content_of_its_writes() {
+    let Some((Scene { gateway, agent, .. }, _)) = &quiet_scene("ask") else { return };
+    gateway.cli(&["settings", "set", "agentBytesPerMinute", "4000000000"]);
+    let (writes, content) = (extent(4, 100), "a line of a file\n".repeat(470_000));
+    for number in 0..writes {
+        let asked = agent.on_host("write_file", json!({"path": format!("file-{number}"), "content": content}));
+        assert_eq!(asked["status"], "awaiting_approval");
+    }
+    let bytes_read = || {
+        let counts = std::fs::read_to_string(format!("/proc/{}/io", gateway.pid())).unwrap();
+        counts.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+    };
+    // Flushing the log reads too, but not for ever.
+    wait_until("a listing reads less than one of them", || {
+        let before = bytes_read();
+        assert_eq!(gateway.rows(&["pending"]).len(), writes);
+        bytes_read() - before < content.len()
+    });
+    assert_memory_is_bounded(gateway);
+}
+
+#[test]
 fn a_command_among_many_other_processes_is_stopped_alone() {
     let Some(scene) = Scene::new("auto") else { return };
     let others = extent(200, 2000);

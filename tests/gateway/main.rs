@@ -35,6 +35,7 @@ mod masking;
 mod monitoring;
 mod named_secrets;
 mod nginx;
+mod old_logs;
 mod oversized;
 mod people;
 mod permissions;

@@ -11,8 +11,6 @@ use crate::support::*;
 
 const AGENTS: usize = 8;
 const STAGES: usize = 10;
-/// What the projections keep of each call, with room for their vectors' doubling.
-const ROW_BYTES: u64 = 400;
 /// The store's memtables and cache fill and empty, and the allocator keeps some of what they free.
 const SWING_MIB: u64 = 40;
 /// How many links and ready shells there are depends on how calls happened to overlap.
@@ -20,7 +18,6 @@ const SPARE: usize = 6;
 
 #[derive(Debug)]
 struct Holdings {
-    calls: usize,
     memory_mib: u64,
     /// Without the log's own files, of which the store keeps a bounded number open.
     descriptors: usize,
@@ -116,7 +113,6 @@ impl Soak {
         let open: Vec<_> = process("fd").filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
         let log_files = open.iter().filter(|path| path.starts_with(gateway.home().join("log"))).count();
         Holdings {
-            calls: self.calls.load(Ordering::Relaxed),
             memory_mib: gateway.status_mib("RssAnon:"),
             descriptors: open.len() - log_files,
             log_files,
@@ -150,13 +146,12 @@ fn memory_descriptors_channels_and_remote_processes_stay_flat() {
         };
         thread::scope(|scope| (0..AGENTS).for_each(|_| drop(scope.spawn(work))));
         let now = soak.holdings_at_rest();
-        report(&format!("{now:?} after {:.0?}", began.elapsed()));
+        report(&format!("{now:?} after {:?} calls in {:.0?}", soak.calls, began.elapsed()));
         let Some(first) = &first else {
             first = Some(now);
             continue;
         };
-        let rows_mib = (ROW_BYTES * (now.calls - first.calls) as u64) >> 20;
-        assert!(now.memory_mib <= first.memory_mib + rows_mib + SWING_MIB, "memory grows by more than the rows");
+        assert!(now.memory_mib <= first.memory_mib + SWING_MIB, "memory grows with the calls");
         assert!(now.log_files <= 48 && now.threads <= first.threads + 32 + AGENTS);
         // What has just ended may take a moment to go.
         wait_until("it holds no more than after the first stage", || {

@@ -84,7 +84,13 @@ fn power_cuts_under_load_lose_nothing_that_was_told_and_run_nothing_twice() {
     gateway.serve();
     let Some(mut load) = Load::on(gateway) else { return };
     let (mut dice, rounds) = (dice(), extent(4, 100));
-    for _ in 0..rounds {
+    for round in 0..rounds {
+        // So that a snapshot falls due under the load.
+        if round % extent(2, 8) == 0 {
+            load.scene.gateway.stop();
+            load.scene.gateway.pad_log(EVENTS_BETWEEN_SNAPSHOTS - dice.random_range(0..200));
+            load.scene.gateway.serve();
+        }
         load.during(true, |scene, traffic| {
             traffic.wait_for_answers(dice.random_range(1..60));
             thread::sleep(Duration::from_micros(dice.random_range(0..20_000)));
@@ -94,6 +100,7 @@ fn power_cuts_under_load_lose_nothing_that_was_told_and_run_nothing_twice() {
         assert!(!disk.home.join("unsynced").exists(), "the cut kept what no one had synced");
         load.scene.gateway.serve();
     }
+    load.scene.gateway.wait_for_a_snapshot();
     report(&format!("{rounds} cuts, {}", load.audit()));
     unmount(&disk.home);
 }

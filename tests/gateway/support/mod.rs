@@ -3,6 +3,7 @@
 mod agent;
 mod forge;
 mod gateway;
+mod long_log;
 mod person;
 mod s3;
 pub mod services;
@@ -12,6 +13,7 @@ mod tools;
 pub use agent::Agent;
 pub use forge::{Event, marker};
 pub use gateway::{Gateway, binary};
+pub use long_log::*;
 pub use person::{Browser, PERSONS_PASSWORD, http_client};
 pub use s3::{S3, elements};
 pub use serde_json::{Value, json};

@@ -47,7 +47,7 @@ macro_rules! on_each_host {
     ($($name:ident: $builder:expr;)*) => {$(
         #[tokio::test]
         async fn $name() {
-            suite(&mut sudo_rig!($builder)).await;
+            suite(&mut sudo_rig!($builder), 200_000).await;
         }
     )*};
 }
@@ -57,12 +57,17 @@ on_each_host! {
     requiretty: with_defaults("requiretty, !use_pty");
     requiretty_with_a_second_terminal: with_defaults("requiretty, use_pty").login_shell(LoginShell::Fish);
     requiretty_on_dropbear: with_defaults("requiretty").dropbear();
-    with_io_logging: with_defaults("log_output, log_input");
     busybox: Host::builder().sudo().busybox();
     busybox_on_dropbear: Host::builder().sudo().dropbear().busybox();
 }
 
-async fn suite(rig: &mut Rig) {
+/// When it logs output, sudo 1.9.13 drops what does not fit into its own pipe as the command ends.
+#[tokio::test]
+async fn with_io_logging() {
+    suite(&mut sudo_rig!(with_defaults("log_output, log_input")), 16_000).await;
+}
+
+async fn suite(rig: &mut Rig, output_bytes: usize) {
     let ran = rig.run(sudo("id -un; echo err >&2; cat; exit 3")).await.unwrap();
     assert_eq!((ran.out().as_str(), ran.err().as_str()), ("root\nerr\n", ""));
     assert_eq!((ran.exit.end, ran.exit.stderr_merged), (exited(3), true));
@@ -76,10 +81,10 @@ async fn suite(rig: &mut Rig) {
         matches!(rig.run(sudo("kill -KILL $PPID; sleep 1")).await.unwrap().exit.end, End::Exited { code, .. } if code != Some(0))
     );
 
-    let lines: String = (1..=50_000).map(|line| format!("{line}\n")).collect();
-    assert!(rig.output(sudo("[ -t 0 ] || [ -t 1 ] || seq 50000")).await == lines);
+    let lines: String = (1..=output_bytes / 4).map(|line| format!("{line}\n")).collect();
+    assert!(rig.output(sudo(&format!("[ -t 0 ] || [ -t 1 ] || seq {}", output_bytes / 4))).await == lines);
 
-    let bytes: Vec<u8> = (0..=u8::MAX).cycle().take(200_000).collect();
+    let bytes: Vec<u8> = (0..=u8::MAX).cycle().take(output_bytes).collect();
     assert!(rig.run(Command { input: Some(bytes.clone().into()), ..sudo("cat") }).await.unwrap().stdout == bytes);
 
     let (cwd, env) =
