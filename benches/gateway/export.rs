@@ -17,6 +17,8 @@ use crate::{
 };
 
 const CALLS: u64 = 100_000;
+/// Twice what one thread did on the machine of docs/performance.md.
+const LEAST_OCSF_RATE: f64 = 268_000.0;
 const TURNS: usize = 5;
 const CALLS_IN_A_TURN: usize = 30;
 
@@ -36,7 +38,14 @@ pub fn formats() {
         assert!(export.wait().unwrap().success() && records as u64 > CALLS);
         let rate = records as f64 / started.elapsed().as_secs_f64();
         let figure = format!("{rate:.0} records/s, of {} bytes each", bytes / records);
-        judged_row(&format!("`export --format {format}` of {CALLS} calls"), figure, "", "100,000/s", rate >= 100_000.0);
+        let least = if format == "ocsf" { LEAST_OCSF_RATE } else { 100_000.0 };
+        judged_row(
+            &format!("`export --format {format}` of {CALLS} calls"),
+            figure,
+            "",
+            &format!("{least}/s"),
+            rate >= least,
+        );
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{Bundle, Damage, Verification, rebuild};
 /// Is told how much of some long work is done, and how much there is.
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64);
 
-pub trait Evidence {
+pub trait Evidence: Sync {
     fn reader(&self) -> &Reader;
 
     fn anchors(&self) -> Result<Anchors, LogError>;

@@ -6,6 +6,9 @@ use std::{
     thread,
 };
 
+use sshledger_events::ExportFormat;
+use sshledger_replay::{Damage, Evidence, Exporter, StoppedHome};
+
 use crate::support::*;
 
 const CHECKED: &str = "the events before the snapshot match the tree";
@@ -98,6 +101,24 @@ fn a_damaged_snapshot_changes_no_answer_and_none_holds_what_was_erased() {
     }
     assert_says(scene.gateway.trace(), "its content is made again from the log");
     assert_eq!(scene.agent.exec("true")["status"], "done");
+}
+
+#[test]
+fn a_long_export_has_each_event_once_in_order_and_as_a_sink_would_tell_it() {
+    let Some((Scene { gateway, .. }, _)) = &mut scene_with(4000) else { return };
+    gateway.stop();
+    let home = StoppedHome::open(&gateway.home()).unwrap();
+    let (mut exporter, mut expected) = (Exporter::new(&home, 0, true).unwrap(), Vec::new());
+    let advanced = exporter.advance(&home, home.reader().end().unwrap(), |record| {
+        let mut line = Vec::new();
+        record.write(ExportFormat::Ocsf, usize::MAX, &mut line);
+        expected.push(String::from_utf8(line).unwrap());
+        Ok::<_, Damage>(true)
+    });
+    advanced.unwrap();
+    let exported = gateway.cli(&["export", "--format", "ocsf", "--with-output"]);
+    assert!(expected.len() > 20_000 && exported.lines().count() == expected.len() + 1);
+    assert_eq!(exported.lines().zip(&expected).find(|(line, expected)| line != expected), None);
 }
 
 #[test]

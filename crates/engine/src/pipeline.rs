@@ -160,14 +160,11 @@ impl Engine {
             let first = {
                 let mut guard = self.ledger.lock();
                 let recorded = self.record_request(&mut guard, caller, &request, &submission, &mut assessment)?;
-                let is_refused = assessment.error.is_some() && request.group().is_none();
-                self.spend_allowance(
-                    &assessment.configuration.settings,
-                    caller.agent,
-                    request.action.tool(),
-                    bytes,
-                    is_refused,
-                );
+                if !matches!(recorded, Recorded::Stale) {
+                    let is_refused = assessment.error.is_some() && request.group().is_none();
+                    let settings = &assessment.configuration.settings;
+                    self.spend_allowance(settings, caller.agent, request.action.tool(), bytes, is_refused);
+                }
                 match recorded {
                     Recorded::New(id) if needs_look_up && assessment.error.is_none() => break (id, request),
                     Recorded::New(id) => {

@@ -49,24 +49,33 @@ impl<E: From<Damage>> From<Damage> for Stop<E> {
 
 impl Exporter {
     pub fn new(evidence: &impl Evidence, first: Seq, with_output: bool) -> Result<Self, Damage> {
-        let earlier: Vec<Seq> = evidence.look(|state| {
-            let changes = state.configuration_events.iter().map(|(seq, _)| seq);
-            state.epoch_starts.iter().chain(changes).copied().filter(|seq| *seq < first).collect()
-        })?;
         let mut exporter = Self {
             with_output,
-            next: first,
+            next: 0,
             origin: String::new(),
             configuration: Configuration::default(),
             calls: HashMap::new(),
             erased: erased_from(evidence, first)?,
             skipped_bytes: if with_output { 0 } else { BULKY_BYTES },
         };
-        for seq in earlier {
+        exporter.skip_to(evidence, first).map(|()| exporter)
+    }
+
+    /// Leaves out the events before `first`.
+    pub fn skip_to(&mut self, evidence: &impl Evidence, first: Seq) -> Result<(), Damage> {
+        let skipped: Vec<Seq> = evidence.look(|state| {
+            let changes = &state.configuration_events;
+            let changes = changes.iter().skip(changes.partition_point(|(seq, _)| *seq < self.next));
+            let changes = changes.map(|(seq, _)| *seq).take_while(|seq| *seq < first);
+            state.epoch_starts.iter().copied().filter(|seq| (self.next..first).contains(seq)).chain(changes).collect()
+        })?;
+        for seq in skipped {
             let (header, body) = evidence.reader().event(seq)?;
-            exporter.fold(&header, &body);
+            self.fold(&header, &body);
         }
-        Ok(exporter)
+        self.calls.clear();
+        self.next = first;
+        Ok(())
     }
 
     /// The first event that has not been visited or left out.

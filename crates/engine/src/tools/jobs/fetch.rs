@@ -26,6 +26,7 @@ use crate::{CallError, masking::Given, tools::command::recorder::CHUNK_BYTES};
 
 /// The most that is asked of the host at once.
 const ROUND_BYTES: u64 = 4 << 20;
+const SMALL_ROUND_BYTES: u64 = 256 << 10;
 /// How much of the end of the log is followed past the kept limit.
 const FOLLOWED_BYTES: u64 = 1 << 20;
 /// How long a start that was sent may take to show on the host.
@@ -115,7 +116,9 @@ impl Round<'_> {
     async fn run(mut self, room: u64, asker: Asker, goal: &mut Option<Goal>) -> Result<bool, CallError> {
         // What may begin a secret is read again by the next round, which must still get further.
         let overlap = self.masked.most_held() as u64;
-        let mut wanted = if room == 0 { 0 } else { room.min(ROUND_BYTES) + overlap };
+        let large = self.jobs.large_fetches.try_acquire();
+        let most = if large.is_ok() { ROUND_BYTES } else { SMALL_ROUND_BYTES };
+        let mut wanted = if room == 0 { 0 } else { room.min(most) + overlap };
         let mut report = self.look(wanted).await?;
         if let Some(pid) = report.pid.filter(|_| self.job.state == JobState::Starting) {
             self.jobs.ledger.lock().job_step(self.job.id, JobStep::JobStarted(JobStarted { pid }))?;
@@ -148,7 +151,7 @@ impl Round<'_> {
                 let covered = overlap.min(followed);
                 self.skip(Some(followed - recorded), JobCursor { offset: followed - covered, covered })?;
             }
-            wanted = size.saturating_sub(self.cursor.offset);
+            wanted = size.saturating_sub(self.cursor.offset).min(most + overlap);
             report = self.look(wanted).await?;
         }
         let recorded = self.cursor.offset + self.cursor.covered;

@@ -25,6 +25,8 @@ use crate::masking::Masking;
 /// How many of the gateway's own fetches use one connection at a time, to follow jobs and after cancelling them.
 const FETCHES_PER_CONNECTION: usize = 2;
 const LAST_FETCHES_PER_CONNECTION: usize = 6;
+/// On all connections together. The others read less at a time, so that none waits for another host.
+const LARGE_FETCHES: usize = 8;
 
 /// Keeps the record of every open job up to date with its host.
 pub struct Jobs {
@@ -33,6 +35,7 @@ pub struct Jobs {
     masking: Arc<Masking>,
     tasks: Tasks,
     turns: Turns,
+    large_fetches: Semaphore,
 }
 
 /// Who may talk to a host about a job right now. None of it matters after a restart.
@@ -71,7 +74,7 @@ impl Turns {
 
 impl Jobs {
     pub(crate) fn new(ledger: Arc<Ledger>, hosts: Arc<dyn Hosts>, masking: Arc<Masking>, tasks: Tasks) -> Self {
-        Self { ledger, hosts, masking, tasks, turns: Turns::default() }
+        Self { ledger, hosts, masking, tasks, turns: Turns::default(), large_fetches: Semaphore::new(LARGE_FETCHES) }
     }
 
     /// A crash before the sync leaves a job whose end is found again. After it, a secret that the next start sweeps.
