@@ -24,8 +24,8 @@ pub struct Salvage {
     pub unconfirmed: u64,
     /// Events known to have followed the kept ones. There may have been more.
     pub lost: u64,
-    /// Those of them that can be seen to have changed the configuration.
-    pub lost_changes: u64,
+    /// Some of them changed the configuration, or cannot be seen not to have.
+    pub may_lack_changes: bool,
     /// Kept events whose content is changed or missing, and not erased.
     pub broken: Vec<Header>,
     /// Kept events whose content is erased, or ought to be, and is there in a changed form.
@@ -70,14 +70,15 @@ pub fn salvage(reader: &Reader, anchors: &Anchors, outside: &[String]) -> Result
     let cut_off = anchors.sealing.as_ref().map_or(0, |sealing| sealing.end.saturating_sub(kept));
     let claimed = claimed.max(cut_off);
 
-    let (mut seen, mut changes) = (0, cut_off.min(1));
+    let (mut seen, mut changed) = (0, cut_off > 0);
     // These are lost in any case, so they are counted as far as they can be read.
     let _: Result<(), LogError> = reader.scan_headers(kept..Seq::MAX, |event| {
         seen += 1;
-        changes += u64::from(event.header().is_ok_and(|header| header.kind.is_configuration()));
+        changed |= event.header().ok().is_none_or(|header| header.kind.is_configuration());
         Ok(())
     });
-    Ok(Salvage { lost: claimed.max(seen), lost_changes: changes, checkpoint: checkpoint.cloned(), ..salvage })
+    let may_lack_changes = changed || (claimed > seen && anchors.sealing.is_none());
+    Ok(Salvage { lost: claimed.max(seen), may_lack_changes, checkpoint: checkpoint.cloned(), ..salvage })
 }
 
 /// A call with a hole in it cannot be told, so it is erased: only its output, if the hole is in that. This gives the
@@ -180,7 +181,17 @@ fn fold(reader: &Reader, kept: Seq) -> Result<Salvage, Damage> {
     let erased: Ranges = erased.into_iter().collect();
     let broken = damaged.into_iter().filter(|seq| !erased.contains(*seq)).map(|seq| reader.header(seq));
     let (broken, Walk { tail, epochs, .. }) = (broken.collect::<Result<_, _>>()?, walk);
-    Ok(Salvage { state, tail, epochs, unconfirmed: 0, lost: 0, lost_changes: 0, broken, spoiled, checkpoint: None })
+    Ok(Salvage {
+        state,
+        tail,
+        epochs,
+        unconfirmed: 0,
+        lost: 0,
+        may_lack_changes: false,
+        broken,
+        spoiled,
+        checkpoint: None,
+    })
 }
 
 /// As far as the home's own checkpoints tell. They are in order, so those after the last of a kept epoch count.

@@ -79,10 +79,13 @@ impl Recover {
             return Ok(out.done(&json!({"damage": null}), message)?);
         };
         out.show(&recovery, account)?;
-        note(
-            "\nWhat ran or was changed in the lost part is not known. Check hosts, rules, agents and holds, then start \
-              the gateway. If an archive has the lost events, `sshledger restore` into a new home brings them back.",
-        );
+        if recovery.lost_events > 0 || self.restored {
+            note(
+                "\nWhat ran or was changed in the lost part is not known. Check hosts, rules, agents and holds, and repeat \
+              the erasures made in it, then start the gateway. If an archive has the lost events, `sshledger restore` \
+              into a new home brings them back.",
+            );
+        }
         Ok(())
     }
 }
@@ -99,7 +102,7 @@ fn account_of_repair(RepairView { damage, kept_events, set_aside }: &RepairView)
 fn account(recovery: &Recovery) -> String {
     let count = |number: u64, what: &str| or_blank((number > 0).then(|| format!("{number} {what}")));
     let lines = |calls: &[_]| calls.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-    let halted = "lost events changed the configuration; `sshledger resume` lets agents work again";
+    let halted = "lost events may have changed the configuration; `sshledger resume` lets agents work again";
     let fields = fields([
         ("damage", or_blank(recovery.damage.as_ref())),
         ("kept", format!("{} events", recovery.kept_events)),

@@ -111,7 +111,7 @@ fn verdict(found: &Verification) -> String {
     let mut lines = vec![
         ("gateway", or_blank(found.gateway.as_ref())),
         ("origin", origins.collect::<Vec<_>>().join("\n")),
-        ("LOST", count(found.lost_events, "events or more, as a later epoch records")),
+        ("LOST", count(found.lost_events, "events or bodies, or more, as a later epoch records")),
     ];
     if let Some(damage) = &found.damage {
         lines.extend([

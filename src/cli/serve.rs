@@ -138,9 +138,7 @@ impl Serve {
         let closed = gateway.stop(signal.as_ref().unwrap_or(&"damage")).await;
         stopped.cancel();
         let _ = tokio::join!(tokio::time::timeout(SHUTDOWN_TIMEOUT, http), deliveries.finish());
-        signal.map_err(|damage| anyhow::anyhow!(
-            "the gateway has stopped, since its log is damaged: {damage}. `sshledger verify` examines it; `sshledger recover` sets the damaged files aside and keeps the undamaged events"
-        ))?;
+        signal.map_err(sshledger_ledger::OpenError::FoundDamaged)?;
         closed.context("the log had failed")
     }
 

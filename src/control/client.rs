@@ -253,6 +253,7 @@ impl Door {
         let is_new = !Log::exists(home.path());
         let (operator, opened_by) = runtime.block_on(self.open(home))?;
         let gateway = Arc::clone(operator.gateway());
+        gateway.ledger.check_skipped_events_now()?;
         let answer = || {
             if is_new {
                 rows.note(&format!("There was no gateway in {}, so this is a new one.", self.home.display()))?;

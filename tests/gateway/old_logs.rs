@@ -122,10 +122,31 @@ fn a_long_export_has_each_event_once_in_order_and_as_a_sink_would_tell_it() {
 }
 
 #[test]
+fn a_waiting_request_that_was_changed_before_the_snapshot_is_refused_before_anything_is_served() {
+    let Some(Scene { gateway, agent, .. }) = &mut Scene::asking() else { return };
+    let [first, second] = ["echo harmless", "echo other"].map(|command| agent.exec(command));
+    let [first, second] = [first, second].map(|call| gateway.seq_of(&call, "requested"));
+    gateway.stop();
+    gateway.pad_log(EVENTS_BETWEEN_SNAPSHOTS);
+    gateway.serve();
+    gateway.wait_for_a_snapshot();
+    gateway.stop();
+    gateway.tamper(|events| {
+        (events[first].0.digest, events[first].1) = (events[second].0.digest, events[second].1.clone())
+    });
+    let refused = gateway.cli_fails(1, &["serve", "--listen", "127.0.0.1:0"]);
+    assert!(refused.contains("the log is damaged, and nothing was changed") && !refused.contains("listening"));
+}
+
+#[test]
 fn a_changed_event_before_the_snapshot_stops_the_gateway_and_then_keeps_it_from_starting() {
     let Some((Scene { mut gateway, .. }, _)) = scene_with(4000) else { return };
     gateway.stop();
     gateway.tamper(|events| events[5000].0.digest.0[0] ^= 1);
+    assert_says(
+        gateway.copy().cli_fails(1, &["rule", "add", "deny", "id"]),
+        "the log is damaged, and nothing was changed",
+    );
     let serve = ["serve", "--listen", "127.0.0.1:0"];
     let stopped = gateway.cli_fails(1, &serve);
     assert_says(&stopped, "the gateway has stopped, since its log is damaged: events 4096 to 5119 are not the ones");

@@ -32,7 +32,7 @@ fn after_a_lost_tail_a_call_that_looks_approved_or_waiting_never_runs_again() {
 
     let recovery = scene.gateway.row(&["recover"]);
     let open = calls.each_ref().map(id);
-    assert_fields(&recovery, json!({"keptEvents": cut, "lostEvents": lost, "interrupted": open, "halted": false}));
+    assert_fields(&recovery, json!({"keptEvents": cut, "lostEvents": lost, "interrupted": open, "halted": true}));
     let aside = Path::new(recovery["setAside"].as_str().unwrap());
     assert_eq!(fs::read_to_string(aside.join("checkpoint")).unwrap(), old["checkpoint"]);
     assert!(aside.join("log/volume-000000/version").exists());
@@ -47,6 +47,7 @@ fn after_a_lost_tail_a_call_that_looks_approved_or_waiting_never_runs_again() {
     for name in ["a", "b"] {
         assert_refused(&scene.agent.on_host("exec", request(name)), "interrupted", "may have run");
     }
+    scene.gateway.cli(&["resume"]);
     let next = scene.agent.on_host("exec", request("c"));
     scene.gateway.cli(&["approve", id(&next)]);
     scene.agent.outcome(&next);
@@ -132,7 +133,7 @@ fn a_recovery_that_was_cut_short_before_its_anchors_loses_nothing_more() {
         fs::copy(Path::new(&aside).join(name), gateway.home().join(name)).unwrap();
     }
     assert_refuses_to_serve(&gateway);
-    assert_fields(&gateway.row(&["recover"]), json!({"keptEvents": 4, "lostEvents": 0}));
+    assert_fields(&gateway.row(&["recover"]), json!({"keptEvents": 5, "lostEvents": 0}));
     assert_fields(&gateway.row(&["verify"]), json!({"lostEvents": 2}));
 }
 

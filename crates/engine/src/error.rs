@@ -17,7 +17,7 @@ pub enum CallError {
     #[error("{0}")]
     OverLimit(String),
     #[error(
-        "This agent has made too many calls, or sent too much, in the last minute. Nothing was run. Try again in {seconds} s, and do not repeat a call that was refused."
+        "This agent has made too many calls, or sent too much, in the last minute. Nothing was run. Try again in {seconds} s. Calls that were denied use up the budget fastest, so do not repeat those."
     )]
     Throttled { seconds: u64 },
     #[error("Unknown tool. The tools are: {0}.")]

@@ -7,12 +7,14 @@ use sshledger_replay::{Damage, Epoch, Position, Rebuilt};
 
 use crate::{Ledger, SecretError, StoreKey, home::Home, scratch::Scratch, secrets::SecretStore, snapshots::Snapshots};
 
+const AFTER_DAMAGE: &str = "`sshledger verify` examines it. `sshledger recover` sets the damaged files aside and keeps the undamaged events; a backup or an archive may have more";
+
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error(
-        "the log is damaged, and nothing was changed: {0}. `sshledger verify` examines it; `sshledger recover` sets the damaged files aside and keeps the undamaged events"
-    )]
+    #[error("the log is damaged, and nothing was changed: {0}. {AFTER_DAMAGE}")]
     Damaged(Damage),
+    #[error("the gateway has stopped, since its log is damaged: {0}. {AFTER_DAMAGE}")]
+    FoundDamaged(Damage),
     #[error(
         "cannot tell which events are undamaged, so nothing was changed: {0}. A checkpoint from after a later `key rotate` cannot be checked here; give an earlier one, or none"
     )]

@@ -70,7 +70,7 @@ pub fn recover(home: &Home, key: &StoreKey, request: RecoveryRequest) -> Result<
         Damage::Note { .. } if !trust.checkpoints.is_empty() => OpenError::UnverifiableCheckpoint(damage),
         damage => OpenError::Unrecoverable(damage),
     })?;
-    let Salvage { state, tail, epochs, unconfirmed, lost, lost_changes, broken, spoiled, checkpoint } = found;
+    let Salvage { state, tail, epochs, unconfirmed, lost, may_lack_changes, broken, spoiled, checkpoint } = found;
 
     let by = state.configuration.people.at_the_home(by);
 
@@ -99,7 +99,7 @@ pub fn recover(home: &Home, key: &StoreKey, request: RecoveryRequest) -> Result<
     let interrupted = opening.interrupt_open_calls();
     let erased = opening.erase(&broken, &by, "lost to damage");
     // A rule that was removed is back, and one that was added is gone, so a person looks before anything runs.
-    let halted = lost_changes > 0;
+    let halted = may_lack_changes || restored;
     if halted {
         opening.record(Labels::default(), &Body::Halted(Changed { by }));
     }

@@ -38,12 +38,13 @@ impl<T: Copy + BorshSerialize + BorshDeserialize> Item for T {}
 #[serde(bound = "")]
 pub(crate) struct Pages<T> {
     pages: BTreeMap<u64, Arc<Mutex<Page<T>>>>,
-    /// The most recently used first.
     #[serde(skip)]
-    cache: Arc<Mutex<VecDeque<(Digest, Items<T>)>>>,
+    cache: Arc<Mutex<Cache<T>>>,
 }
 
 type Items<T> = Arc<Vec<T>>;
+/// The most recently used first.
+type Cache<T> = VecDeque<(Digest, Items<T>)>;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(bound = "")]

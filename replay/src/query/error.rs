@@ -12,7 +12,7 @@ pub enum QueryError {
     #[error(transparent)]
     Lookup(#[from] LookupError),
     #[error("the log is damaged: {0}. `sshledger verify` says how much of it holds")]
-    Damage(#[from] Damage),
+    Damage(Damage),
     #[error(transparent)]
     Note(#[from] NoteError),
     #[error("this call's output is gone ({0})")]
@@ -27,6 +27,13 @@ pub enum QueryError {
     PastTheEnd(Seq),
     #[error(transparent)]
     Output(#[from] io::Error),
+}
+
+/// Not as its source, which would be printed a second time.
+impl From<Damage> for QueryError {
+    fn from(damage: Damage) -> Self {
+        Self::Damage(damage)
+    }
 }
 
 impl From<LogError> for QueryError {

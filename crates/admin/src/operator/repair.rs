@@ -38,7 +38,7 @@ impl Operator {
                 ledger.give_up(LogError::Volume { path: gateway.ledger.home.path().join("log"), cause: cause.clone() });
                 OperatorError::BeyondRepair(cause)
             };
-            let set_aside = ledger.write_again(Time::now()).map_err(|cause| give_up(format!("{damage}; {cause}")))?;
+            let set_aside = ledger.write_again(Time::now()).map_err(|cause| give_up(cause.to_string()))?;
             ledger
                 .lock()
                 .record(Labels::default(), Entry::LogRewritten(LogRewritten { by, damage: damage.clone() }))?;

@@ -6,7 +6,7 @@ use sshledger_events::LogError;
 use sshledger_replay::{Damage, Position};
 
 use super::EVENTS_BETWEEN;
-use crate::{Ledger, Tasks, blocking};
+use crate::{Ledger, OpenError, Tasks, blocking};
 
 /// After a check that failed for a reason other than damage.
 const RETRY: Duration = Duration::from_secs(10);
@@ -36,7 +36,10 @@ impl Ledger {
             let mut due = saved + EVENTS_BETWEEN;
             while let Some(Ok(end)) = closing.run_until_cancelled(ledger.synced_past(due - 1)).await {
                 if let Err(error) = ledger.save_snapshot().await {
-                    tracing::warn!("no snapshot was written, so the next start replays more of the log: {error}");
+                    tracing::warn!(
+                        "no snapshot was written to {}, so the next start replays more of the log: {error}",
+                        ledger.snapshots.origin.directory.display()
+                    );
                 }
                 due = end + EVENTS_BETWEEN;
             }
@@ -54,16 +57,23 @@ impl Ledger {
     }
 
     /// Does for the events before the snapshot what a start without one would have done.
+    fn check<E: From<Damage>>(&self, kept: &Position, go_on: impl Fn() -> Result<(), E>) -> Result<(), E> {
+        let found =
+            Position::default().advance(self.reader(), kept.tail.next, self.secrets.sealing(), |_, _| go_on())?;
+        Ok(kept.require_same(&found)?)
+    }
+
+    /// For a command that changes a stopped home, and ends too soon to have it done meanwhile. It blocks.
+    pub fn check_skipped_events_now(&self) -> Result<(), OpenError> {
+        let unchecked = self.snapshots.latest.lock().unchecked.take();
+        unchecked.map_or(Ok(()), |kept| self.check(&kept, || Ok(()))).inspect_err(|_| self.snapshots.remove())
+    }
+
     async fn check_skipped_events(self: Arc<Self>, kept: Position, tasks: Tasks) {
         loop {
             let (ledger, kept, closing) = (Arc::clone(&self), kept.clone(), tasks.closing.clone());
-            let checked = blocking(move || {
-                let go_on =
-                    |_: &_, _: Option<&_>| if closing.is_cancelled() { Err(Unchecked::Closing) } else { Ok(()) };
-                let found =
-                    Position::default().advance(ledger.reader(), kept.tail.next, ledger.secrets.sealing(), go_on)?;
-                Ok(kept.require_same(&found)?)
-            });
+            let go_on = move || if closing.is_cancelled() { Err(Unchecked::Closing) } else { Ok(()) };
+            let checked = blocking(move || ledger.check(&kept, go_on));
             match checked.await {
                 Ok(()) => return tracing::info!("the events before the snapshot match the tree"),
                 Err(Unchecked::Closing) => return,

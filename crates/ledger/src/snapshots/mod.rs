@@ -11,7 +11,8 @@ mod tests;
 use std::{fs, io, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
-use sshledger_events::{Anchors, Reader, Seq, replace_file};
+use serde::{Deserialize, Serialize};
+use sshledger_events::{Anchors, Digest, LogError, Reader, Seq, replace_file};
 use sshledger_projections::{SOURCE_HASH, State};
 use sshledger_replay::{Damage, Position, Rebuilt};
 
@@ -42,6 +43,14 @@ struct Latest {
     saved: Seq,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Root {
+    file: u64,
+    bytes_in_use: u64,
+    open_steps: Digest,
+    rebuilt: Rebuilt,
+}
+
 impl Snapshots {
     /// Folds the log, from the snapshot on if that is of any use.
     pub fn replay(
@@ -55,24 +64,28 @@ impl Snapshots {
             latest: Mutex::default(),
         };
         let snapshots = new();
-        if let Some(loaded) = snapshots.load(secrets)
+        if let Some(loaded) = snapshots.load(secrets, reader)
             && let Ok(rebuilt) = snapshots.catch_up(loaded, reader, anchors)
             && reader.end().is_ok_and(|end| end == rebuilt.state.end)
         {
             return Ok((snapshots, rebuilt));
         }
         let snapshots = new();
+        if snapshots.origin.directory.join(ROOT).exists() {
+            tracing::info!("the snapshot does not fit this release or this log, so the whole log is replayed");
+        }
         snapshots.remove();
         let rebuilt = snapshots.catch_up(Rebuilt::default(), reader, anchors).inspect_err(|_| snapshots.remove())?;
         Ok((snapshots, rebuilt))
     }
 
-    fn load(&self, secrets: &SecretStore) -> Option<Rebuilt> {
+    fn load(&self, secrets: &SecretStore, reader: &Reader) -> Option<Rebuilt> {
         let root = fs::read(self.origin.directory.join(ROOT)).ok()?;
         let (content, _) = root.split_last_chunk().filter(|(content, tag)| mac(secrets, content) == **tag)?;
-        let (id, bytes_in_use, loaded): (u64, u64, Rebuilt) = ciborium::from_reader(content).ok()?;
+        let Root { file: id, bytes_in_use, open_steps, rebuilt: loaded } = ciborium::from_reader(content).ok()?;
         let file = PageFile::open(&self.origin, id, loaded.state.end, false).ok()?;
         loaded.state.attach(&(Arc::clone(&file) as _));
+        digest_of_open_steps(&loaded.state, reader).ok().filter(|found| *found == open_steps)?;
         let (unchecked, saved) = (Some(loaded.position.clone()), loaded.state.end);
         *self.latest.lock() =
             Latest { file: Some(file), bytes_in_use: Some(bytes_in_use), unchecked, saved, ..Latest::default() };
@@ -116,11 +129,13 @@ impl Snapshots {
         self.damage().map_or(Ok(()), |damage| Err(io::Error::other(damage)))?;
 
         let (mut root, path) = (Vec::new(), self.origin.directory.join(ROOT));
-        let saved = Rebuilt { state, position: latest.position.clone() };
-        ciborium::into_writer(&(file.id, bytes_in_use, &saved), &mut root).map_err(io::Error::other)?;
+        let (end, open_steps) = (state.end, digest_of_open_steps(&state, reader).map_err(io::Error::other)?);
+        let rebuilt = Rebuilt { state, position: latest.position.clone() };
+        ciborium::into_writer(&Root { file: file.id, bytes_in_use, open_steps, rebuilt }, &mut root)
+            .map_err(io::Error::other)?;
         root.extend(mac(secrets, &root).as_bytes());
         replace_file(&path, &root)?;
-        latest.saved = saved.state.end;
+        latest.saved = end;
         let files = fs::read_dir(&self.origin.directory)?.flatten().map(|found| found.path());
         files.filter(|found| *found != path && *found != file.path()).try_for_each(fs::remove_file)
     }
@@ -128,6 +143,17 @@ impl Snapshots {
     fn remove(&self) {
         let _ = fs::remove_dir_all(&self.origin.directory);
     }
+}
+
+/// A start acts on the events of open calls and jobs at once, so their check cannot wait for that of the others.
+fn digest_of_open_steps(state: &State, reader: &Reader) -> Result<Digest, LogError> {
+    let starters = state.jobs.open().filter_map(|job| state.history.get(job.call));
+    let of_calls = state.open_calls().chain(starters).flat_map(|call| state.history.steps(&call));
+    let mut hasher = blake3::Hasher::new();
+    for seq in of_calls.chain(state.jobs.open().flat_map(|job| state.jobs.steps(&job))) {
+        hasher.update(&reader.header(seq)?.encode());
+    }
+    Ok(hasher.finalize().into())
 }
 
 /// It fits no other build, and no other stretch of a home's protection.
