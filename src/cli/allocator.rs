@@ -7,6 +7,8 @@ use std::{env, os::unix::process::CommandExt, process::Command};
 
 const MAPPED_FROM: (&str, &str) = ("MALLOC_MMAP_THRESHOLD_", "4194304");
 const KEPT_UP_TO: (&str, &str) = ("MALLOC_TRIM_THRESHOLD_", "8388608");
+/// Each heap keeps the most that it ever held, and work moves between threads, so with many the sum creeps up.
+const HEAPS: (&str, &str) = ("MALLOC_ARENA_MAX", "2");
 
 /// glibc deletes its own variables in a program that has capabilities, so they cannot end the restarting.
 const DONE: (&str, &str) = ("SSHLEDGER_HAS_MALLOC_LIMITS", "1");
@@ -18,6 +20,6 @@ pub fn restart_with_limits() {
         && let Ok(program) = env::current_exe()
     {
         // If this fails, the gateway works as well, with more memory.
-        let _ = Command::new(program).args(env::args_os().skip(1)).envs([MAPPED_FROM, KEPT_UP_TO, DONE]).exec();
+        let _ = Command::new(program).args(env::args_os().skip(1)).envs([MAPPED_FROM, KEPT_UP_TO, HEAPS, DONE]).exec();
     }
 }
