@@ -34,7 +34,7 @@ fn decoded(header: Header, salted: &[u8]) -> Option<Body> {
 
 fn outlines_keep_to_their_calls(state: &State, log: &[Header]) {
     assert!(state.queue.open().iter().all(|id| state.history.get(*id).is_some()));
-    for call in state.history.calls() {
+    for call in state.history.calls().iter() {
         let outline = state.outline(call.id).unwrap();
         assert!(outline.steps.is_sorted() && outline.stdout.is_sorted_by_key(|chunk| chunk.seq));
         assert!(outline.steps.iter().all(|seq| log[*seq as usize].labels.call == Some(call.id)));
@@ -47,7 +47,7 @@ fn outlines_keep_to_their_calls(state: &State, log: &[Header]) {
 }
 
 fn an_erasure_takes_its_calls_content_once(mut state: State, log: &[Header]) {
-    let latest = state.history.calls().last().and_then(|call| state.history.get(call.id)).copied();
+    let latest = state.history.calls().last().and_then(|call| state.history.get(call.id));
     let (Some(call), Some(last)) = (latest, log.last()) else { return };
     let mut selection = Selection::default();
     if state.why_kept(&call).is_some() || !state.select(&call, false, &mut selection) {
@@ -61,5 +61,5 @@ fn an_erasure_takes_its_calls_content_once(mut state: State, log: &[Header]) {
     let erased = Body::Erased(erased);
     state.apply(&Header { seq: last.seq + 1, kind: erased.kind(), labels: Default::default(), ..*last }, Some(&erased));
     let call = state.history.get(call.id).unwrap();
-    assert!(call.erased && !state.select(call, false, &mut Selection::default()));
+    assert!(call.erased && !state.select(&call, false, &mut Selection::default()));
 }

@@ -82,7 +82,9 @@ impl<T: Item> Pages<T> {
         if let Some(Page::InMemory(items)) = self.pages.get_mut(&number).and_then(Arc::get_mut).map(Mutex::get_mut) {
             return change(Arc::make_mut(items));
         }
-        let mut items = self.read(number).map(Arc::unwrap_or_clone).unwrap_or_default();
+        let replaced = self.read(number).unwrap_or_default();
+        self.cache.lock().retain(|(_, cached)| !Arc::ptr_eq(cached, &replaced));
+        let mut items = Arc::unwrap_or_clone(replaced);
         let result = change(&mut items);
         self.pages.insert(number, Arc::new(Mutex::new(Page::InMemory(Arc::new(items)))));
         result
