@@ -8,11 +8,9 @@ const COUNTED: &str = "echo ran >> count; echo hello";
 fn an_approval_during_the_hold_lets_the_call_go_on() {
     let Some(scene) = Scene::new("ask") else { return };
     let call = scene.agent.exec_in_background(json!({"command": COUNTED}));
+    wait_until("the agent waits for it", || scene.gateway.wait_for_pending()["agentWaiting"] == true);
     let pending = scene.gateway.wait_for_pending();
-    assert_fields(
-        &pending,
-        json!({"command": COUNTED, "agent": "coder", "user": scene.host.user(), "agentWaiting": true}),
-    );
+    assert_fields(&pending, json!({"command": COUNTED, "agent": "coder", "user": scene.host.user()}));
     assert_eq!(scene.file("count"), "");
 
     scene.gateway.cli(&["approve", &id(&pending)[..6]]);

@@ -44,10 +44,11 @@ impl Gateway {
     pub fn stopped() -> Self {
         static PORTS: AtomicU32 = AtomicU32::new(0);
         // Below the ephemeral range, so that no other socket takes the port while the gateway restarts.
+        // Every second one, since Vault also takes the port after its own.
         let next = || {
             format!(
                 "127.0.0.1:{}",
-                10_000 + (std::process::id() * 211 + PORTS.fetch_add(1, Ordering::Relaxed)) % 20_000
+                10_000 + (std::process::id() * 211 + PORTS.fetch_add(2, Ordering::Relaxed)) % 20_000
             )
         };
         let address = std::iter::repeat_with(next).find(|address| is_free(address)).unwrap();
