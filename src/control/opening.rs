@@ -87,6 +87,7 @@ impl Door {
         let Some(home) = self.take_home()? else { return Ok(()) };
         let runtime = runtime()?;
         let owner = runtime.block_on(self.open_protected(home))?;
+        owner.gateway().ledger.check_skipped_events_now()?;
         Ok(owner.gateway().ledger.close().map_err(OpenError::from)?)
     }
 
@@ -94,6 +95,7 @@ impl Door {
         Home::existing(&self.home)?;
         let (home, runtime) = (self.take_home()?.ok_or(DoorError::Running)?, runtime()?);
         let (mut operator, opened_by) = runtime.block_on(self.open(home))?;
+        operator.gateway().ledger.check_skipped_events_now()?;
         if operator.gateway().ledger.secrets.is_protected() {
             let HomeSignIn { name, password } = opened_by.map_or_else(|| self.identity(), Ok)?;
             operator = runtime.block_on(operator.identify(name, password))?;
