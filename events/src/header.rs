@@ -2,7 +2,10 @@
 
 use ciborium_ll::{Encoder, Header as Item, simple};
 
-use crate::{AgentId, Body, CallId, ConnectionId, Digest, EventError, Kind, Seq, SessionId, Status, Time, Tool};
+use crate::{
+    AgentId, Body, CallId, ConnectionId, Decider, Digest, EventError, Kind, PersonId, Seq, SessionId, Status, Time,
+    Tool, Verdict,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Header {
@@ -37,9 +40,34 @@ pub struct Labels {
     pub exit_code: Option<u32>,
     /// In a protected home, a keyed hash of the rest of the header. The log sets it.
     pub seal: Option<u64>,
+    /// On a request. This and the next two are absent in format 1.
+    pub sudo: Option<bool>,
+    /// On a decision that did not ask a person.
+    pub decider: Option<Decider>,
+    /// On an approval or a denial, once there are people.
+    pub person: Option<PersonId>,
 }
 
-/// Without the exit code and the seal, which are left out from the end where there is none.
+impl Labels {
+    /// With what must still be known of `body` once it is erased.
+    pub fn with_facts_of(self, body: &Body) -> Self {
+        let exited = |code: Option<i32>| Self { exit_code: code.map(i32::cast_unsigned), ..self };
+        match body {
+            Body::Requested(request) => Self { sudo: Some(request.uses_sudo()), ..self },
+            Body::Decided(decided) if decided.decision.decision != Verdict::Ask => {
+                Self { decider: decided.decision.decider(), ..self }
+            }
+            Body::Endorsed(first) => Self { person: first.by.person_id, ..self },
+            Body::Approved(approved) => Self { person: approved.by.person_id, ..self },
+            Body::Denied(denied) => Self { person: denied.by.person_id, ..self },
+            Body::Finished(end) | Body::Interrupted(end) => exited(end.command_end().and_then(|end| end.exit_code)),
+            Body::JobEnded(ended) => exited(ended.exit_code),
+            _ => self,
+        }
+    }
+}
+
+/// Without the exit code and what follows it, which are left out from the end where they are null.
 const FIELDS: usize = 15;
 
 impl Header {
@@ -51,7 +79,13 @@ impl Header {
     pub fn encode(&self) -> Vec<u8> {
         let labels = &self.labels;
         let number = |value: Option<u64>| value.map_or(Item::Simple(simple::NULL), Item::Positive);
-        let further = [labels.exit_code.map(u64::from), labels.seal];
+        let further = [
+            labels.exit_code.map(u64::from),
+            labels.seal,
+            labels.sudo.map(u64::from),
+            labels.decider.map(Decider::code),
+            labels.person.map(|id| id.0),
+        ];
         let further = further.iter().take(further.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
         let items = [
             Item::Array(Some(FIELDS + further.len())),
@@ -104,9 +138,12 @@ impl Header {
             key: fields.number()?,
             exit_code: if count > FIELDS { fields.number()? } else { None },
             seal: if count > FIELDS + 1 { fields.number()? } else { None },
+            sudo: if count > FIELDS + 2 { fields.number()?.map(|sudo: u64| sudo != 0) } else { None },
+            decider: if count > FIELDS + 3 { fields.word("decider", Decider::from_code)? } else { None },
+            person: if count > FIELDS + 4 { fields.number()?.map(PersonId) } else { None },
         };
         // A later release may add numbers before the digest.
-        for _ in FIELDS + 2..count {
+        for _ in FIELDS + 5..count {
             fields.number::<u64>()?;
         }
         if fields.item()? != Item::Bytes(Some(digest.len())) || !fields.0.is_empty() {
@@ -182,6 +219,7 @@ mod tests {
             (time, call, previous, last) in any::<(u64, Option<u64>, Option<u64>, bool)>(),
             (connection, agent, session, length) in any::<(Option<u32>, Option<u32>, Option<u64>, Option<u32>)>(),
             (parent, key, exit_code, seal, digest) in any::<(Option<u64>, Option<u64>, Option<u32>, Option<u64>, [u8; 32])>(),
+            (sudo, rule, person) in any::<(Option<bool>, Option<u32>, Option<u64>)>(),
             kind in select(Kind::ALL),
             tool in proptest::option::of(select(Tool::ALL)),
             outcome in proptest::option::of(select(Status::ALL)),
@@ -189,7 +227,8 @@ mod tests {
             let labels = Labels {
                 call: call.map(CallId), previous, last, connection: connection.map(ConnectionId),
                 agent: agent.map(AgentId), session: session.map(SessionId), tool, outcome, length,
-                parent: parent.map(CallId), key, exit_code, seal,
+                parent: parent.map(CallId), key, exit_code, seal, sudo, person: person.map(PersonId),
+                decider: rule.map(|id| Decider::Rule(crate::RuleId(id))),
             };
             Header { seq, time: Time(time), kind, labels, digest: Digest(digest) }
         }
@@ -210,7 +249,7 @@ mod tests {
         #[test]
         fn a_field_from_a_later_release_is_passed_over(header in headers(), extra: u64) {
             let mut items: Vec<ciborium::Value> = ciborium::from_reader(&header.encode()[..]).unwrap();
-            while items.len() < FIELDS + 2 {
+            while items.len() < FIELDS + 5 {
                 items.insert(items.len() - 1, ciborium::Value::Null);
             }
             items.insert(items.len() - 1, extra.into());

@@ -91,6 +91,8 @@ ids! {
     /// A standing approval of a script.
     ScriptId(u32);
     HoldId(u32);
+    /// A change that waits for a second admin.
+    ProposalId(u32);
     /// A sink or an archive.
     OutletId(u32);
     /// Names an entry of the secret store, and says nothing of its content.

@@ -4,6 +4,7 @@
 
 mod body;
 mod checkpoint;
+mod decider;
 mod event;
 mod explain;
 mod header;
@@ -17,6 +18,7 @@ mod vocabulary;
 
 pub use body::*;
 pub use checkpoint::{Checkpoint, NoteError, Receipt, Signer, VerifierKey};
+pub use decider::Decider;
 pub use event::{Digest, EventError, Sealed, StoredEvent};
 pub use explain::explain;
 pub use header::{Header, Labels};

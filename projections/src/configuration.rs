@@ -9,7 +9,7 @@ use sshledger_events::{
     Time, Tool, Webhook,
 };
 
-use crate::{KnownSink, People, Settings, WorkSessions};
+use crate::{KnownSink, Oversight, People, Settings, WorkSessions};
 
 /// The host itself and the jump hosts before it.
 pub const LONGEST_ROUTE: usize = 8;
@@ -36,6 +36,9 @@ pub struct Configuration {
     /// Oldest first.
     pub holds: Vec<Hold>,
     pub sinks: BTreeMap<OutletId, KnownSink>,
+    /// Those that have yet to be told, each with the event of its removal as `set_at`.
+    pub removed_sinks: BTreeMap<OutletId, KnownSink>,
+    pub oversight: Oversight,
     /// By name.
     pub named_secrets: Vec<NamedSecret>,
     /// Where its hash is kept.
@@ -57,12 +60,23 @@ pub struct KnownConnection {
     pub removed: bool,
     /// Each with the event that replaced it, oldest first.
     former_names: Vec<(Seq, String)>,
+    /// Each with the time at which others replaced them, oldest first.
+    former_tags: Vec<(Time, Vec<String>)>,
 }
 
 impl KnownConnection {
     /// The one that it had when the event `seq` was recorded.
     pub fn name_at(&self, seq: Seq) -> &str {
         self.former_names.iter().find(|(until, _)| seq < *until).map_or(&self.connection.name, |(_, name)| name)
+    }
+
+    pub fn tags_at(&self, time: Time) -> &[String] {
+        self.former_tags.iter().find(|(until, _)| time < *until).map_or(&self.connection.tags, |(_, tags)| tags)
+    }
+
+    /// Every tag that it has had. One may come twice.
+    pub fn tags(&self) -> impl Iterator<Item = &String> {
+        self.former_tags.iter().flat_map(|(_, tags)| tags).chain(&self.connection.tags)
     }
 
     /// Every name that it has had.
@@ -178,6 +192,8 @@ impl Configuration {
             halts: _,
             holds: _,
             sinks,
+            removed_sinks,
+            oversight,
             named_secrets,
             metrics_token,
         } = self;
@@ -186,7 +202,9 @@ impl Configuration {
         secrets.extend(webhook.map(|webhook| webhook.url));
         secrets.extend(*metrics_token);
         secrets.extend(named_secrets.iter().map(|secret| secret.source.stored()));
-        secrets.extend(sinks.values().flat_map(|known| known.sink.token.into_iter().chain(known.sink.key)));
+        secrets.extend(oversight.proposals.iter().map(|proposal| proposal.request));
+        let sinks = sinks.values().chain(removed_sinks.values());
+        secrets.extend(sinks.flat_map(|known| known.sink.token.into_iter().chain(known.sink.key)));
         secrets.extend(archives.iter().filter_map(|archive| archive.credentials));
         for KnownConnection { connection, .. } in self.connections() {
             secrets.extend(connection.login.secrets().into_iter().flatten());
@@ -211,6 +229,7 @@ impl Configuration {
 
     pub fn apply(&mut self, header: &Header, body: &Body) {
         self.work_sessions.apply(header, body, &self.people);
+        self.oversight.apply(header, body);
         let Labels { connection, agent, .. } = header.labels;
         self.people.forget_idle(self.settings.duration(Setting::SignInIdleSec), header.time);
         if let (Body::PersonSet(first), []) = (body, self.people.all()) {
@@ -231,17 +250,21 @@ impl Configuration {
                     self.people.forget_accounts(set.connection.id);
                 }
                 let before = std::mem::replace(&mut known.connection, set.connection.clone());
+                if before.tags != set.connection.tags {
+                    known.former_tags.push((header.time, before.tags));
+                }
                 if before.name != set.connection.name {
                     known.former_names.push((header.seq, before.name));
                 }
             }
             (Body::ConnectionSet(set), None, _) => {
-                let (trusted, homes, former_names) = Default::default();
+                let (trusted, homes, former_names, former_tags) = Default::default();
                 let known = KnownConnection {
                     connection: set.connection.clone(),
                     trusted,
                     homes,
                     former_names,
+                    former_tags,
                     removed: false,
                 };
                 self.connections.insert(set.connection.id, known);
@@ -290,7 +313,12 @@ impl Configuration {
             (Body::SinkSet(set), ..) => {
                 self.sinks.insert(set.sink.id, KnownSink { sink: set.sink.clone(), set_at: header.seq });
             }
-            (Body::SinkRemoved(removed), ..) => drop(self.sinks.remove(&removed.sink)),
+            (Body::SinkRemoved(removed), ..) => {
+                if let Some(known) = self.sinks.remove(&removed.sink).filter(|_| removed.notify) {
+                    self.removed_sinks.insert(removed.sink, KnownSink { set_at: header.seq, ..known });
+                }
+            }
+            (Body::SinkClosed(closed), ..) => drop(self.removed_sinks.remove(&closed.sink)),
             (Body::MetricsTokenSet(set), ..) => self.metrics_token = set.token,
             (Body::Halted(_), ..) => self.halts.extend([Halt { agent, connection }]),
             (Body::Resumed(resumed), ..) => {

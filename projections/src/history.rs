@@ -30,9 +30,12 @@ pub struct Call {
     pub latest: Seq,
     /// A person said yes. Its status stays as it is until it is dispatched.
     pub approved: bool,
+    pub denied_by_a_person: bool,
     /// The rules have had their say on it.
     pub(crate) decided: bool,
     pub dispatched: bool,
+    /// It is a group or a plan, and has made calls of its own.
+    pub has_members: bool,
     /// Unknown for a command that ended under format 1, whose timeline has it.
     pub exit_code: Option<u32>,
     /// None of its events has a body, so it has no timeline.
@@ -168,6 +171,7 @@ impl History {
             call.status = labels.outcome.unwrap_or(call.status);
             call.exit_code = labels.exit_code;
             call.approved = header.kind == Kind::Approved || (call.approved && header.kind != Kind::ApprovalLapsed);
+            call.denied_by_a_person |= header.kind == Kind::Denied;
             call.decided |= header.kind == Kind::Decided;
             call.dispatched |= header.kind == Kind::Dispatched;
             call.asks_ahead = header.kind == Kind::AskedAhead || (call.asks_ahead && header.kind != Kind::Decided);
@@ -198,8 +202,10 @@ impl History {
             updated_at: header.time,
             latest: header.seq,
             approved: false,
+            denied_by_a_person: false,
             decided: false,
             dispatched: false,
+            has_members: false,
             exit_code: None,
             erased: false,
             erasure: None,
@@ -208,6 +214,9 @@ impl History {
         };
         if self.calls.last().is_some_and(|last| header.time < last.requested_at) {
             self.set_backs.push(self.calls.len());
+        }
+        if let Some(group) = call.parent.filter(|_| call.tool.can_be_a_member()).and_then(|id| self.open.get(&id)) {
+            self.calls.change(*group, |group| group.has_members = true);
         }
         let slot = self.calls.push(call);
         self.slots.insert(id, slot);

@@ -12,12 +12,14 @@ mod jobs;
 mod named_secrets;
 mod outlets;
 mod output;
+mod oversight;
 mod paged;
 mod people;
 mod queue;
 mod retention;
 mod sessions;
 mod settings;
+mod sign_ins;
 mod work_sessions;
 
 use std::{io, sync::Arc};
@@ -30,6 +32,7 @@ pub use idempotency::IdempotencyKeys;
 pub use jobs::{Job, Jobs};
 pub use outlets::{KnownSink, Outlet};
 pub use output::{ChunkRef, OutputIndex};
+pub use oversight::{Oversight, SignOff};
 use paged::AnyPages;
 pub use paged::{PageStore, Place, Table};
 pub use people::{KnownPerson, People, Visibility};
@@ -38,6 +41,7 @@ pub use retention::{Erasure, Kept, Retention, Selection};
 use serde::{Deserialize, Serialize};
 pub use sessions::Sessions;
 pub use settings::{Limit, Settings, Unit};
+pub use sign_ins::SignIn;
 use sshledger_events::{Body, CallId, Header, Kind, Seq, Stream};
 pub use work_sessions::{KnownWorkSession, WorkSessions};
 
@@ -66,6 +70,10 @@ pub struct State {
     pub epoch_start: Seq,
     /// The first events of all epochs, oldest first.
     pub epoch_starts: Vec<Seq>,
+    /// The gateway's starts after a run that has no recorded stop, oldest first.
+    pub starts_after_crash: Vec<Seq>,
+    /// The latest start has no stop yet.
+    pub is_running: bool,
     /// The event after the last that was folded.
     pub end: Seq,
 }
@@ -109,6 +117,10 @@ impl State {
             for (call, key) in rehashed.keys.iter().filter_map(|(id, key)| Some((self.history.get(*id)?, *key))) {
                 self.idempotency.spend((call.agent, key), call.id, call.requested_at);
             }
+        }
+        if matches!(header.kind, Kind::GatewayStarted | Kind::GatewayStopped) {
+            let was_running = std::mem::replace(&mut self.is_running, header.kind == Kind::GatewayStarted);
+            self.starts_after_crash.extend((was_running && self.is_running).then_some(header.seq));
         }
         if header.kind == Kind::EpochStarted {
             self.epoch_start = header.seq;

@@ -15,8 +15,10 @@ pub struct Outlet {
     /// The first event that it gets.
     pub first: Seq,
     pub takes_output: bool,
-    /// It is on this machine, so a checkpoint there is no outside anchor.
-    pub is_local: bool,
+    /// The URL of its server. None for a file, a directory, and Amazon's S3.
+    pub server: Option<String>,
+    /// It is a file or a directory on this machine.
+    pub is_path: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +37,8 @@ impl From<&Sink> for Outlet {
             address: sink.address.clone(),
             first: sink.first,
             takes_output: sink.output,
-            is_local: sink.kind == SinkKind::File,
+            server: (sink.kind != SinkKind::File).then(|| sink.address.clone()),
+            is_path: sink.kind == SinkKind::File,
         }
     }
 }
@@ -49,7 +52,8 @@ impl From<&Archive> for Outlet {
             address: format!("{}/{}", archive.location, archive.name),
             first: 0,
             takes_output: true,
-            is_local: matches!(archive.location, Location::Directory { .. }),
+            server: if let Location::S3 { endpoint, .. } = &archive.location { endpoint.clone() } else { None },
+            is_path: matches!(archive.location, Location::Directory { .. }),
         }
     }
 }

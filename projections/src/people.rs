@@ -11,10 +11,7 @@ use sshledger_events::{
     Role, SecretId, Seq, Time,
 };
 
-use crate::{Call, Configuration};
-
-/// A further one ends that person's least recently used.
-const SIGN_INS_PER_PERSON: usize = 32;
+use crate::{Call, Configuration, SignIn, sign_ins::SignIns};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct People {
@@ -36,14 +33,23 @@ pub struct KnownPerson {
     pub spent_step: u64,
     /// How often their TOTP was set up or removed.
     pub totp_changes: u64,
-    /// With the time at which each was last renewed, oldest first.
-    sign_ins: Vec<(Digest, Time)>,
+    sign_ins: SignIns,
 }
 
 impl KnownPerson {
     /// None if it has ended, or has been idle for too long.
-    pub fn renewed_at(&self, sign_in: Digest, idle: Duration, now: Time) -> Option<Time> {
-        self.sign_ins.iter().find(|(each, at)| *each == sign_in && now.since(*at) < idle).map(|(_, at)| *at)
+    pub fn sign_in(&self, id: Digest, idle: Duration, now: Time) -> Option<&SignIn> {
+        self.sign_ins.get(id).filter(|sign_in| now.since(sign_in.renewed_at) < idle)
+    }
+
+    /// Someone has, or was given, a way to sign in as this person.
+    pub fn is_claimed(&self) -> bool {
+        self.signed_in_at.is_some() || self.person.password.is_some() || self.sign_ins.has_had_a_link()
+    }
+
+    /// Who else could have used this sign-in, or without one the password, to decide on a request of that time.
+    pub fn known_to(&self, sign_in: Option<&SignIn>, requested_at: Time) -> Vec<String> {
+        self.sign_ins.known_to(sign_in, requested_at)
     }
 
     /// Whether the connection is theirs to see, and as their role allows, to use or to decide on.
@@ -126,35 +132,35 @@ impl People {
 
     /// Called before the idle time changes, so that a longer one revives nothing.
     pub(crate) fn forget_idle(&mut self, idle: Duration, now: Time) {
-        self.known.iter_mut().for_each(|known| known.sign_ins.retain(|(_, at)| now.since(*at) < idle));
+        self.known.iter_mut().for_each(|known| known.sign_ins.end(|each| now.since(each.renewed_at) >= idle));
     }
 
     pub(crate) fn apply(&mut self, header: &Header, body: &Body) -> Option<()> {
         let (time, connection) = (header.time, header.labels.connection);
         match body {
             Body::PersonSet(set) => {
-                self.set(header, &Person { id: Some(set.person.id()), ..set.person.clone() });
+                self.set(header, &Person { id: Some(set.person.id()), ..set.person.clone() }, &set.by);
                 let oldest = self.admins().next()?.id();
                 if self.oldest_admins.last().is_none_or(|(_, last)| *last != oldest) {
                     self.oldest_admins.push((header.seq, oldest));
                 }
             }
-            Body::LinkIssued(link) => drop(self.links.insert(link.person.clone(), link.clone())),
+            Body::LinkIssued(link) => {
+                self.links.insert(link.person.clone(), link.clone());
+                let name = link.person.as_ref()?;
+                let known_to = self.others_behind(&link.by, name, header);
+                self.known_mut(name)?.sign_ins.issue_link(known_to);
+            }
             Body::SignedIn(signed_in) => {
                 if signed_in.by_link {
                     self.links.remove(&Some(signed_in.by.name.clone()));
                 }
                 let known = self.known_mut(&signed_in.by.name)?;
                 known.signed_in_at = Some(time);
-                known.sign_ins.push((signed_in.sign_in, time));
-                known.sign_ins.drain(..known.sign_ins.len().saturating_sub(SIGN_INS_PER_PERSON));
+                known.sign_ins.begin(signed_in, time);
             }
-            Body::SignInRenewed(renewed) => {
-                let sign_ins = &mut self.known_mut(&renewed.by.name)?.sign_ins;
-                sign_ins.remove(sign_ins.iter().position(|(each, _)| *each == renewed.sign_in)?);
-                sign_ins.push((renewed.sign_in, time));
-            }
-            Body::SignedOut(out) => self.known_mut(&out.by.name)?.sign_ins.retain(|(each, _)| *each != out.sign_in),
+            Body::SignInRenewed(renewed) => self.known_mut(&renewed.by.name)?.sign_ins.renew(renewed.sign_in, time),
+            Body::SignedOut(out) => self.known_mut(&out.by.name)?.sign_ins.end(|each| each.id == out.sign_in),
             Body::CredentialsSet(set) => {
                 let accounts = self.accounts.entry(connection?).or_default();
                 accounts.remove(&set.person);
@@ -166,13 +172,26 @@ impl People {
         Some(())
     }
 
-    fn set(&mut self, header: &Header, person: &Person) {
+    /// Whoever may be the actor of this event, other than the person `except`.
+    fn others_behind(&self, actor: &Actor, except: &str, header: &Header) -> Vec<String> {
+        let Some(known) = self.named(&self.identify(actor, header.seq).name) else { return Vec::new() };
+        let mut names = BTreeSet::from_iter(known.sign_ins.others(header.time));
+        names.insert(known.person.name.clone());
+        names.into_iter().filter(|name| name != except).collect()
+    }
+
+    fn set(&mut self, header: &Header, person: &Person, by: &Actor) {
+        // A password that comes with a link is set in the person's own name, while that link is still open.
+        let link = self.links.get(&Some(person.name.clone())).filter(|link| header.time < link.expires_at);
+        let actors = [by].into_iter().chain(link.map(|link| &link.by));
+        let known_to = actors.flat_map(|actor| self.others_behind(actor, &person.name, header)).collect();
         self.links.remove(&None);
         if person.disabled {
             self.accounts.values_mut().for_each(|accounts| drop(accounts.remove(&person.name)));
         }
         let Some(known) = self.known_mut(&person.name) else {
-            let (person, sign_ins) = (person.clone(), Vec::new());
+            let (person, mut sign_ins) = (person.clone(), SignIns::default());
+            sign_ins.set_password(known_to, false, header.time);
             return self.known.push(KnownPerson {
                 person,
                 added_at: header.time,
@@ -187,9 +206,12 @@ impl People {
         if before.totp != person.totp {
             (known.spent_step, known.totp_changes) = (0, known.totp_changes + 1);
         }
+        if before.password != person.password {
+            known.sign_ins.set_password(known_to, known.signed_in_at.is_some(), header.time);
+        }
         // Whoever knew the old password is shut out with it.
         if person.disabled || before.password != person.password {
-            known.sign_ins.clear();
+            known.sign_ins.end(|_| true);
             self.links.remove(&Some(before.name));
         }
     }
@@ -229,12 +251,10 @@ impl Visibility {
 
     /// Also a group or a plan, for those who see every part of it.
     pub fn sees_whole(&self, state: &crate::State, call: &Call) -> bool {
-        let members = state.fleet.members(call.id);
-        let is_seen = |id| state.history.get(id).is_some_and(|member| self.sees(&member));
         self.sees(call)
             || (state.fleet.milestones(call.id).formed || call.status.is_final())
-                && !members.is_empty()
-                && members.iter().copied().all(is_seen)
+                && call.has_members
+                && state.members(call.id).all(|member| self.sees(&member))
     }
 
     pub fn sees(&self, call: &Call) -> bool {

@@ -45,7 +45,10 @@ impl Limit {
             Setting::PurposeWaitSec => (Unit::Seconds, 60, 1..=3600),
             Setting::ScheduleGraceSec => (Unit::Seconds, 600, 1..=7 * 24 * 3600),
             Setting::SignInIdleSec => (Unit::Seconds, 12 * 3600, 1..=90 * 24 * 3600),
-            Setting::PublicUrl | Setting::RequireSignIn | Setting::RequireTotp => return None,
+            Setting::SinkHeartbeatSec => (Unit::Seconds, 60, 1..=3600),
+            Setting::PublicUrl | Setting::RequireSignIn | Setting::RequireTotp | Setting::RequireSecondAdmin => {
+                return None;
+            }
         };
         Some(Self { unit, default, range })
     }

@@ -2,7 +2,7 @@
 
 use std::{iter, sync::Arc};
 
-use sshledger_events::{Kind, LogError, Seq, WorkSessionId};
+use sshledger_events::{CallId, Kind, LogError, Seq, WorkSessionId};
 use sshledger_projections::{Call, Configuration, Erasure, KnownWorkSession, State};
 
 use crate::{
@@ -33,25 +33,27 @@ pub enum Order {
     OldestFirst,
 }
 
+/// Gives what `each_call` does.
 pub fn history<E: From<Damage>>(
     evidence: &impl Evidence,
     filter: &Filter,
     mut visit: impl FnMut(HistoryRow) -> Result<(), E>,
-) -> Result<(), E> {
+) -> Result<u64, E> {
     each_call(evidence, filter, Order::NewestFirst, &mut |_, _| Ok(()), |found| visit(found.row))
 }
 
-/// `progress` is told how many of the period's calls have been examined.
+/// `progress` is told how many of the period's calls have been examined. Gives how many were left out only
+/// because what the filter asks about was erased.
 pub fn each_call<E: From<Damage>>(
     evidence: &impl Evidence,
     filter: &Filter,
     order: Order,
     progress: &mut dyn FnMut(u64, u64) -> Result<(), E>,
     mut visit: impl FnMut(Found) -> Result<(), E>,
-) -> Result<(), E> {
+) -> Result<u64, E> {
     let (configuration, mut left) = evidence.look(|state| (state.configuration.clone(), period(state, filter)))?;
     let (admits, all) = (filter.on_rows(&configuration), left.len());
-    let mut wanted = filter.limit.unwrap_or(usize::MAX);
+    let (mut wanted, mut unsearched) = (filter.limit.unwrap_or(usize::MAX), 0);
     while !left.is_empty() && wanted > 0 {
         let done = all - left.len();
         let batch: Vec<_> = evidence.look(|state| {
@@ -62,16 +64,20 @@ pub fn each_call<E: From<Damage>>(
         for (index, snapshot) in batch.into_iter().enumerate() {
             progress((done + index) as u64, all as u64)?;
             let found = snapshot.read(evidence, &configuration)?;
-            if filter.on_text(&found.row) {
-                visit(found)?;
-                wanted -= 1;
+            match filter.on_text(&found.row) {
+                Some(true) => {
+                    visit(found)?;
+                    wanted -= 1;
+                }
+                Some(false) => {}
+                None => unsearched += 1,
             }
             if wanted == 0 {
                 break;
             }
         }
     }
-    Ok(())
+    Ok(unsearched)
 }
 
 /// Visits the calls that took a step from the event `from` on, or without that the newest ones, oldest first. Gives
@@ -104,7 +110,7 @@ pub fn changes<E: From<Damage>>(
         let latest = known.filter(|known| is_latest(known) && admits(&known.call));
         let Some(snapshot) = latest else { return Ok(()) };
         let Found { row, .. } = snapshot.read(evidence, &configuration)?;
-        if filter.on_text(&row) { visit(row) } else { Ok(()) }
+        if filter.on_text(&row) == Some(true) { visit(row) } else { Ok(()) }
     })?;
     Ok(end)
 }
@@ -137,7 +143,8 @@ impl CallSnapshot {
             // It may have been erased since the look.
             Err(error) => recall(evidence, call.id)?.map(|(now, timeline)| (timeline, now.erasure)).ok_or(error)?,
         };
-        let row = HistoryRow::of(&call, timeline.as_ref(), erasure.as_deref(), configuration);
+        let row =
+            HistoryRow::read(evidence.reader(), (&call, &steps), timeline.as_ref(), erasure.as_deref(), configuration)?;
         let members = members.into_iter().map(|member| Ok(member.read(evidence, configuration)?.row));
         let members: Vec<_> = members.collect::<Result<_, Damage>>()?;
         let known = call.connection.and_then(|id| configuration.connections_ever().get(&id));
@@ -152,8 +159,15 @@ impl CallSnapshot {
     }
 }
 
+/// One call, whatever a filter says. None if there is no such call.
+pub(crate) fn found(evidence: &impl Evidence, id: CallId) -> Result<Option<Found>, Damage> {
+    let known = evidence
+        .look(|state| Some((state.configuration.clone(), CallSnapshot::new(state, &state.history.get(id)?))))?;
+    known.map(|(configuration, call)| call.read(evidence, &configuration)).transpose()
+}
+
 /// The description of a work session that an agent asked for is in that request, and is erased with it.
-fn ticket(
+pub fn ticket(
     evidence: &impl Evidence,
     configuration: &Configuration,
     id: WorkSessionId,

@@ -21,6 +21,9 @@ pub struct DescribedEvent {
     pub by: Option<String>,
     pub what: String,
     pub details: Vec<String>,
+    /// It takes away some protection.
+    #[serde(default)]
+    pub weakens: bool,
 }
 
 impl DescribedEvent {
@@ -31,7 +34,9 @@ impl DescribedEvent {
         let about =
             [connection.map(|id| configuration.connection_name(id)), agent.map(|id| configuration.agent_name(id))];
         let about: Vec<_> = about.into_iter().flatten().collect();
-        let (what, details) = match difference.flatten() {
+        let difference = difference.flatten();
+        let weakens = difference.as_ref().is_some_and(|difference| difference.weakens);
+        let (what, details) = match difference {
             Some(difference) => (difference.headline(), difference.details),
             None if after_crash => ("Started, after a run that ended without a recorded stop".into(), Vec::new()),
             None => in_words(header, body, &about.join(", ")),
@@ -43,7 +48,13 @@ impl DescribedEvent {
             what,
             about,
             after_crash,
+            weakens,
         }
+    }
+
+    /// On one line.
+    pub fn in_full(&self) -> String {
+        if self.details.is_empty() { self.what.clone() } else { format!("{}: {}", self.what, self.details.join("; ")) }
     }
 }
 
@@ -71,6 +82,32 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
         Body::Throttled(refused) => {
             (format!("Refused calls of {about} past its budget"), vec![format!("count {}", refused.count)])
         }
+        Body::ActionRefused(refused) => {
+            let call = header.labels.parent.map(|call| format!("call {call}"));
+            let about = Some(about.to_owned()).filter(|about| !about.is_empty());
+            let address = refused.address.as_ref().map(|address| format!("from {address}"));
+            let count = (refused.count > 1).then(|| format!("the last of {} more in a minute", refused.count));
+            let details = [Some(refused.why.clone()), about, call, address, count];
+            (format!("Was not allowed to {}", refused.action), details.into_iter().flatten().collect())
+        }
+        Body::ChangeProposed(proposal) => (format!("Proposed the change {}", proposal.id), proposal.changes.clone()),
+        Body::ChangeSettled(settled) => {
+            plain(format!("{} the change {}", if settled.approved { "Approved" } else { "Denied" }, settled.proposal))
+        }
+        Body::BreakGlassOpened(glass) => {
+            (format!("Opened break-glass until {:.0}", glass.expires_at.timestamp()), vec![glass.reason.clone()])
+        }
+        Body::BreakGlassClosed(closed) => plain(format!("Ended the break-glass of {}", closed.person)),
+        Body::Reviewed(review) => (
+            format!("Signed off the exceptions before event {}", review.through),
+            vec![format!("count {}", review.exceptions), review.note.clone()],
+        ),
+        Body::Reconciled(found) => (
+            format!("Checked the sshd log of {about}"),
+            vec![format!("matched {}", found.matched), format!("unmatched {}", found.unmatched)],
+        ),
+        Body::SinkClosed(closed) if closed.notified => plain(format!("Told the sink {} of its removal", closed.name)),
+        Body::SinkClosed(closed) => plain(format!("Gave up telling the sink {} of its removal", closed.name)),
         Body::OutputRead(read) => {
             let whose = header.labels.parent.map_or("several calls".into(), |call| format!("call {call}"));
             plain(format!("Ran {} on the output of {whose}", read.command))

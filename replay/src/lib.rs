@@ -1,6 +1,7 @@
 //! Reading a log: rebuilding the projections from it, verifying it, and telling what happened in it.
 
 pub mod ansi;
+mod approval;
 pub mod archive;
 mod bundle;
 mod calls;
@@ -8,6 +9,7 @@ mod change;
 mod described;
 mod erased;
 mod evidence;
+mod exceptions;
 mod export;
 mod history;
 mod job;
@@ -33,12 +35,14 @@ mod rebuild_tests;
 #[cfg(test)]
 mod tests;
 
+pub use approval::ApprovalNote;
 pub use bundle::{Bundle, Contents, Flaw, Selection, verify_bundle, write_bundle};
-pub use calls::{Found, Order, changes, each_call, history};
+pub use calls::{Found, Order, changes, each_call, history, ticket};
 pub use change::{Difference, Subject};
 pub use described::DescribedEvent;
 pub use erased::{ErasureNote, recall};
 pub use evidence::{Evidence, Progress, StoppedHome};
+pub use exceptions::{Exception, ExceptionKind};
 pub use export::{Exporter, Record, Severity};
 pub use history::Filter;
 pub use job::{JobOutline, JobRow, JobTimeline};
@@ -48,9 +52,9 @@ pub use past::{Past, Point, events_between, state_at};
 pub use rebuild::{Rebuilt, rebuild};
 pub use salvage::{Salvage, erasure_of_holes, salvage};
 pub use search::{Hit, LineSearch};
-pub use spreadsheet::Spreadsheet;
+pub use spreadsheet::{Spreadsheet, Tabular};
 pub use tally::{Activity, Ending, SessionRow, Tally, activity, sessions};
 pub use timeline::Timeline;
 pub use verify::{Trust, Verification, verify, verify_with_progress};
-pub use view::{ApprovalNote, HistoryRow};
+pub use view::HistoryRow;
 pub use walk::{Damage, Epoch, Position};

@@ -24,6 +24,8 @@ pub struct Page {
     pub rows: Vec<HistoryRow>,
     /// Where the next page starts, unless every call has been examined.
     pub next: Option<usize>,
+    /// Calls on the way that may match, and of which too much is erased to tell.
+    pub unsearched: u64,
 }
 
 /// Up to `filter.limit` calls that came before the `before`th. It ends early once its time is used up.
@@ -35,6 +37,7 @@ pub fn page(
 ) -> Result<Page, Damage> {
     let (configuration, mut left) = evidence.look(|state| (state.configuration.clone(), period(state, filter)))?;
     left.end = left.end.min(before.unwrap_or(usize::MAX));
+    let mut unsearched = 0;
     let (admits, start, mut rows) = (filter.on_rows(&configuration), Instant::now(), Vec::new());
     while !left.is_empty() {
         let batch: Vec<_> = evidence.look(|state| {
@@ -48,18 +51,20 @@ pub fn page(
         })?;
         for (slot, snapshot) in batch {
             let row = snapshot.read(evidence, &configuration)?.row;
-            if filter.on_text(&row) {
-                if Some(rows.len()) == filter.limit {
-                    return Ok(Page { rows, next: Some(slot + 1) });
+            match filter.on_text(&row) {
+                Some(true) if Some(rows.len()) == filter.limit => {
+                    return Ok(Page { rows, next: Some(slot + 1), unsearched });
                 }
-                rows.push(row);
+                Some(true) => rows.push(row),
+                Some(false) => {}
+                None => unsearched += 1,
             }
         }
         if start.elapsed() > time_limit {
             break;
         }
     }
-    Ok(Page { rows, next: (!left.is_empty()).then_some(left.end) })
+    Ok(Page { rows, next: (!left.is_empty()).then_some(left.end), unsearched })
 }
 
 #[derive(Debug, Serialize, Deserialize)]

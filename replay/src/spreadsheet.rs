@@ -1,65 +1,92 @@
-//! Calls as CSV.
+//! Rows as CSV.
 
-use std::io;
+use std::{io, marker::PhantomData};
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::{HistoryRow, visible::visible};
 
-/// Named as in `--json`.
-const COLUMNS: [&str; 33] = [
-    "callId",
-    "requestedAt",
-    "tool",
-    "connection",
-    "agent",
-    "command",
-    "sudo",
-    "reason",
-    "status",
-    "exitCode",
-    "error",
-    "decidedBy",
-    "startedAt",
-    "finishedAt",
-    "durationMs",
-    "sessionId",
-    "sessionLabel",
-    "workSessionId",
-    "erased",
-    "outcome",
-    "succeeded",
-    "signal",
-    "mayStillRun",
-    "droppedBytes",
-    "owner",
-    "account",
-    "runAs",
-    "cwd",
-    "path",
-    "resolvedPath",
-    "firstApprover",
-    "ticket",
-    "secrets",
-];
+pub trait Tabular: Serialize {
+    /// Named as in `--json`.
+    const COLUMNS: &[&str];
 
-/// The titles wait for the first row, so that a command which fails writes nothing.
-#[derive(Default)]
-pub struct Spreadsheet {
-    has_titles: bool,
+    fn cells(&self) -> serde_json::Result<Value> {
+        serde_json::to_value(self)
+    }
 }
 
-impl Spreadsheet {
+impl Tabular for HistoryRow {
+    const COLUMNS: &[&str] = &[
+        "callId",
+        "requestedAt",
+        "tool",
+        "connection",
+        "agent",
+        "command",
+        "sudo",
+        "reason",
+        "status",
+        "exitCode",
+        "error",
+        "decidedBy",
+        "startedAt",
+        "finishedAt",
+        "durationMs",
+        "sessionId",
+        "sessionLabel",
+        "workSessionId",
+        "erased",
+        "outcome",
+        "succeeded",
+        "signal",
+        "mayStillRun",
+        "droppedBytes",
+        "owner",
+        "account",
+        "runAs",
+        "cwd",
+        "path",
+        "resolvedPath",
+        "firstApprover",
+        "ticket",
+        "secrets",
+        "tags",
+        "selfApproved",
+        "group",
+        "bytes",
+        "sha256",
+    ];
+
+    fn cells(&self) -> serde_json::Result<Value> {
+        let mut cells = serde_json::to_value(self)?;
+        cells["erased"] = self.erased.as_ref().map(ToString::to_string).into();
+        (cells["secrets"], cells["tags"]) = (self.secrets.join(" ").into(), self.tags.join(" ").into());
+        Ok(cells)
+    }
+}
+
+/// The titles wait for the first row, so that a command which fails writes nothing.
+pub struct Spreadsheet<T> {
+    has_titles: bool,
+    rows: PhantomData<fn(T)>,
+}
+
+impl<T> Default for Spreadsheet<T> {
+    fn default() -> Self {
+        Self { has_titles: false, rows: PhantomData }
+    }
+}
+
+impl<T: Tabular> Spreadsheet<T> {
     /// The lines that the row adds.
-    pub fn add(&mut self, row: &HistoryRow) -> io::Result<Vec<u8>> {
+    pub fn add(&mut self, row: &T) -> io::Result<Vec<u8>> {
+        let row = row.cells()?;
         // Rows from an archive end with their gateway.
-        let last = row.gateway.as_ref().map(|_| "gateway");
+        let last = row.get("gateway").map(|_| "gateway");
         let mut lines = self.titles(last)?;
-        let erased = row.erased.as_ref().map(ToString::to_string);
-        let secrets = row.secrets.join(" ");
-        let mut row = serde_json::to_value(row)?;
-        (row["erased"], row["secrets"]) = (erased.into(), secrets.into());
-        lines.extend(line(COLUMNS.into_iter().chain(last).map(|column| match &row[column] {
+
+        lines.extend(line(T::COLUMNS.iter().copied().chain(last).map(|column| match &row[column] {
             Value::Null => String::new(),
             Value::String(text) => inert(text),
             other => other.to_string(),
@@ -76,7 +103,7 @@ impl Spreadsheet {
         if std::mem::replace(&mut self.has_titles, true) {
             Ok(Vec::new())
         } else {
-            line(COLUMNS.into_iter().chain(last))
+            line(T::COLUMNS.iter().copied().chain(last))
         }
     }
 }

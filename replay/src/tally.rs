@@ -153,7 +153,7 @@ fn each_ending(
         let (mut calls, mut unread) = (Vec::new(), Vec::new());
         evidence.look(|state| {
             let stride = left.by_ref().rev().take(STRIDE).filter_map(|slot| state.history.calls().get(slot));
-            for call in stride.filter(|call| admits(call)) {
+            for call in stride.filter(|call| admits(call) && filter.counts(call)) {
                 let ending = Ending::if_plain(state, &call).filter(|_| !reads_all);
                 unread.extend(ending.is_none().then(|| (calls.len(), CallSnapshot::new(state, &call))));
                 calls.push((call, ending));
@@ -164,7 +164,7 @@ fn each_ending(
         })?;
         for (at, snapshot) in unread {
             let row = snapshot.read(evidence, &configuration)?.row;
-            calls[at].1 = filter.on_text(&row).then(|| Ending::of(&row));
+            calls[at].1 = (filter.on_text(&row) == Some(true)).then(|| Ending::of(&row));
         }
         calls
             .iter()

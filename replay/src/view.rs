@@ -2,12 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Account, Actor, Body, CallId, ConnectionId, Digest, Ground, Header, JobState, PersonId, SessionId, Status, Time,
-    Tool, Verdict, WorkSessionId,
+    Account, Actor, Agent, CallId, ConnectionId, Digest, FileOperation, Header, JobState, Kind, LogError, PersonId,
+    Reader, Seq, SessionId, Status, Time, Tool, Verdict, WorkSessionId,
 };
 use sshledger_projections::{Call, Configuration, Erasure, People};
 
-use crate::{ErasureNote, JobRow, Timeline, outcome::Outcome};
+use crate::{
+    ApprovalNote, ErasureNote, JobRow, Timeline,
+    approval::{UNKNOWN, is_approval, person_deciding, person_in_header},
+    outcome::Outcome,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,6 +24,9 @@ pub struct HistoryRow {
     /// The name that it had at the time of the request.
     pub connection: Option<String>,
     pub connection_id: Option<ConnectionId>,
+    /// Those that the connection had at the time of the request.
+    #[serde(default)]
+    pub tags: Vec<String>,
     pub agent: String,
     /// The person who made the call themselves, as with `sshledger revert`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,7 +60,7 @@ pub struct HistoryRow {
     /// That work session's description.
     pub ticket: Option<String>,
     pub command: String,
-    /// Unknown once the call is erased.
+    /// Unknown for an erased call of format 1.
     pub sudo: Option<bool>,
     /// The named secrets that it asked for, each as `VARIABLE=name`.
     #[serde(default)]
@@ -79,6 +86,8 @@ pub struct HistoryRow {
     pub first_approver: Option<String>,
     /// Every approval in the log, oldest first. That includes one that lapsed.
     pub approvals: Vec<ApprovalNote>,
+    /// Whether one of those came from the agent's owner.
+    pub self_approved: Option<bool>,
     pub requested_at: Time,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
@@ -88,32 +97,22 @@ pub struct HistoryRow {
     /// What a file tool read, wrote or transferred.
     pub bytes: Option<u64>,
     pub sha256: Option<Digest>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ApprovalNote {
-    pub by: String,
-    /// Absent while there were no people.
-    pub person_id: Option<PersonId>,
-    pub at: Time,
+    /// What an upload was announced to have, whether or not it arrived.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_sha256: Option<Digest>,
 }
 
 impl HistoryRow {
     /// What the call's own events say, under today's names. `CallSnapshot::read` adds the rest.
     pub fn new(call: &Call, timeline: &Timeline, configuration: &Configuration) -> Self {
-        let (request, finished) = (&timeline.request, timeline.finished());
+        let (request, finished, people) = (&timeline.request, timeline.finished(), &configuration.people);
         let end = finished.and_then(|finished| finished.command_end());
         let file = finished.and_then(|finished| finished.file_end());
-        let ground = || timeline.decided().filter(|decided| decided.queued.is_none())?.decision.grounds.first();
+        let decider = || timeline.decided().filter(|decided| decided.queued.is_none())?.decision.decider();
         let (action, Outcome { text: outcome, succeeded }) = (&request.action, Outcome::of_call(call, finished));
         let account = timeline.decided().map(|decided| &decided.target);
+        let (row, owner) = (Self::stub(call, configuration), configuration.owner(call.agent));
         Self {
-            gateway: None,
-            owner: owner(call, configuration),
-            owner_id: owner_id(call, configuration),
-            connection_id: call.connection,
-            ticket: None,
             account: account.map(|Account { user, host, port, .. }| {
                 if host.contains(':') { format!("{user}@[{host}]:{port}") } else { format!("{user}@{host}:{port}") }
             }),
@@ -121,9 +120,7 @@ impl HistoryRow {
             cwd: action.command().and_then(|command| command.cwd.clone()),
             requested_by: action.file().and_then(|file| file.requested_by()).map(|by| by.name.clone()),
             reverts: action.file().and_then(|file| file.reverted()),
-            group: group(call),
             is_rollback: request.context.plan_step.as_ref().is_some_and(|step| step.rollback),
-            job_is_open: false,
             path: action.file().map(|file| file.path.clone()),
             resolved_path: timeline.file_facts().map(|facts| facts.resolved.clone()),
             outcome,
@@ -131,57 +128,79 @@ impl HistoryRow {
             signal: end.and_then(|end| end.signal.clone()),
             may_still_run: end.map(|end| end.may_still_run),
             dropped_bytes: end.map(|end| end.stdout_dropped.saturating_add(end.stderr_dropped)),
-            approvals: timeline.events.iter().filter_map(|event| approval(event, &configuration.people)).collect(),
-            call_id: call.id,
-            tool: call.tool,
-            connection: call
-                .connection
-                .map(|id| configuration.connection_name(id))
-                .or(request.context.connection.clone()),
-            agent: configuration.agent_name(call.agent),
-            session_id: call.session,
+            connection: row.connection.clone().or(request.context.connection.clone()),
             session_label: request.context.session_label.clone(),
             work_session_id: work_session(call, timeline, configuration),
             command: request.action.summary(),
             sudo: Some(request.uses_sudo()),
             secrets: request.action.command().map(|command| command.secret_uses()).unwrap_or_default(),
             reason: timeline.reason().cloned(),
-            status: call.status,
             exit_code: end.and_then(|end| end.exit_code),
             error: finished.and_then(|finished| finished.error.as_ref()).map(|error| error.message.clone()),
-            decided_by: reviewer(timeline, &configuration.people)
-                .map(|person| person.name)
-                .or_else(|| ground().map(decider)),
+            decided_by: reviewer(timeline, people).map(|person| person.name).or_else(|| Some(decider()?.to_string())),
             first_approver: timeline.first_approver().cloned(),
-            requested_at: call.requested_at,
             started_at: timeline.dispatched_at(),
-            finished_at: call.status.is_final().then_some(call.updated_at),
             duration_ms: end.map(|end| end.duration_ms),
-            erased: None,
             bytes: file.map(|file| file.bytes),
             sha256: file.and_then(|file| file.sha256),
+            expected_sha256: match action.file().map(|file| &file.operation) {
+                Some(FileOperation::Upload { sha256, .. }) => *sha256,
+                _ => None,
+            },
+            ..row
         }
+        .with_approvals(timeline.events.iter().filter_map(|event| ApprovalNote::of(call, owner, event, people)))
     }
 
-    /// The row of any call: a stub if it has no timeline.
-    pub fn of(
-        call: &Call,
+    /// Of an erased call, from the headers of its steps.
+    fn of_headers(call: &Call, steps: &[Header], configuration: &Configuration) -> Self {
+        let (people, owner) = (&configuration.people, configuration.owner(call.agent));
+        let sudo = steps.first().and_then(|request| request.labels.sudo);
+        let last = |kinds: &[Kind]| steps.iter().rfind(|step| kinds.contains(&step.kind));
+        let person = |step: &Header| sudo.map(|_| person_in_header(step, true, people));
+        let decider = last(&[Kind::Decided]).and_then(|step| step.labels.decider);
+        let is_overruled = call.status == Status::Denied && decider.is_some();
+        let review = last(&[Kind::Denied]).or(last(&[Kind::Approved]).filter(|_| call.approved && !is_overruled));
+        let first = last(&[Kind::Endorsed, Kind::ApprovalLapsed]).filter(|step| step.kind == Kind::Endorsed);
+        let approvals = steps.iter().filter(|step| is_approval(step.kind));
+        Self {
+            sudo,
+            decided_by: review.map_or(decider.map(|decider| decider.to_string()), person),
+            first_approver: first.and_then(person),
+            started_at: last(&[Kind::Dispatched]).map(|step| step.time),
+            ..Self::stub(call, configuration)
+        }
+        .with_approvals(approvals.map(|step| ApprovalNote::of_erased(call, owner, step, sudo.is_some(), people)))
+    }
+
+    /// The row of any call. Without a timeline, the headers of its `steps` are read.
+    pub fn read(
+        reader: &Reader,
+        (call, steps): (&Call, &[Seq]),
         timeline: Option<&Timeline>,
         erasure: Option<&Erasure>,
         configuration: &Configuration,
-    ) -> Self {
-        let row = timeline
-            .map_or_else(|| Self::stub(call, configuration), |timeline| Self::new(call, timeline, configuration));
-        Self { erased: erasure.map(ErasureNote::from), ..row }
+    ) -> Result<Self, LogError> {
+        let row = match timeline {
+            Some(timeline) => Self::new(call, timeline, configuration),
+            None => {
+                let headers: Vec<_> = steps.iter().map(|seq| reader.header(*seq)).collect::<Result<_, _>>()?;
+                Self::of_headers(call, &headers, configuration)
+            }
+        };
+        Ok(Self { erased: erasure.map(ErasureNote::from), ..row })
     }
 
+    /// What the projections alone say.
     fn stub(call: &Call, configuration: &Configuration) -> Self {
         let Outcome { text: outcome, succeeded } = Outcome::of_call(call, None);
+        let known = call.connection.and_then(|id| configuration.connections_ever().get(&id));
         Self {
             gateway: None,
             owner: owner(call, configuration),
             owner_id: owner_id(call, configuration),
             connection_id: call.connection,
+            tags: known.map(|known| known.tags_at(call.requested_at).to_vec()).unwrap_or_default(),
             ticket: None,
             account: None,
             run_as: None,
@@ -199,6 +218,7 @@ impl HistoryRow {
             may_still_run: None,
             dropped_bytes: None,
             approvals: Vec::new(),
+            self_approved: None,
             call_id: call.id,
             tool: call.tool,
             connection: call.connection.map(|id| configuration.connection_name(id)),
@@ -217,12 +237,21 @@ impl HistoryRow {
             first_approver: None,
             requested_at: call.requested_at,
             started_at: None,
-            finished_at: Some(call.updated_at),
+            finished_at: call.status.is_final().then_some(call.updated_at),
             duration_ms: None,
             bytes: None,
             sha256: None,
+            expected_sha256: None,
             erased: None,
         }
+    }
+
+    fn with_approvals(self, approvals: impl Iterator<Item = ApprovalNote>) -> Self {
+        let approvals: Vec<_> = approvals.collect();
+        // The only command of a person's own agent is the gateway's fixed one that reads a host's log.
+        let only_fetches = Agent::is_personal_name(&self.agent) && self.tool == Tool::Exec;
+        let by_owner: Option<Vec<_>> = approvals.iter().map(|approval| approval.by_owner).collect();
+        Self { self_approved: by_owner.map(|each| each.contains(&true) && !only_fetches), approvals, ..self }
     }
 
     /// A call that started a job has the job's outcome.
@@ -284,8 +313,32 @@ impl HistoryRow {
         self.sudo == Some(true)
     }
 
+    /// Nothing is left of it but its headers.
+    pub fn is_erased(&self) -> bool {
+        self.erased.as_ref().is_some_and(|erased| !erased.output_only)
+    }
+
+    /// Why the log has less than its host sent, or than it moved.
+    pub fn missing_output(&self) -> Option<String> {
+        let was_cut_off = self.status == Status::Interrupted || self.may_still_run == Some(true);
+        match self.dropped_bytes {
+            _ if self.started_at.is_none() => None,
+            _ if matches!(self.tool, Tool::Upload | Tool::Download) => {
+                Some("the content of a transfer is never stored, only its size and SHA-256".into())
+            }
+            Some(bytes @ 1..) => Some(format!("{bytes} bytes of its output were dropped, and never stored")),
+            _ if was_cut_off && self.exit_code.is_none() && self.connection_id.is_some() => {
+                Some("its end was not seen, so its last output may never have been stored".into())
+            }
+            _ => None,
+        }
+    }
+
     /// Whoever denied it, or both who approved it.
     pub fn deciders(&self) -> Option<String> {
+        if self.sudo.is_none() && self.connection_id.is_some() {
+            return Some(UNKNOWN.into());
+        }
         let last = self.decided_by.as_ref()?;
         let first = self.first_approver.as_ref().filter(|first| *first != last && self.status != Status::Denied);
         Some(first.map_or_else(|| last.clone(), |first| format!("{first}, then {last}")))
@@ -300,17 +353,6 @@ fn work_session(call: &Call, timeline: &Timeline, configuration: &Configuration)
     known.map(|known| known.session.id)
 }
 
-pub(crate) fn decider(ground: &Ground) -> String {
-    match ground {
-        Ground::Rule { rule, .. } => format!("rule {rule}"),
-        Ground::Guard { guard, .. } => format!("guard {guard}"),
-        Ground::StandingApproval { approval } => format!("standing approval {approval}"),
-        Ground::WorkSession { work_session, .. } => format!("work session {work_session}"),
-        Ground::Mode { mode } => format!("mode {mode}"),
-        _ => "gateway".into(),
-    }
-}
-
 fn owner(call: &Call, configuration: &Configuration) -> Option<String> {
     let owner = configuration.owner(call.agent);
     (!owner.is_empty()).then(|| owner.to_owned())
@@ -320,29 +362,11 @@ fn owner_id(call: &Call, configuration: &Configuration) -> Option<PersonId> {
     configuration.people.named(configuration.owner(call.agent)).map(|known| known.person.id())
 }
 
-fn approval((header, body): &(Header, Body), people: &People) -> Option<ApprovalNote> {
-    let by = person_deciding(header, body, people).filter(|_| !matches!(body, Body::Denied(_)))?;
-    Some(ApprovalNote { by: by.name, person_id: by.person_id, at: header.time })
-}
-
 /// The person who had the last word: who denied it, or whose approval has not lapsed.
 fn reviewer(timeline: &Timeline, people: &People) -> Option<Actor> {
     let (header, body) = timeline.review()?;
     let is_overruled = timeline.decided().is_some_and(|latest| latest.decision.decision == Verdict::Deny);
     person_deciding(header, body, people).filter(|_| !is_overruled)
-}
-
-/// Who gave this approval or denial.
-pub(crate) fn person_deciding(header: &Header, body: &Body, people: &People) -> Option<Actor> {
-    let (by, person_name) = match body {
-        Body::Endorsed(first) => (&first.by, Some(&first.person)),
-        Body::Approved(approved) => (&approved.by, approved.person.as_ref()),
-        Body::Denied(denied) => (&denied.by, None),
-        _ => return None,
-    };
-    // A bundle of a few calls has no people, and then only the approval itself says whom an OS user stood for.
-    let named = Actor { name: person_name.unwrap_or(&by.name).clone(), ..by.clone() };
-    Some(people.identify(&named, header.seq))
 }
 
 fn group(call: &Call) -> Option<CallId> {

@@ -79,8 +79,8 @@ pub(super) fn read(path: &Path) -> anyhow::Result<ConfigFile> {
     })
 }
 
-fn describe(Difference { change, kind, name, id, details }: &Difference) -> String {
+fn describe(Difference { change, kind, name, id, details, weakens }: &Difference) -> String {
     let details: String = details.iter().map(|detail| format!("\n{:8}{}", "", visible(detail))).collect();
     let id = id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
-    format!("{change:<8}{kind} {}{id}{details}", visible(name))
+    format!("{change:<8}{kind} {}{id}{}{details}", visible(name), if *weakens { "  [weakens]" } else { "" })
 }

@@ -32,11 +32,18 @@ impl Grep {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let Self { pattern, ignore_case, fixed_strings: fixed, commands_only, which } = self;
         let search = Search { pattern, fixed, ignore_case, commands_only, filter: which.filter()? };
-        let (mut matches, mut erased) = (0u64, 0u64);
+        let (mut matches, mut erased, mut incomplete, mut latest) = (0u64, 0u64, 0u64, None);
         door.stream(inquiries::Grep(search), |row| {
-            let GrepRow::Match(found) = row else {
-                erased += 1;
-                return Ok(());
+            let found = match row {
+                GrepRow::Match(found) => found,
+                GrepRow::Erased => {
+                    erased += 1;
+                    return Ok(());
+                }
+                GrepRow::Incomplete(call) => {
+                    (incomplete, latest) = (incomplete + 1, Some(call));
+                    return Ok(());
+                }
             };
             matches += 1;
             out.show(&found, |found| {
@@ -48,6 +55,11 @@ impl Grep {
         })?;
         if erased > 0 {
             note(&format!("Calls that were erased in whole or in part, and could not be searched: {erased}."));
+        }
+        if let Some(call) = latest {
+            note(&format!(
+                "Calls whose output or file was dropped or never stored, in whole or in part, and could not be searched: {incomplete}. The latest is {call}."
+            ));
         }
         if matches == 0 {
             note("Nothing matches.");

@@ -5,7 +5,7 @@ use clap::Command;
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Getting started", &["setup", "serve", "connection", "agent"]),
     ("Giving agents access", &["rule", "secret", "work-session", "script", "mcp", "action"]),
-    ("Approving", &["pending", "approve", "deny", "stop", "revert", "job", "halt", "resume", "webhook"]),
+    ("Approving", &["pending", "approve", "deny", "stop", "revert", "job", "halt", "resume", "break-glass", "webhook"]),
     (
         "Auditing",
         &[
@@ -14,6 +14,9 @@ const GROUPS: [(&str, &[&str]); 6] = [
             "grep",
             "replay",
             "state",
+            "access",
+            "review",
+            "reconcile",
             "report",
             "bundle",
             "events",
@@ -26,8 +29,8 @@ const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Operating",
         &[
-            "user", "login", "logout", "settings", "config", "doctor", "metrics", "hold", "erase", "expire", "archive",
-            "restore", "recover", "key",
+            "user", "login", "logout", "settings", "config", "change", "doctor", "metrics", "hold", "erase", "expire",
+            "archive", "restore", "recover", "key",
         ],
     ),
     ("Reference", &["completions", "man"]),

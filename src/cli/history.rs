@@ -1,6 +1,5 @@
 //! `history` and `show`.
 
-use sshledger_replay::Spreadsheet;
 use std::{collections::HashMap, io, io::IsTerminal, thread, time::Duration};
 
 use anyhow::bail;
@@ -19,10 +18,10 @@ use sshledger_replay::{
 };
 
 use super::{
-    Context, Usage, evidence,
+    Context, evidence,
     filter::Which,
     output,
-    output::{fields, note, or_blank, visible},
+    output::{Csv, fields, note, or_blank, visible},
 };
 use crate::control::{Door, DoorError};
 
@@ -42,9 +41,8 @@ pub struct History {
     /// List the newest calls, oldest first, then each call again whenever its status changes
     #[arg(long, short, conflicts_with = "until")]
     follow: bool,
-    /// Write CSV, in which no cell can pass for a formula
-    #[arg(long)]
-    csv: bool,
+    #[command(flatten)]
+    csv: Csv,
     #[command(flatten)]
     which: Which,
 }
@@ -70,11 +68,9 @@ pub struct Show {
 
 impl History {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        if self.csv && out.json {
-            bail!(Usage("give --csv or --json, not both".into()));
-        }
         let (limit, filter) = (self.limit, self.which.filter()?);
-        let mut sheet = self.csv.then(Spreadsheet::default);
+        let mut sheet = self.csv.sheet(out)?;
+        let is_streamed = sheet.is_some() || out.json;
         let mut print = |row: HistoryRow| match &mut sheet {
             Some(sheet) => output::bytes(&sheet.add(&row)?),
             None => {
@@ -83,7 +79,7 @@ impl History {
         };
         if self.follow {
             follow(door, Filter { limit: limit.or(Some(FOLLOW_ROWS)), ..filter }, print)?;
-        } else if self.csv || out.json {
+        } else if is_streamed {
             door.stream(inquiries::History(Filter { limit, ..filter }), &mut print)?;
         } else {
             let rows = door.list(inquiries::History(Filter { limit: limit.or(Some(TABLE_ROWS)), ..filter }))?;
@@ -114,15 +110,15 @@ fn cells(row: &HistoryRow) -> [String; 7] {
 }
 
 pub(super) fn command(row: &HistoryRow) -> String {
-    match row.erased.as_ref().filter(|erased| !erased.output_only) {
-        Some(erased) => format!("({erased})"),
-        None => {
-            format!(
-                "{}{}",
-                if row.uses_sudo() && !row.command.starts_with("sudo ") { "[sudo] " } else { "" },
-                row.command
-            )
-        }
+    let text = row
+        .erased
+        .as_ref()
+        .filter(|_| row.is_erased())
+        .map_or_else(|| row.command.clone(), |erased| format!("({erased})"));
+    match row.sudo {
+        Some(true) if !text.starts_with("sudo ") => format!("[sudo] {text}"),
+        None if row.connection.is_some() => format!("[sudo unknown] {text}"),
+        _ => text,
     }
 }
 
@@ -187,9 +183,8 @@ impl Show {
             return Ok(out.show(&door.ask(inquiries::Show { call: self.call })?, timeline)?);
         }
         let stream = if self.stdout { Stream::Stdout } else { Stream::Stderr };
-        if let Some(gaps) = unknown_gaps(&door.ask(inquiries::Show { call: self.call.clone() })?) {
-            output::warn(&[gaps]);
-        }
+        let record = door.ask(inquiries::Show { call: self.call.clone() })?;
+        output::warn(&Vec::from_iter(unknown_gaps(&record).into_iter().chain(record.call.missing_output())));
         Ok(door.stream(inquiries::Output { call: self.call, stream }, |piece: OutputPiece| {
             write_out(&BASE64.decode(piece.base64).map_err(io::Error::other)?)
         })?)
@@ -228,7 +223,10 @@ fn timeline(record: &CallRecord) -> String {
         Some(_) => format!("{bytes} bytes of {stream}, erased"),
         None => format!("{bytes} bytes (--{stream})"),
     });
-    let approvals = call.approvals.iter().map(|approval| format!("{} at {}", approval.by, output::time(approval.at)));
+    let approvals = call
+        .approvals
+        .iter()
+        .map(|approval| format!("{} at {}{}", approval.by, output::time(approval.at), approval.circumstances()));
     let summary = fields([
         ("gateway", or_blank(call.gateway.as_ref())),
         ("call", format!("{} ({})", call.call_id, call.tool)),
@@ -238,13 +236,14 @@ fn timeline(record: &CallRecord) -> String {
         ("work", or_blank(call.work_session_id.map(|id| format!("session {id}")))),
         ("ticket", or_blank(call.ticket.as_ref())),
         ("connection", or_blank(call.connection.as_ref())),
+        ("tags", call.tags.join(", ")),
         ("account", or_blank(call.account.as_ref())),
         ("runs as", or_blank(call.run_as.as_ref())),
         ("directory", or_blank(call.cwd.as_ref())),
         ("command", call.command.clone()),
         ("resolved", or_blank(call.resolved_path.as_ref())),
         ("reverts", or_blank(call.reverts)),
-        ("sudo", or_blank(call.uses_sudo().then_some("yes"))),
+        ("sudo", or_blank(call.sudo.map_or(Some("unknown"), |sudo| sudo.then_some("yes")))),
         ("secrets", call.secrets.join(", ")),
         ("reason", or_blank(call.reason.as_ref())),
         ("grounds", or_blank(record.why.as_ref())),

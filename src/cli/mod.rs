@@ -1,12 +1,15 @@
 //! The command line. It parses, asks the gateway, and prints; it decides nothing.
 
+mod access;
 mod action;
 pub(crate) mod agent;
 mod allocator;
 mod approvals;
 mod archive;
+mod break_glass;
 mod bucket;
 mod bundle;
+mod change;
 mod config;
 mod connection;
 mod destination;
@@ -31,11 +34,13 @@ mod output;
 mod password;
 mod past;
 mod peers;
+mod reconcile;
 mod replay;
 mod report;
 mod restore;
 mod retention;
 mod revert;
+mod review;
 mod rule;
 mod script;
 mod secret;
@@ -148,6 +153,11 @@ enum Command {
     /// Keep settings, connections and rules in a file
     #[command(subcommand)]
     Config(config::Command),
+    /// List, approve and deny the changes that wait for a second admin
+    #[command(subcommand)]
+    Change(change::Command),
+    /// In an emergency, do without a second approver or admin for a short time
+    BreakGlass(break_glass::BreakGlass),
     /// List calls, newest first
     History(Examining<history::History>),
     /// Show one call in full, or write its output
@@ -158,6 +168,12 @@ enum Command {
     Replay(Examining<replay::Replay>),
     /// Show connections, rules, agents and open calls as they were at an earlier point
     State(Examining<past::State>),
+    /// List who could do what on which host in a period
+    Access(Examining<access::Access>),
+    /// List the exceptions since the last review, and sign them off
+    Review(Examining<review::Review>),
+    /// Find the logins in a host's sshd log that did not come through the gateway
+    Reconcile(Examining<reconcile::Reconcile>),
     /// Write one HTML page about a period, for an auditor
     Report(Examining<report::Report>),
     /// Write one file that proves a call, a period or a connection's calls to a third party
@@ -305,6 +321,11 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Grep(grep) => grep.examine(&context()?, grep::Grep::run),
         Command::Replay(replay) => replay.examine(&context()?, replay::Replay::run),
         Command::State(state) => state.examine(&context()?, past::State::run),
+        Command::Change(command) => command.run(&context()?),
+        Command::BreakGlass(glass) => glass.run(&context()?),
+        Command::Access(access) => access.examine(&context()?, access::Access::run),
+        Command::Review(review) => review.examine(&context()?, review::Review::run),
+        Command::Reconcile(reconcile) => reconcile.examine(&context()?, reconcile::Reconcile::run),
         Command::Report(report) => report.verify(&context()?, report::Report::run),
         Command::Bundle(bundle) => bundle.verify(&context()?, bundle::Bundle::run),
         Command::Events(events) => events.examine(&context()?, evidence::Events::run),

@@ -6,13 +6,36 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 use sshledger_events::Time;
 pub use sshledger_replay::visible::visible;
-use sshledger_replay::visible::{escape_hidden_in_json, is_hidden};
+use sshledger_replay::{
+    Spreadsheet, Tabular,
+    visible::{escape_hidden_in_json, is_hidden},
+};
+
+use super::Usage;
 
 /// A table's cell is cut here. `show` and `--json` have the whole.
 const CELL_CHARACTERS: usize = 72;
 
 pub struct Output {
     pub json: bool,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Csv {
+    /// Write CSV, in which no cell can pass for a formula
+    #[arg(long)]
+    csv: bool,
+}
+
+impl Csv {
+    /// None unless it was asked for.
+    pub(super) fn sheet<T>(self, out: &Output) -> Result<Option<Spreadsheet<T>>, Usage> {
+        if self.csv && out.json {
+            Err(Usage("give --csv or --json, not both".into()))
+        } else {
+            Ok(self.csv.then(Spreadsheet::default))
+        }
+    }
 }
 
 impl Output {
@@ -45,6 +68,33 @@ impl Output {
         titles: [&str; N],
         cells: impl Fn(&T) -> (Option<String>, [String; N]),
     ) -> io::Result<()> {
+        self.lay_out(rows, if_empty, titles, cells, shortened)
+    }
+
+    /// As `table_by_gateway`, or as CSV. No cell is cut, since no other command shows these rows in full.
+    pub fn listing<T: Tabular, const N: usize>(
+        &self,
+        format: Csv,
+        rows: &[T],
+        if_empty: &str,
+        titles: [&str; N],
+        cells: impl Fn(&T) -> (Option<String>, [String; N]),
+    ) -> anyhow::Result<()> {
+        let Some(mut sheet) = format.sheet(self)? else {
+            return Ok(self.lay_out(rows, if_empty, titles, cells, visible)?);
+        };
+        rows.iter().try_for_each(|row| bytes(&sheet.add(row)?))?;
+        Ok(bytes(&sheet.finish()?)?)
+    }
+
+    fn lay_out<T: Serialize, const N: usize>(
+        &self,
+        rows: &[T],
+        if_empty: &str,
+        titles: [&str; N],
+        cells: impl Fn(&T) -> (Option<String>, [String; N]),
+        shown: fn(&str) -> String,
+    ) -> io::Result<()> {
         if self.json {
             return rows.iter().try_for_each(json);
         }
@@ -56,7 +106,7 @@ impl Output {
         let lead = rows.first().and_then(|row| cells(row).0).map(|_| "GATEWAY");
         table.load_preset(presets::NOTHING).set_header(lead.into_iter().chain(titles));
         for (gateway, cells) in rows.iter().map(cells) {
-            table.add_row(gateway.into_iter().chain(cells).map(|cell| shortened(&cell)));
+            table.add_row(gateway.into_iter().chain(cells).map(|cell| shown(&cell)));
         }
         table.column_iter_mut().for_each(|column| {
             column.set_padding((0, 2));

@@ -4,7 +4,7 @@ use sshledger_admin::{
     address::address,
     human::HumanError,
     inquiry::PastView,
-    operator::{ConnectionView, HaltView},
+    operator::{ConnectionView, HaltView, PersonView, WorkSessionView},
     requests::inquiries,
 };
 use sshledger_replay::{HistoryRow, Point};
@@ -12,7 +12,7 @@ use sshledger_replay::{HistoryRow, Point};
 use super::{
     Context, history, output,
     output::{fields, or_blank},
-    rule, when,
+    rule, script, when,
 };
 
 #[derive(clap::Args)]
@@ -46,8 +46,15 @@ fn describe(past: &PastView) -> String {
         lines.extend(connection.host_keys.iter().map(|key| ("", format!("  trusts {}", key.fingerprint))));
     }
     lines.extend(past.rules.iter().map(|view| ("rule", rule::describe(view).trim_start_matches("rule ").to_owned())));
+    let scripts = past.standing_approvals.iter().map(script::describe);
+    lines.extend(scripts.map(|text| ("script", text)));
+    lines.extend(past.work_sessions.iter().map(|session| ("work", work_session(session))));
     let people = past.people.iter().filter(|person| !person.disabled);
-    lines.extend(people.map(|person| ("person", format!("{}, {}", person.name, person.role))));
+    lines.extend(people.map(|person| ("person", format!("{}, {}, {}", person.name, person.role, hosts_of(person)))));
+    let glass = past.break_glass.iter();
+    lines.extend(
+        glass.map(|it| ("BREAK-GLASS", format!("{} until {}: {}", it.by, output::time(it.expires_at), it.reason))),
+    );
     lines.extend(past.agents.iter().map(|agent| ("agent", format!("{}, owned by {}", agent.name, agent.owner))));
     let calls = past.open_calls.iter();
     lines.extend(calls.map(|call| ("open call", format!("{}  {}  {}", call.call_id, call.status, doing(call)))));
@@ -62,7 +69,26 @@ fn doing(call: &HistoryRow) -> String {
 fn described(connection: &ConnectionView) -> String {
     let ConnectionView { name, user, host, port, mode, sudo, .. } = connection;
     let trust = if connection.host_key_trusted { "" } else { ", no trusted key" };
-    format!("{name}: {}, mode {mode}, sudo {sudo}{trust}", address(user, host, *port))
+    let tags = connection.tags.iter().map(|tag| format!(", tag {tag}"));
+    let more: String = tags.chain(connection.safeguards.names().into_iter().map(|name| format!(", {name}"))).collect();
+    format!("{name}: {}, mode {mode}, sudo {sudo}{more}{trust}", address(user, host, *port))
+}
+
+fn hosts_of(person: &PersonView) -> String {
+    let given: Vec<_> =
+        person.connections.iter().cloned().chain(person.tags.iter().map(|tag| format!("tag {tag}"))).collect();
+    match &given[..] {
+        _ if person.all_connections => "on all connections".into(),
+        [] => "on no connection".into(),
+        given => format!("on {}", given.join(", ")),
+    }
+}
+
+fn work_session(session: &WorkSessionView) -> String {
+    let WorkSessionView { id, description, agent, connections, sudo_patterns, expires_at, .. } = session;
+    let (agent, until) = (agent.as_deref().unwrap_or("any agent"), output::time(*expires_at));
+    let patterns: String = sudo_patterns.iter().map(|pattern| format!(", allows `{pattern}`")).collect();
+    format!("session {id} ({description}): {agent} on {} until {until}{patterns}", connections.join(", "))
 }
 
 fn halted(HaltView { agent, connection }: &HaltView) -> String {

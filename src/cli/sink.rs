@@ -158,6 +158,9 @@ fn explain(SinkView { status, .. }: &SinkView) {
     }
     if let Some(rejected) = &status.rejected {
         let last = format!("the last {}: {}", rejected.last_id, rejected.last_error);
-        note(&visible(&format!("{}: {} records were rejected, {last}", status.name, rejected.count)));
+        note(&visible(&format!(
+            "{}: {} records were rejected and passed over, {last}. --json has their ids",
+            status.name, rejected.count
+        )));
     }
 }

@@ -66,7 +66,8 @@ async fn command(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Response {
-    let Some(operator) = bearer(request.headers()).and_then(|token| Operator::signed_in(&gateway, token, VIA, true))
+    let visit = Visit { via: VIA, address: Some(peer.ip()) };
+    let Some(operator) = bearer(request.headers()).and_then(|token| Operator::signed_in(&gateway, token, visit, true))
     else {
         gateway.identity.count_unauthenticated(peer.ip());
         return (StatusCode::UNAUTHORIZED, "you are not signed in, or your sign-in has ended").into_response();

@@ -78,6 +78,21 @@ fn rare_events() -> Vec<(Kind, Value)> {
         (Kind::ClockConfirmed, json!({"by": by})),
         (Kind::LogRewritten, json!({"by": by, "damage": "its journal is damaged"})),
         (Kind::ApprovalLapsed, json!({"why": "ada may no longer approve it"})),
+        (Kind::ActionRefused, json!({"by": by, "action": "add rule", "why": "no", "address": "192.0.2.1", "count": 1})),
+        (
+            Kind::ChangeProposed,
+            json!({"id": short, "by": by, "changes": ["remove sink a"], "request": long, "expiresAt": time}),
+        ),
+        (Kind::ChangeSettled, json!({"by": by, "proposal": short, "approved": true})),
+        (Kind::BreakGlassOpened, json!({"by": by, "reason": "why", "expiresAt": time})),
+        (Kind::BreakGlassClosed, json!({"by": by, "person": "ada"})),
+        (
+            Kind::Reviewed,
+            json!({"by": by, "note": "fine", "through": 1, "exceptions": 0, "checkpoint": "",
+                "signIn": {"id": digest, "method": "password", "address": "192.0.2.1"}}),
+        ),
+        (Kind::Reconciled, json!({"by": by, "matched": 1, "unmatched": 1, "logins": [], "unlisted": 1})),
+        (Kind::SinkClosed, json!({"sink": short, "name": "a", "notified": true})),
         (Kind::CodeUsed, json!({"person": "ada", "step": 1})),
     ]
 }
@@ -225,4 +240,66 @@ fn an_erased_call_keeps_its_records_and_a_body_that_vanished_is_damage() {
     let expected = json!({"erased": true, "agent": "coder", "connection": "web", "status": "done", "command": null});
     assert_fields(of(&all, &call, "finished"), expected);
     assert_fields(of(&all, &call, "erased"), json!({"reason": "a leak", "count": 1}));
+}
+
+/// The ids of the calls whose records the manual's condition finds.
+fn detected(gateway: &Gateway, what: &str) -> BTreeSet<String> {
+    let manual = std::fs::read_to_string(in_repository("docs/export.md")).unwrap();
+    let row = manual.lines().find(|line| line.starts_with(&format!("| {what}"))).unwrap();
+    let condition = row.rsplit('`').nth(1).unwrap().replace("\\|", "|");
+    let mut jq = Command::new("jq");
+    jq.args(["-r", &format!("select({condition}) | .metadata.correlation_uid")]);
+    let found = fed(gateway, jq, &gateway.cli(&["export"]));
+    assert!(found.status.success(), "{found:?}");
+    String::from_utf8_lossy(&found.stdout).lines().map(Into::into).collect()
+}
+
+#[test]
+fn the_manuals_detections_see_sudo_and_are_not_misled_by_erasure() {
+    let Some(scene) = require_program("jq").and_then(|_| Scene::with_sudo("ask")) else { return };
+    let gateway = &scene.gateway;
+    gateway.add_person("owner", &[]);
+    gateway.add_person("approver", &["--role", "approver", "--all-connections"]);
+    // None of them gets as far as writing.
+    let writes = [
+        json!({"command": "false && echo x | sudo tee /etc/motd"}),
+        json!({"command": "false && sed -i s/a/b/ motd", "cwd": "/etc", "sudo": true}),
+    ];
+    let writes = writes.map(|arguments| id(&approved(&scene, "exec", arguments)).to_owned());
+    let erased = scene.agent.on_host("exec", json!({"command": "ls /etcetera /opt/etc/", "sudo": true}));
+    gateway.log_in("approver").cli(&["approve", id(&erased)]);
+    scene.agent.outcome(&erased);
+    assert_eq!(detected(gateway, "Writes under"), writes.clone().into());
+
+    gateway.cli(&["erase", id(&erased), "--reason", "a leak"]);
+    assert_eq!(detected(gateway, "Owners approving"), writes.into());
+    assert_eq!(detected(gateway, "Sudo that no person"), [].into());
+    let expected = json!({"erased": true, "approvedBy": "approver", "runAs": "unknown", "exitCode": 2});
+    assert_fields(of(&records(gateway, &[]), &erased, "finished"), expected);
+    assert_fields(of(&records(gateway, &[]), &erased, "approved"), json!({"by": "approver"}));
+}
+
+#[test]
+fn no_padding_pushes_a_short_field_past_what_splunk_reads() {
+    let Some(scene) = Scene::with_sudo("ask") else { return };
+    scene.gateway.cli(&["connection", "edit", "web", "--tag", "pci"]);
+    let (command, reason) = (format!("true {} # end", "é=\u{200b}".repeat(3000)), "\u{200b}".repeat(600));
+    let call = approved(&scene, "exec", json!({"command": command, "reason": reason, "sudo": true}));
+    for (format, fields) in [
+        ("ocsf", [r#""run_as":"root""#, r#""tags":["pci"]"#, r#""wait_ms":"#, r#""approved_by":"#]),
+        ("jsonl", [r#""runAs":"root""#, r#""tags":["pci"]"#, r#""waitMs":"#, r#""approvedBy":"#]),
+        ("cef", ["sshledgerRunAs=root", "sshledgerTags=pci", "sshledgerWaitMs=", "sshledgerTruncated=true"]),
+    ] {
+        let lines = scene.gateway.cli(&["export", "--format", format]);
+        let line = lines.lines().find(|line| line.contains(id(&call)) && line.contains("dispatched")).unwrap();
+        fields.iter().for_each(|field| assert_says(&line[..line.floor_char_boundary(5000)], field));
+        if let Some((_, rest)) = line.split_once(" cs1=") {
+            let value = rest.split(" cs2Label=").next().unwrap();
+            assert!(
+                value.ends_with("…[cut]") && (3990..=4000).contains(&value.chars().count()),
+                "{}",
+                value.chars().count()
+            );
+        }
+    }
 }

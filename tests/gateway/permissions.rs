@@ -33,6 +33,6 @@ fn staffed() -> Gateway {
 
 /// The log, without what merely coming by leaves in it.
 fn changes(gateway: &Gateway) -> Vec<Value> {
-    let passing = ["strangers_refused", "output_read"];
+    let passing = ["strangers_refused", "action_refused", "output_read"];
     gateway.rows(&["events"]).into_iter().filter(|event| !passing.iter().any(|kind| event["kind"] == *kind)).collect()
 }

@@ -1,5 +1,6 @@
 //! Sinks, delivering to rsyslog, Tenzir and files.
 
+mod liveness;
 mod outages;
 mod receivers;
 mod refusals;
@@ -32,7 +33,10 @@ fn id_of(record: &Value) -> &str {
 /// Waits until every event of the log has arrived, and checks that they first did so in order.
 #[track_caller]
 fn assert_all_arrive(gateway: &Gateway, received: impl Fn() -> Vec<Value>) {
-    let events: Vec<Value> = records(gateway, &[]).into_iter().filter(|record| record["seq"].is_u64()).collect();
+    let events: Vec<Value> = records(gateway, &[])
+        .into_iter()
+        .filter(|record| record["seq"].is_u64() && record["kind"] != "sink_closed")
+        .collect();
     let expected: Vec<&str> = events.iter().map(id_of).collect();
     let mut arrived = Vec::new();
     wait_until("every event has arrived", || {

@@ -61,7 +61,7 @@ impl Gateway {
         self.tasks.spawn(Arc::clone(&self.retention).expire_daily());
         self.outlets.start();
         self.ledger.keep_snapshot(&self.tasks);
-        self.tasks.spawn(Arc::clone(&self.identity).record_unauthenticated(self.tasks.closing.clone()));
+        self.tasks.spawn(Arc::clone(&self.identity).record_counted_refusals(self.tasks.closing.clone()));
         Ok(())
     }
 

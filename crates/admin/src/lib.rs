@@ -4,6 +4,7 @@ pub mod address;
 pub mod clients;
 mod expiry;
 mod gateway;
+pub mod host_log;
 pub mod human;
 pub mod import;
 pub mod inquiry;

@@ -1,4 +1,4 @@
-//! Announcing waiting calls to a webhook. It only watches the queue, so no call ever waits for it.
+//! Announcing waiting calls, waiting changes and break-glass to a webhook. It only watches, so no call ever waits for it.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -34,21 +34,30 @@ enum NoticeError {
 
 /// A call is tried again for as long as it waits, and announced again after a restart.
 pub async fn announce(operator: Operator) {
-    let (mut announced, mut pause) = (HashSet::new(), INTERVAL);
+    let (mut announced, mut alerted, mut pause) = (HashSet::new(), Vec::new(), INTERVAL);
     loop {
         tokio::time::sleep(pause).await;
-        pause = match announce_next(&operator, &mut announced).await {
+        pause = match announce_next(&operator, &mut announced, &mut alerted).await {
             Ok(()) => INTERVAL,
             Err(error) => {
-                tracing::warn!("a waiting call could not be announced to the webhook: {error}");
+                tracing::warn!("a notice could not be sent to the webhook: {error}");
                 LONGEST_PAUSE.min(2 * pause)
             }
         };
     }
 }
 
-async fn announce_next(operator: &Operator, announced: &mut HashSet<CallId>) -> Result<(), NoticeError> {
+async fn announce_next(
+    operator: &Operator,
+    announced: &mut HashSet<CallId>,
+    alerted: &mut Vec<Value>,
+) -> Result<(), NoticeError> {
     let Some((url, format)) = operator.gateway().webhook()? else { return Ok(()) };
+    let alerts = alerts(operator, format);
+    alerted.retain(|alert| alerts.contains(alert));
+    if let Some(alert) = alerts.into_iter().find(|alert| !alerted.contains(alert)) {
+        return send(operator.gateway(), &url, &alert).await.map(|()| alerted.push(alert));
+    }
     let waiting: HashSet<_> = operator.gateway().pending_ids().into_iter().collect();
     announced.retain(|id| waiting.contains(id));
     if announced.len() == waiting.len() {
@@ -68,6 +77,28 @@ async fn announce_next(operator: &Operator, announced: &mut HashSet<CallId>) -> 
     send(operator.gateway(), &url, &notice).await?;
     announced.extend(cards.iter().flat_map(calls_of));
     Ok(())
+}
+
+/// A notice for each open break-glass, and each change that waits for a second admin.
+fn alerts(operator: &Operator, format: NoticeFormat) -> Vec<Value> {
+    let link = format!("{}/", operator.gateway().engine.endpoint.base_url());
+    let alert = |event: &str, headline: &str, by: String, what: &str, expires_at: Time| match format {
+        NoticeFormat::Json => {
+            json!({"event": event, "url": link, "by": by, "text": excerpt(what), "expiresAt": expires_at})
+        }
+        NoticeFormat::Slack => {
+            let text = format!("{by} {headline} until {:.0}: <{}|look at it>", expires_at.timestamp(), escape(&link));
+            json!({"text": text, "blocks": [markup_block(&text), block(&excerpt(what))], "unfurl_links": false})
+        }
+    };
+    let glass = operator.open_break_glass().into_iter();
+    let glass = glass.map(|it| alert("break_glass", "has opened break-glass", it.by, &it.reason, it.expires_at));
+    let changes = operator.proposals().into_iter();
+    glass
+        .chain(changes.map(|it| {
+            alert("change_proposed", "waits for a second admin", it.by, &it.changes.join("; "), it.expires_at)
+        }))
+        .collect()
 }
 
 pub(crate) async fn send_test(gateway: &Gateway) -> Result<(), OperatorError> {
@@ -146,9 +177,6 @@ fn step_text(PendingStep { place, state, call }: &PendingStep) -> Option<String>
 
 /// The agent's words go only where no markup is read. Services that imitate Slack show `text` alone.
 fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
-    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let block =
-        |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escape(text), "emoji": false}});
     let waits = if others == 0 { "A call waits".into() } else { format!("{} calls wait", others + 1) };
     let text = format!("{waits} for approval: <{}|review it>", escape(link));
     let place = card.group.as_ref().map_or(card.connection.clone(), |group| format!("{} hosts", group.hosts.len()));
@@ -159,7 +187,7 @@ fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
         .filter(|hosts| *hosts > 1)
         .map_or(place, |hosts| format!("{hosts} hosts"));
     let mut blocks = vec![
-        json!({"type": "section", "text": {"type": "mrkdwn", "text": text}}),
+        markup_block(&text),
         block(&format!(
             "{} on {place}{}: {}",
             card.agent,
@@ -170,6 +198,18 @@ fn for_slack(card: &PendingCall, link: &str, others: usize) -> Value {
     ];
     blocks.extend(card.plan.iter().flat_map(|plan| &plan.steps).filter_map(step_text).map(|text| block(&text)));
     json!({"text": text, "blocks": blocks, "unfurl_links": false})
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn block(text: &str) -> Value {
+    json!({"type": "section", "text": {"type": "plain_text", "text": escape(text), "emoji": false}})
+}
+
+fn markup_block(text: &str) -> Value {
+    json!({"type": "section", "text": {"type": "mrkdwn", "text": text}})
 }
 
 fn excerpt(text: &str) -> String {

@@ -13,18 +13,20 @@ pub enum Section {
     Jobs,
     Connections,
     Rules,
+    Review,
     Evidence,
     Settings,
     Account,
 }
 
-const MENU: [(Section, &str, &str); 8] = [
+const MENU: [(Section, &str, &str); 9] = [
     (Section::Live, "/", "Live"),
     (Section::History, "/history", "History"),
     (Section::Sessions, "/sessions", "Sessions"),
     (Section::Jobs, "/jobs", "Jobs"),
     (Section::Connections, "/connections", "Connections"),
     (Section::Rules, "/rules", "Rules"),
+    (Section::Review, "/review", "Review"),
     (Section::Evidence, "/evidence", "Evidence"),
     (Section::Settings, "/settings", "Settings"),
 ];
@@ -42,7 +44,7 @@ impl Viewer {
     }
 
     fn is_offered(&self, section: Section) -> bool {
-        self.audits || !matches!(section, Section::Rules | Section::Evidence)
+        self.audits || !matches!(section, Section::Rules | Section::Review | Section::Evidence)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The web console: a door like the command line, which translates and decides nothing.
 //!
 //! A page takes [`SignedIn`], and acts through its `ask` and `list`, which check the role exactly as the command line
-//! does. One that reads `operator.gateway()` directly calls `operator.require` first, and keeps to `operator.sight`.
+//! does. One that reads `operator.gateway()` directly calls `operator.require_to` first, and keeps to `operator.sight`.
 
 mod account;
 mod assets;

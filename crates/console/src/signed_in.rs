@@ -52,14 +52,19 @@ impl FromRequestParts<Arc<Gateway>> for SignedIn {
         let name = gateway.identity.cookie_name();
         // An open page keeps asking by itself.
         let attended = !parts.headers.contains_key("sshledger-unattended") && parts.uri.path() != "/pulse";
-        let operator = cookies(&parts.headers)
-            .find_map(|(each, token)| Operator::signed_in(gateway, token, VIA, attended).filter(|_| each == name));
+        let operator = cookies(&parts.headers).find_map(|(each, token)| {
+            Operator::signed_in(gateway, token, visit(parts), attended).filter(|_| each == name)
+        });
         let Some(operator) = operator else { return Err(to_sign_in(parts)) };
         if !operator.may(Permission::Look) && !parts.uri.path().starts_with(ACCOUNT_PATH) {
             return Err(Redirect::to(ACCOUNT_PATH).into_response());
         }
         Ok(Self { operator })
     }
+}
+
+fn visit(parts: &Parts) -> Visit {
+    Visit { via: VIA, address: parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip()) }
 }
 
 pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
@@ -89,9 +94,8 @@ impl FromRequestParts<Arc<Gateway>> for Browser {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
-        let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
         let uses_tls = parts.headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-        Ok(Self { gateway: Arc::clone(gateway), visit: Visit { via: VIA, address: peer }, uses_tls })
+        Ok(Self { gateway: Arc::clone(gateway), visit: visit(parts), uses_tls })
     }
 }
 

@@ -1,9 +1,37 @@
 //! Whose approvals of a call count, under what its connection demands now.
 
-use sshledger_events::{Action, ApprovalLapsed, Approved, Body, Connection, Digest, Ground, Role, Safeguards};
+use sshledger_events::{
+    Action, ApprovalLapsed, Approved, Authentication, Body, Connection, Digest, Ground, Role, Safeguards, Time,
+};
 
 use sshledger_projections::{Call, Configuration, KnownPerson};
 use sshledger_replay::Timeline;
+
+/// A person's yes, with the others who could have given it in their name.
+#[derive(Clone, Copy)]
+pub struct Assent<'a> {
+    pub person: &'a str,
+    pub known_to: &'a [String],
+}
+
+impl<'a> Assent<'a> {
+    fn new(person: &'a str, sign_in: Option<&'a Authentication>) -> Self {
+        Self { person, known_to: sign_in.map_or(&[], |sign_in| &sign_in.known_to) }
+    }
+
+    /// Someone who could have given both.
+    pub fn shared_with(self, other: Assent) -> Option<&'a str> {
+        self.people().find(|name| other.could_be(name))
+    }
+
+    pub fn could_be(self, person: &str) -> bool {
+        self.people().any(|name| name == person)
+    }
+
+    fn people(self) -> impl Iterator<Item = &'a str> {
+        [self.person].into_iter().chain(self.known_to.iter().map(String::as_str))
+    }
+}
 
 /// What a call's approval must meet.
 pub struct Requirements<'a> {
@@ -35,31 +63,31 @@ impl<'a> Requirements<'a> {
     }
 
     /// The people who have said yes and still count, the latest first. One may come twice.
-    pub fn approvers(&self) -> impl Iterator<Item = &'a str> {
+    pub fn approvers(&self) -> impl Iterator<Item = Assent<'a>> {
         let assents = self.timeline.events.iter().rev().filter_map(|(_, body)| match body {
-            Body::Endorsed(first) => Some((first.person.as_str(), first.target)),
-            Body::Approved(approved) => Some((self.person_behind(approved), approved.target)),
+            Body::Endorsed(first) => Some((Assent::new(&first.person, first.sign_in.as_ref()), first.target)),
+            Body::Approved(approved) => Some((self.assent_of(approved), approved.target)),
             _ => None,
         });
-        assents.filter(|(person, target)| self.counts(person, *target)).map(|(person, _)| person)
+        assents.filter(|(assent, target)| self.counts(*assent, *target)).map(|(assent, _)| assent)
     }
 
-    fn counts(&self, person: &str, target: Digest) -> bool {
+    fn counts(&self, assent: Assent, target: Digest) -> bool {
         let people = &self.configuration.people;
         let decides = |known: &KnownPerson| {
             matches!(known.person.role, Role::Admin | Role::Approver)
                 && self.reached.iter().all(|each| known.is_given(each))
         };
-        (people.all().is_empty() || people.active(person).is_some_and(decides))
-            && Some(person) != self.barred
+        (people.all().is_empty() || people.active(assent.person).is_some_and(decides))
+            && self.barred.is_none_or(|owner| !assent.could_be(owner))
             && self.timeline.decided().is_some_and(|now| now.target.digest == target)
     }
 
     /// The home's owner counts as the oldest admin, once there is one.
-    fn person_behind(&self, Approved { person, by, .. }: &'a Approved) -> &'a str {
+    fn assent_of(&self, Approved { person, by, sign_in, .. }: &'a Approved) -> Assent<'a> {
         let people = &self.configuration.people;
         let owner = people.admins().next().filter(|_| people.named(&by.name).is_none()).map(|admin| &admin.name);
-        person.as_ref().or(owner).unwrap_or(&by.name)
+        Assent::new(person.as_ref().or(owner).unwrap_or(&by.name), sign_in.as_ref())
     }
 }
 
@@ -67,17 +95,20 @@ impl<'a> Requirements<'a> {
 pub(crate) fn lapse(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Option<ApprovalLapsed> {
     let approval = timeline.approval()?;
     let required = Requirements::of(configuration, call, timeline);
-    let person = required.person_behind(approval);
-    let why = if !required.counts(person, approval.target) {
-        format!("{person} may no longer approve it")
-    } else if required.two_approvers && required.approvers().all(|other| other == person) {
+    let assent = required.assent_of(approval);
+    let stands_for_two = approval.break_glass && configuration.oversight.has_break_glass(assent.person, Time::now());
+    let has_second = || required.approvers().any(|other| assent.shared_with(other).is_none());
+    let why = if !required.counts(assent, approval.target) {
+        format!("{} may no longer approve it", assent.person)
+    } else if required.two_approvers && !stands_for_two && !has_second() {
         "it takes two approvers, and has one who counts".into()
     } else if required.needs_code && !approval.with_code {
         "sudo now takes an approver's TOTP code".into()
     } else {
         return None;
     };
-    let first_approver = required.approvers().next().filter(|_| required.two_approvers).map(str::to_owned);
+    let first_approver =
+        required.approvers().next().filter(|_| required.two_approvers).map(|first| first.person.into());
     Some(ApprovalLapsed { why, first_approver })
 }
 

@@ -36,7 +36,7 @@ use sshledger_ledger::{Ledger, Tasks, hosts::Hosts};
 
 pub use self::{
     answer::Answer,
-    approvers::Requirements,
+    approvers::{Assent, Requirements},
     deadline::{USUAL_WAIT, Wait},
     endpoint::DEFAULT_ADDRESS,
     error::CallError,

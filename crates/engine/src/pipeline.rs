@@ -104,6 +104,18 @@ impl Engine {
         }
     }
 
+    /// For a person, who may have to approve it next. It returns once the call is decided, and does not wait for its end.
+    pub async fn request(self: &Arc<Self>, caller: Caller, mut submission: Submission) -> Result<CallId, CallError> {
+        let engine = Arc::clone(self);
+        // A task of its own, so that a door which drops this future leaves no call half recorded.
+        let admitting = self.tasks.spawn(async move {
+            engine.health()?;
+            tools::of(&submission.action.clone()).tool().prepare(&engine, caller.agent, &mut submission).await?;
+            Ok(engine.admit(&caller, submission, drop).await?.call())
+        });
+        admitting.await.unwrap_or(Err(CallError::Interrupted))
+    }
+
     /// `admitting` names the call while it is recorded and slow hosts can hold up its admission.
     async fn serve(
         self: Arc<Self>,

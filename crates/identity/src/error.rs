@@ -38,3 +38,10 @@ pub enum IdentityError {
     #[error("the log failed, so this may or may not be recorded: {0}. Mend that, restart the gateway, and check")]
     Log(#[from] LogError),
 }
+
+impl IdentityError {
+    /// The person is known, and may not do it. A request for a password or a code is none.
+    pub fn is_a_refusal(&self) -> bool {
+        matches!(self, Self::Forbidden(_) | Self::TotpRequired | Self::TotpMandatory)
+    }
+}

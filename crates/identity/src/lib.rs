@@ -5,11 +5,11 @@ mod attempts;
 mod error;
 mod passwords;
 mod permission;
+mod refusals;
 mod sign_in;
 mod tokens;
-mod unauthenticated;
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use sshledger_events::Actor;
 use sshledger_ledger::Ledger;
@@ -29,7 +29,7 @@ const LONGEST_NAME: usize = 64;
 pub struct Identity {
     ledger: Arc<Ledger>,
     attempts: attempts::Attempts,
-    unauthenticated: unauthenticated::Unauthenticated,
+    refusals: refusals::Refusals,
 }
 
 /// Someone who acts on the gateway, and why it believes them.
@@ -38,17 +38,19 @@ pub struct Principal {
     identity: Arc<Identity>,
     actor: Actor,
     proof: permission::Proof,
+    /// Where their request comes from. None on the control socket.
+    address: Option<IpAddr>,
 }
 
 impl Identity {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, attempts: Default::default(), unauthenticated: Default::default() }
+        Self { ledger, attempts: Default::default(), refusals: Default::default() }
     }
 
     /// Whoever can open the home. Once there are people, they act under the name of the oldest admin.
     pub fn owner_of_the_home(self: &Arc<Self>, os_user: Actor) -> Principal {
         let actor = self.ledger.configuration().people.at_the_home(os_user);
-        Principal { identity: Arc::clone(self), actor, proof: permission::Proof::Home }
+        Principal { identity: Arc::clone(self), actor, proof: permission::Proof::Home, address: None }
     }
 }
 

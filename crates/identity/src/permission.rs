@@ -1,6 +1,8 @@
 //! What each role may do and see. It is looked up afresh each time, so a change of role takes effect at once.
 
-use sshledger_events::{Connection, Digest, Role, Setting, Time};
+use std::time::Duration;
+
+use sshledger_events::{Authentication, Connection, Digest, Role, Setting, SignInMethod, Time};
 use sshledger_projections::{Configuration, KnownPerson, Visibility};
 
 use crate::{IdentityError, Principal};
@@ -13,6 +15,8 @@ pub enum Permission {
     Look,
     /// Read and export everything.
     Audit,
+    /// Sign off the exceptions.
+    Review,
     /// Approve, deny and stop calls on the connections given.
     Decide,
     /// Add, rotate and revoke one's own agents.
@@ -27,7 +31,7 @@ impl Permission {
     pub(crate) fn is_held_by(self, role: Role) -> bool {
         match self {
             Self::Account | Self::Look => true,
-            Self::Audit => matches!(role, Role::Admin | Role::Auditor),
+            Self::Audit | Self::Review => matches!(role, Role::Admin | Role::Auditor),
             Self::Decide => matches!(role, Role::Admin | Role::Approver),
             Self::OwnAgents => matches!(role, Role::Admin | Role::Member),
             Self::OwnCredentials => role != Role::Auditor,
@@ -88,6 +92,21 @@ impl Principal {
         }
     }
 
+    /// How they showed who they are, for their decision on what was requested at that time.
+    pub fn authentication(&self, requested_at: Time) -> Authentication {
+        let (configuration, id) = (self.configuration(), self.proof.sign_in().ok());
+        let known = configuration.people.named(&self.actor.name);
+        let sign_in = known.zip(id).and_then(|(known, id)| known.sign_in(id, Duration::MAX, Time::now()));
+        let method = match self.proof {
+            Proof::Home | Proof::Emergency => SignInMethod::Home,
+            _ if sign_in.is_some_and(|sign_in| sign_in.by_link) => SignInMethod::Link,
+            _ => SignInMethod::Password,
+        };
+        let known = known.filter(|_| method != SignInMethod::Home);
+        let known_to = known.map(|known| known.known_to(sign_in, requested_at)).unwrap_or_default();
+        Authentication { id, method, address: self.visit().address(), known_to }
+    }
+
     /// They can open the home, so they can run programs on the gateway's machine.
     pub fn is_at_the_home(&self) -> bool {
         !matches!(self.proof, Proof::SignIn(_))
@@ -118,7 +137,7 @@ impl Principal {
             Proof::Home | Proof::Emergency => people.active(&people.admins().next()?.name),
             Proof::Password => people.active(&self.actor.name),
             Proof::SignIn(sign_in) => {
-                people.active(&self.actor.name).filter(|known| known.renewed_at(sign_in, idle, Time::now()).is_some())
+                people.active(&self.actor.name).filter(|known| known.sign_in(sign_in, idle, Time::now()).is_some())
             }
         }
     }

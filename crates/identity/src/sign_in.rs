@@ -56,7 +56,7 @@ pub struct Acceptance {
 }
 
 impl Visit {
-    fn address(self) -> String {
+    pub(crate) fn address(self) -> String {
         self.address.map_or_else(|| "local".into(), |address| address.to_string())
     }
 
@@ -68,19 +68,20 @@ impl Visit {
 
 impl Identity {
     /// The person whose sign-in this token is, unless that has ended. Only what they `attend` keeps it alive.
-    pub fn principal_for(self: &Arc<Self>, token: &str, via: &'static str, attend: bool) -> Option<Principal> {
+    pub fn principal_for(self: &Arc<Self>, token: &str, visit: Visit, attend: bool) -> Option<Principal> {
         let (sign_in, now) = (self.sign_in_digest(token.strip_prefix(TOKEN_PREFIX)?), Time::now());
         let mut guard = self.ledger.lock();
         let configuration = Arc::clone(&guard.state().configuration);
         let idle = configuration.settings.duration(Setting::SignInIdleSec);
         let mut people = configuration.people.all().iter();
-        let (known, renewed_at) = people.find_map(|known| Some((known, known.renewed_at(sign_in, idle, now)?)))?;
-        let actor = Actor::signed_in(&known.person, via);
+        let (known, renewed_at) =
+            people.find_map(|known| Some((known, known.sign_in(sign_in, idle, now)?.renewed_at)))?;
+        let actor = Actor::signed_in(&known.person, visit.via);
         if attend && now.since(renewed_at) > idle / RENEWALS {
             // If the log has failed, people can still look at why.
             let _ = guard.record(Labels::default(), Entry::SignInRenewed(SignInChanged { by: actor.clone(), sign_in }));
         }
-        Some(Principal { identity: Arc::clone(self), actor, proof: Proof::SignIn(sign_in) })
+        Some(Principal { identity: Arc::clone(self), actor, proof: Proof::SignIn(sign_in), address: visit.address })
     }
 
     /// Gives the token of a new sign-in.
@@ -292,6 +293,6 @@ impl Principal {
 
     pub fn visit(&self) -> Visit {
         let via = ["console", "remote"].into_iter().find(|via| *via == self.actor.via);
-        Visit { via: via.unwrap_or("cli"), address: None }
+        Visit { via: via.unwrap_or("cli"), address: self.address }
     }
 }

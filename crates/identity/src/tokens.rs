@@ -1,5 +1,7 @@
 //! Agents' bearer tokens. A token names its agent, and only its hash is kept.
 
+use std::net::IpAddr;
+
 use sshledger_events::{AgentId, SecretId, Time};
 use sshledger_ledger::{Secret, SecretError};
 
@@ -15,11 +17,26 @@ impl Identity {
         Ok((token, stored))
     }
 
-    pub fn authenticate(&self, token: &str) -> Option<AgentId> {
-        let id = token.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()?;
+    /// Records a refusal: under the agent that the token names, if there is one.
+    pub fn authenticate(&self, token: Option<&str>, address: IpAddr) -> Option<AgentId> {
         let configuration = self.ledger.configuration();
-        let known = configuration.agents.get(&id).filter(|known| known.is_active(Time::now()))?;
-        self.is_hash_of(known.agent.token, token).then_some(id)
+        let named =
+            |token: &str| configuration.agents.get(&token.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()?);
+        let Some((token, known)) = token.zip(token.and_then(named)) else {
+            self.count_unauthenticated(address);
+            return None;
+        };
+        let why = if known.revoked_at.is_some() {
+            "the agent is revoked"
+        } else if !self.is_hash_of(known.agent.token, token) {
+            "the token is not the agent's present one"
+        } else if !known.is_active(Time::now()) {
+            "the token has expired"
+        } else {
+            return Some(known.agent.id);
+        };
+        self.record_dead_token(known.agent.id, why, address);
+        None
     }
 
     pub fn is_hash_of(&self, stored: SecretId, token: &str) -> bool {

@@ -67,12 +67,9 @@ impl LedgerGuard<'_> {
             Body::JobEnded(ended) => ended.state.outcome(),
             _ => None,
         };
-        let exit_code = if let Body::JobEnded(ended) = body { ended.exit_code.map(i32::cast_unsigned) } else { None };
-        self.record_any(
-            Labels { outcome, exit_code, last: matches!(body, Body::JobClosed(_)), ..job.next_labels() },
-            body,
-        )
-        .map(drop)
+
+        self.record_any(Labels { outcome, last: matches!(body, Body::JobClosed(_)), ..job.next_labels() }, body)
+            .map(drop)
     }
 
     /// Gives the jobs that `chosen` picks among those that may still run.

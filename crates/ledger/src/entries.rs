@@ -31,6 +31,7 @@ entries! {
         Erased(Erased),
         StrangersRefused(StrangersRefused),
         Throttled(Throttled),
+        ActionRefused(ActionRefused),
         OutputRead(OutputRead),
         ClockConfirmed(Changed),
         LogRewritten(LogRewritten),

@@ -254,7 +254,7 @@ impl LedgerGuard<'_> {
     }
 
     pub(crate) fn record_any(&mut self, labels: Labels, body: &Body) -> Result<Header, LogError> {
-        self.append(labels, Sealed::new(body), Some(body))
+        self.append(labels.with_facts_of(body), Sealed::new(body), Some(body))
     }
 
     /// Adds to a call's chain, and changes its status if one is given. Does nothing once the call has ended.
@@ -270,10 +270,10 @@ impl LedgerGuard<'_> {
 
     pub fn finish(&mut self, id: CallId, finished: Finished) -> Result<(), LogError> {
         let Some(call) = self.open_call(id) else { return Ok(()) };
-        let (status, exit_code) = (finished.status, finished.command_end().and_then(|end| end.exit_code));
+        let status = finished.status;
         let body = if status == Status::Interrupted { Body::Interrupted(finished) } else { Body::Finished(finished) };
-        let exit_code = exit_code.map(i32::cast_unsigned);
-        self.record_any(Labels { outcome: Some(status), last: true, exit_code, ..call.next_labels() }, &body).map(drop)
+
+        self.record_any(Labels { outcome: Some(status), last: true, ..call.next_labels() }, &body).map(drop)
     }
 
     /// Takes a chunk that was sealed outside the lock.

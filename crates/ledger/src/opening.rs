@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use sshledger_events::{
-    Actor, ArchiveRemoved, Body, CallId, EpochStarted, Failure, Finished, Header, Labels, Restart, Seq, SinkRemoved,
-    Status, Tail, Time,
+    Actor, ArchiveRemoved, Body, CallId, EpochStarted, Failure, Finished, Header, Labels, Restart, Seq, SinkClosed,
+    SinkRemoved, Status, Tail, Time,
 };
 use sshledger_projections::State;
 use sshledger_replay::erasure_of_holes;
@@ -82,8 +82,12 @@ impl Opening {
             );
         }
         for sink in configuration.sinks.values().map(|known| &known.sink) {
-            let removed = SinkRemoved { by: by.clone(), sink: sink.id, name: sink.name.clone() };
+            let removed = SinkRemoved { by: by.clone(), sink: sink.id, name: sink.name.clone(), notify: false };
             self.record(Labels::default(), &Body::SinkRemoved(removed));
+        }
+        for sink in configuration.removed_sinks.values().map(|known| &known.sink) {
+            let closed = SinkClosed { sink: sink.id, name: sink.name.clone(), notified: false };
+            self.record(Labels::default(), &Body::SinkClosed(closed));
         }
     }
 }

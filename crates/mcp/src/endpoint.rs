@@ -85,8 +85,7 @@ async fn serve(
         backend.identity.count_unauthenticated(peer.ip());
         return refuse(StatusCode::FORBIDDEN, inbound::REFUSAL);
     }
-    let Some(agent) = bearer(&parts.headers).and_then(|token| backend.identity.authenticate(token)) else {
-        backend.identity.count_unauthenticated(peer.ip());
+    let Some(agent) = backend.identity.authenticate(bearer(&parts.headers), peer.ip()) else {
         let refusal = refuse(
             StatusCode::UNAUTHORIZED,
             "The bearer token is missing, wrong, expired or revoked. Ask the user for a new one.",

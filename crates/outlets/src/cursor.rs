@@ -7,9 +7,10 @@ use sshledger_events::{Checkpoint, Digest, LogError, OutletId, Seq, Time, replac
 use sshledger_ledger::blocking;
 use sshledger_projections::Outlet;
 
-use crate::{Anchor, Outlets, Rejections, Trouble};
+use crate::{Anchor, Outlets, Rejections, Trouble, locality::is_outside};
 
 const DIRECTORY: &str = "cursors";
+const REJECTED_IDS_KEPT: usize = 100;
 
 /// Its changes reach the disk, and so those who ask, with `save`.
 pub struct Cursor {
@@ -17,6 +18,7 @@ pub struct Cursor {
     outlet: Outlet,
     progress: Progress,
     saved: Option<Progress>,
+    is_outside: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,7 +54,7 @@ impl Cursor {
     pub async fn open(outlets: Arc<Outlets>, outlet: Outlet) -> Result<Self, LogError> {
         blocking(move || {
             let progress = outlets.progress_of(&outlet)?;
-            Ok(Self { outlets, outlet, progress, saved: None })
+            Ok(Self { is_outside: is_outside(&outlet), outlets, outlet, progress, saved: None })
         })
         .await
     }
@@ -83,8 +85,12 @@ impl Cursor {
 
     /// The receiver has this checkpoint.
     pub fn anchored(&mut self, checkpoint: &Checkpoint) {
-        self.progress.anchor =
-            Some(Anchor { origin: checkpoint.origin.clone(), size: checkpoint.tree.size, at: Time::now() });
+        self.progress.anchor = Some(Anchor {
+            origin: checkpoint.origin.clone(),
+            size: checkpoint.tree.size,
+            at: Time::now(),
+            outside: self.is_outside,
+        });
     }
 
     /// Stands until the next success. `paused` says that a person must act.
@@ -100,8 +106,12 @@ impl Cursor {
     /// The receiver refuses these records for good, and they are passed over.
     pub fn rejected(&mut self, count: u64, id: String, error: String) {
         tracing::warn!("the {} {} rejected {count} of its records, {id}: {error}", self.outlet.kind, self.outlet.name);
-        let count = self.progress.rejected.as_ref().map_or(0, |before| before.count).saturating_add(count);
-        self.progress.rejected = Some(Rejections { count, last_id: id, last_error: error });
+        let (before, mut ids) =
+            self.progress.rejected.take().map(|before| (before.count, before.ids)).unwrap_or_default();
+        ids.push(id.clone());
+        ids.drain(..ids.len().saturating_sub(REJECTED_IDS_KEPT));
+        self.progress.rejected =
+            Some(Rejections { count: before.saturating_add(count), last_id: id, last_error: error, ids });
     }
 
     pub fn is_saved(&self) -> bool {
@@ -164,9 +174,11 @@ impl Outlets {
 
     /// Removes those of outlets that are gone. One that stays does no harm.
     pub(crate) fn sweep_cursors(&self) {
-        let outlets = self.ledger.configuration().outlets();
+        let configuration = self.ledger.configuration();
+        let outlets = configuration.outlets().into_iter().map(|outlet| outlet.id);
+        let kept: Vec<_> = outlets.chain(configuration.removed_sinks.keys().copied()).collect();
         for entry in fs::read_dir(self.ledger.home.path().join(DIRECTORY)).into_iter().flatten().flatten() {
-            if outlets.iter().all(|outlet| self.cursor_path(outlet.id) != entry.path()) {
+            if kept.iter().all(|id| self.cursor_path(*id) != entry.path()) {
                 let _ = fs::remove_file(entry.path());
             }
         }

@@ -6,6 +6,7 @@
 pub mod archive;
 mod archiving;
 mod cursor;
+mod locality;
 mod restore;
 pub mod sinks;
 mod status;

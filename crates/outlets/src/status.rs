@@ -35,6 +35,9 @@ pub struct Anchor {
     pub origin: String,
     pub size: u64,
     pub at: Time,
+    /// Its receiver is not this machine.
+    #[serde(default)]
+    pub outside: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,9 @@ pub struct Rejections {
     pub count: u64,
     pub last_id: String,
     pub last_error: String,
+    /// Of the latest hundred, oldest first.
+    #[serde(default)]
+    pub ids: Vec<String>,
 }
 
 impl OutletStatus {
@@ -61,8 +67,8 @@ impl OutletStatus {
 
     /// The latest checkpoint that has left this machine.
     pub fn outside_anchor(outlets: &[Self]) -> Option<(&Self, &Anchor)> {
-        let outside = outlets.iter().filter(|outlet| !outlet.local);
-        outside.filter_map(|outlet| Some((outlet, outlet.anchor.as_ref()?))).max_by_key(|(_, anchor)| anchor.at)
+        let anchors = outlets.iter().filter_map(|outlet| Some((outlet, outlet.anchor.as_ref()?)));
+        anchors.filter(|(_, anchor)| anchor.outside).max_by_key(|(_, anchor)| anchor.at)
     }
 }
 
@@ -81,7 +87,7 @@ impl Outlets {
             kind: outlet.kind.into(),
             name: outlet.name,
             address: outlet.address,
-            local: outlet.is_local,
+            local: outlet.is_path,
             output: outlet.takes_output,
             next: progress.next,
             lag_events,

@@ -206,11 +206,8 @@ pub(crate) fn rules_in_force<'a>(context: &Context<'a>) -> impl Iterator<Item = 
 }
 
 pub fn is_in_force(rule: &Rule, context: &Context) -> bool {
-    let (scope, connection) = (&rule.scope, context.connection);
-    let on_connection = (scope.connections.is_empty() && scope.tags.is_empty())
-        || scope.connections.contains(&connection.id)
-        || scope.tags.iter().any(|tag| connection.tags.contains(tag));
-    on_connection
+    let scope = &rule.scope;
+    scope.reaches(context.connection)
         && (scope.agents.is_empty() || context.agent.is_some_and(|agent| scope.agents.contains(&agent)))
         && scope.expires_at.is_none_or(|expiry| context.now < expiry)
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, Client, Decision, Digest, FileEnd, FileFacts, SecretId, Seq, Status, Time};
+use crate::{Actor, Authentication, Client, Decision, Digest, FileEnd, FileFacts, SecretId, Seq, Status, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,6 +50,12 @@ pub struct Approved {
     /// It came with a TOTP code.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub with_code: bool,
+    /// Absent in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<Authentication>,
+    /// It stands for two approvals, for as long as the person's break-glass lasts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub break_glass: bool,
 }
 
 /// The call's approval no longer meets what its connection demands, so it waits for a person again.

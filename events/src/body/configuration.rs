@@ -119,6 +119,16 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Such an agent stands for what a person does on a host themselves. It has no token, and its name is the person's,
+    /// then its purpose in brackets. No name that a person gives an agent can end so.
+    pub fn personal_name(person: &str, purpose: &str) -> String {
+        format!("{person} ({purpose})")
+    }
+
+    pub fn is_personal_name(name: &str) -> bool {
+        name.ends_with(')')
+    }
+
     pub fn has_tool(&self, tool: Tool) -> bool {
         let is_needed = self.requires_work_session && matches!(tool, Tool::WorkSessionCreate | Tool::WorkSessionClose);
         let is_among = |groups: &Vec<ToolGroup>| tool.groups().iter().any(|group| groups.contains(group));
@@ -154,6 +164,8 @@ vocabulary! {
         TransferMaxBytes = 8 "transferMaxBytes",
         AgentCallsPerMinute = 32 "agentCallsPerMinute",
         AgentBytesPerMinute = 31 "agentBytesPerMinute",
+        RequireSecondAdmin = 33 "requireSecondAdmin",
+        SinkHeartbeatSec = 34 "sinkHeartbeatSec",
     }
 }
 

@@ -10,6 +10,7 @@ mod gateway;
 mod hold;
 mod items;
 mod job;
+mod oversight;
 mod people;
 mod plan;
 mod policy;
@@ -27,6 +28,7 @@ pub use fleet::*;
 pub use gateway::*;
 pub use hold::*;
 pub use job::*;
+pub use oversight::*;
 pub use people::*;
 pub use plan::*;
 pub use policy::*;
@@ -74,6 +76,7 @@ kinds! {
     Erased(Erased) = 4 "erased",
     StrangersRefused(StrangersRefused) = 5 "strangers_refused",
     Throttled(Throttled) = 13 "throttled",
+    ActionRefused(ActionRefused) = 14 "action_refused",
     OutputRead(OutputRead) = 6 "output_read",
     SshLogin(SshLogin) = 7 "ssh_login",
     HostKeyRefused(HostKey) = 8 "host_key_refused",
@@ -147,6 +150,13 @@ kinds! {
     HomeLearned(HomeLearned) = 108 "home_learned",
     SecretSet(SecretSet) = 109 "secret_set",
     SecretRemoved(SecretRemoved) = 110 "secret_removed",
+    SinkClosed(SinkClosed) = 111 "sink_closed",
+    ChangeProposed(Proposal) = 112 "change_proposed",
+    ChangeSettled(ChangeSettled) = 113 "change_settled",
+    BreakGlassOpened(BreakGlass) = 114 "break_glass_opened",
+    BreakGlassClosed(BreakGlassClosed) = 115 "break_glass_closed",
+    Reviewed(Reviewed) = 116 "reviewed",
+    Reconciled(Reconciled) = 117 "reconciled",
 }
 
 impl Kind {

@@ -82,6 +82,29 @@ pub struct SignedIn {
     pub address: String,
 }
 
+vocabulary! {
+    SignInMethod {
+        Password = 1 "password",
+        Link = 2 "link",
+        /// They could open the home, and gave no password.
+        Home = 3 "home",
+    }
+}
+
+/// How a person showed who they are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Authentication {
+    /// The `signIn` of its `signed_in` event. Absent on the control socket.
+    pub id: Option<Digest>,
+    pub method: SignInMethod,
+    /// Where this request came from, or `local` on the control socket.
+    pub address: String,
+    /// Other people who could have made this sign-in: they issued its link, or had just set its password.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub known_to: Vec<String>,
+}
+
 /// A sign-in was renewed by use, or has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -144,6 +167,10 @@ pub struct Safeguards {
 }
 
 impl Safeguards {
+    pub fn any(self) -> bool {
+        self != Self::default()
+    }
+
     /// Those that are on, in words.
     pub fn names(self) -> Vec<&'static str> {
         let all = [
@@ -157,10 +184,14 @@ impl Safeguards {
 
 /// The first of two approvals. By itself it lets nothing run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Endorsed {
     pub by: Actor,
     pub person: String,
     pub target: Digest,
+    /// Absent in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<Authentication>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

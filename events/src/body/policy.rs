@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, ConnectionId, RuleId, ScriptId, Time, WorkSessionId, vocabulary::vocabulary};
+use crate::{AgentId, Connection, ConnectionId, RuleId, ScriptId, Time, WorkSessionId, vocabulary::vocabulary};
 
 vocabulary! {
     /// What becomes of a request that no rule or guard covers.
@@ -88,6 +88,14 @@ pub struct RuleScope {
     /// Whether an allowed request must say what it is for.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_purpose: bool,
+}
+
+impl RuleScope {
+    pub fn reaches(&self, connection: &Connection) -> bool {
+        (self.connections.is_empty() && self.tags.is_empty())
+            || self.connections.contains(&connection.id)
+            || self.tags.iter().any(|tag| connection.tags.contains(tag))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -59,6 +59,18 @@ pub struct SinkRemoved {
     pub by: Actor,
     pub sink: OutletId,
     pub name: String,
+    /// Its secrets are kept, and this event is offered to it, until a `sink_closed`. False in format 1.
+    #[serde(default)]
+    pub notify: bool,
+}
+
+/// A removed sink is no longer contacted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SinkClosed {
+    pub sink: OutletId,
+    pub name: String,
+    /// Otherwise it could not be reached, and does not know of its removal.
+    pub notified: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

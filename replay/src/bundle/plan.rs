@@ -5,7 +5,7 @@ use std::{
     ops::RangeInclusive,
 };
 
-use sshledger_events::{AgentId, Body, CallId, ConnectionId, Header, Kind, Seq};
+use sshledger_events::{AgentId, Body, CallId, ConnectionId, Header, Kind, PersonId, Seq};
 
 use super::{Selection, check::is_context, selection::Owners, write::Source};
 use crate::Damage;
@@ -24,7 +24,8 @@ pub(super) struct Plan<'a> {
     last_chosen: Seq,
     connections: HashSet<ConnectionId>,
     agents: HashSet<AgentId>,
-    logins: HashSet<Seq>,
+    /// The logins, rules and people that explain the chosen events.
+    explaining: HashSet<Seq>,
     /// First and last of each run of bodies that were erased with a chosen call.
     erased: BTreeMap<Seq, Seq>,
 }
@@ -58,7 +59,7 @@ impl<'a> Plan<'a> {
             last_chosen: 0,
             connections: selection.connections.iter().copied().collect(),
             agents: HashSet::new(),
-            logins: HashSet::new(),
+            explaining: HashSet::new(),
             erased: BTreeMap::new(),
         };
         plan.find_context(source)?;
@@ -67,7 +68,11 @@ impl<'a> Plan<'a> {
 
     fn find_context<E: From<Damage>>(&mut self, source: &mut Source<'_, E>) -> Result<(), E> {
         let (mut owners, mut open, reader) = (Owners::default(), HashMap::new(), source.reader);
+        let (mut changes, mut deciders) = (Vec::new(), HashSet::new());
         source.headers(|header| {
+            if matches!(header.kind, Kind::ConnectionSet | Kind::RuleAdded | Kind::RuleRemoved | Kind::PersonSet) {
+                changes.push(*header);
+            }
             if header.kind == Kind::Erased
                 && let Ok((_, Body::Erased(erasure))) = reader.event(header.seq)
                 && erasure.calls.iter().any(|call| self.calls.contains(call))
@@ -81,6 +86,7 @@ impl<'a> Plan<'a> {
             self.last_chosen = header.seq;
             self.connections.extend(labels.connection);
             self.agents.extend(labels.agent);
+            deciders.extend(labels.person);
             if let Some(chain) = labels.call {
                 let _ = if labels.last { open.remove(&chain) } else { open.insert(chain, header.seq) };
             }
@@ -88,12 +94,54 @@ impl<'a> Plan<'a> {
             if header.kind == Kind::Started
                 && let Ok((_, Body::Started(started))) = reader.event(header.seq)
             {
-                self.logins.insert(started.login);
+                self.explaining.insert(started.login);
             }
             Ok(())
         })?;
         self.open_from = open.into_values().min().unwrap_or(Seq::MAX);
+        changes.retain(|header| header.seq < self.last_chosen || self.is_in_period(header.seq));
+        // One that another bundle has only as a header stays out.
+        let changes: Vec<_> = changes.iter().filter_map(|header| reader.event(header.seq).ok()).collect();
+        self.find_rules(&changes);
+        self.find_people(&changes, deciders);
         Ok(())
+    }
+
+    /// Those that reached a selected connection in the period, with the agents that they name.
+    fn find_rules(&mut self, changes: &[(Header, Body)]) {
+        let (mut connections, mut rules, mut removals) = (Vec::new(), Vec::new(), HashMap::new());
+        for (header, body) in changes {
+            match body {
+                Body::ConnectionSet(set) if self.selection.connections.contains(&set.connection.id) => {
+                    connections.push(&set.connection)
+                }
+                Body::RuleAdded(added) => rules.push((header.seq, &added.rule)),
+                Body::RuleRemoved(removed) => drop(removals.insert(removed.rule, header)),
+                _ => {}
+            }
+        }
+        for (seq, rule) in rules {
+            let removal = removals.get(&rule.id);
+            let mut ends = removal.map(|header| header.time).into_iter().chain(rule.scope.expires_at);
+            if connections.iter().any(|it| rule.scope.reaches(it)) && !ends.any(|end| self.selection.begins_after(end))
+            {
+                self.explaining.extend([seq].into_iter().chain(removal.map(|header| header.seq)));
+                self.agents.extend(&rule.scope.agents);
+            }
+        }
+    }
+
+    /// Those who decided a chosen call, whom its headers name only by id. With them comes the first person, who took
+    /// over the agents that there were.
+    fn find_people(&mut self, changes: &[(Header, Body)], deciders: HashSet<PersonId>) {
+        let people = changes.iter().filter_map(|(header, body)| match body {
+            Body::PersonSet(set) => Some((header.seq, set.person.id())),
+            _ => None,
+        });
+        let needed = people
+            .enumerate()
+            .filter(|(place, (_, id))| deciders.contains(id) || (*place == 0 && !deciders.is_empty()));
+        self.explaining.extend(needed.map(|(_, (seq, _))| seq));
     }
 
     pub fn chooses(&self, header: &Header, owners: &mut Owners) -> bool {
@@ -105,15 +153,16 @@ impl<'a> Plan<'a> {
         self.erased.range(..=seq).next_back().is_some_and(|(_, last)| seq <= *last)
     }
 
-    /// Whether the event says who or what the chosen ones are about. Other hosts and the rules are left out, unless
-    /// the bundle is of the whole gateway.
+    /// Whether the event says who or what the chosen ones are about. Other hosts and their rules are left out,
+    /// unless the bundle is of the whole gateway.
     pub fn explains(&self, header: &Header) -> bool {
         let labels = &header.labels;
         let is_early = header.seq < self.last_chosen || self.is_in_period(header.seq);
         is_context(header)
             && match header.kind {
                 Kind::EpochStarted => true,
-                Kind::SshLogin => self.logins.contains(&header.seq),
+                _ if self.explaining.contains(&header.seq) => true,
+                Kind::SshLogin => false,
                 Kind::LinkIssued | Kind::SignedIn | Kind::SignInRenewed | Kind::SignedOut | Kind::CodeUsed => false,
                 kind if self.selection.is_whole_gateway() => {
                     kind.is_configuration()

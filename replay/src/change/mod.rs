@@ -2,6 +2,7 @@
 //! `config apply`, the console, the report and exports all show it.
 
 mod fields;
+mod weakening;
 
 use std::fmt;
 
@@ -12,7 +13,11 @@ use sshledger_events::{
 };
 use sshledger_projections::Configuration;
 
-use self::fields::{Field, Item};
+pub(crate) use self::weakening::is_promotion;
+use self::{
+    fields::{Field, Item},
+    weakening::{opens_an_account, weakens},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +32,9 @@ pub struct Difference {
     pub id: Option<String>,
     /// One line for each value: `mode "ask" -> "auto"`, or for what is added or removed, `mode "auto"`.
     pub details: Vec<String>,
+    /// It takes away some protection.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub weakens: bool,
 }
 
 /// One thing in the configuration.
@@ -81,7 +89,8 @@ impl Subject {
 
     /// None if neither configuration has it. Where both do and nothing differs, there are no details.
     pub fn difference(&self, before: &Configuration, after: &Configuration) -> Option<Difference> {
-        Difference::between(self.item(before), self.item(after))
+        let weakens = weakens(self.protection(before), self.protection(after), after);
+        Some(Difference { weakens, ..Difference::between(self.item(before), self.item(after))? })
     }
 }
 
@@ -92,8 +101,16 @@ impl Difference {
         let before = subject.as_ref().and_then(|subject| subject.item(configuration));
         let accounts = |within: &Configuration| header.labels.connection.map_or(0, |id| within.people.accounts_on(id));
         let accounts_before = accounts(configuration);
+        let protection = subject.as_ref().and_then(|subject| subject.protection(configuration));
+        let opens_an_account = opens_an_account(configuration, header, body);
         configuration.apply(header, body);
-        let mut difference = Self::between(before, subject?.item(configuration))?;
+        if let (Body::LinkIssued(link), true) = (body, opens_an_account) {
+            let (kind, name) = ("sign-in link".into(), format!("for {}", link.person.as_ref()?));
+            return Some(Self { change: "add".into(), kind, name, id: None, details: Vec::new(), weakens: true });
+        }
+        let subject = subject?;
+        let mut difference = Self::between(before, subject.item(configuration))?;
+        difference.weakens = opens_an_account || weakens(protection, subject.protection(configuration), configuration);
         let is_unchanged = difference.change == "change" && difference.details.is_empty();
         difference.details.extend(match body {
             Body::SinkSet(_) if difference.change == "change" => Some("resumed".into()),
@@ -113,7 +130,14 @@ impl Difference {
             (Some(removed), None) => ("remove", listed(&removed), removed),
             (Some(old), Some(new)) => ("change", old.fields.iter().zip(&new.fields).filter_map(changed).collect(), new),
         };
-        Some(Self { change: change.into(), kind: item.kind.into(), name: item.name, id: item.id, details })
+        Some(Self {
+            change: change.into(),
+            kind: item.kind.into(),
+            name: item.name,
+            id: item.id,
+            details,
+            weakens: false,
+        })
     }
 
     /// Such as `remove rule allow uptime (3fa9c2e1)`.

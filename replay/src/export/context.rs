@@ -2,10 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use sshledger_events::{Action, Body, Header, Kind, Request, Status, Verdict};
+use sshledger_events::{Action, Body, Header, Kind, Request, Status, Time, Verdict};
 use sshledger_projections::People;
 
-use crate::view::{decider, person_deciding};
+use crate::approval::{UNKNOWN, person_deciding, person_in_header};
 
 /// Of each text. The event that brought a longer one has all of it in its body.
 const KEPT_BYTES: usize = 16 << 10;
@@ -33,6 +33,12 @@ pub(super) struct Context {
     pub approved_by: Option<String>,
     /// Who gave the first of two approvals.
     pub endorsed_by: Option<String>,
+    /// From the request to the latest approval or denial.
+    pub wait_ms: Option<u64>,
+    pub break_glass: bool,
+    requested_at: Time,
+    /// False for a call of format 1, of which erasure leaves no facts.
+    keeps_facts: bool,
     pub status: Option<Status>,
     pub dispatched: bool,
     pub truncated: bool,
@@ -55,7 +61,7 @@ impl Source {
 
 impl Context {
     pub fn apply(&mut self, header: &Header, body: Option<&Body>, people: &People) {
-        let person = || person_deciding(header, body?, people).map(|by| by.name);
+        let person = self.person(header, body, people);
         self.status = header.labels.outcome.or(self.status);
         self.dispatched |= header.kind == Kind::Dispatched;
         match body {
@@ -72,17 +78,37 @@ impl Context {
                     self.path = Some(self.keep(&file.resolved));
                 }
                 if self.approved_by.is_none() {
-                    self.decided_by =
-                        decided.decision.grounds.first().filter(|_| self.decision != Some(Verdict::Ask)).map(decider);
+                    let decider = decided.decision.decider().filter(|_| self.decision != Some(Verdict::Ask));
+                    self.decided_by = decider.map(|decider| decider.to_string());
                 }
             }
-            Some(Body::Approved(_)) => {
-                self.approved_by = person();
-                self.decided_by.clone_from(&self.approved_by);
+            Some(Body::Approved(approved)) => self.break_glass = approved.break_glass,
+            None if header.kind == Kind::Requested => {
+                self.run_as = (header.labels.sudo == Some(true)).then(|| UNKNOWN.into())
             }
-            Some(Body::Endorsed(_)) => self.endorsed_by = person(),
-            Some(Body::Denied(_)) => self.decided_by = person(),
+            None if header.kind == Kind::Decided && self.approved_by.is_none() => {
+                self.decided_by = header.labels.decider.map(|decider| decider.to_string())
+            }
             _ => {}
+        }
+        if person.is_some() {
+            self.wait_ms = Some(header.time.since(self.requested_at).as_millis() as u64);
+        }
+        match header.kind {
+            Kind::Requested => (self.requested_at, self.keeps_facts) = (header.time, header.labels.sudo.is_some()),
+            Kind::Approved => (self.approved_by, self.decided_by) = (person.clone(), person),
+            Kind::Endorsed => self.endorsed_by = person,
+            Kind::Denied => self.decided_by = person,
+            _ => {}
+        }
+    }
+
+    /// Who gave this approval or denial, also if it is erased.
+    pub fn person(&self, header: &Header, body: Option<&Body>, people: &People) -> Option<String> {
+        match body {
+            _ if !matches!(header.kind, Kind::Approved | Kind::Endorsed | Kind::Denied) => None,
+            Some(body) => person_deciding(header, body, people).map(|by| by.name),
+            None => Some(person_in_header(header, self.keeps_facts, people)),
         }
     }
 

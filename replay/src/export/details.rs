@@ -1,7 +1,8 @@
 //! What a body says that has a field of its own in a record.
 
 use sshledger_events::{
-    Actor, Body, Digest, Finished, Header, JobCancelRequested, Labels, SignInChanged, StopRequested,
+    Actor, Authentication, Body, Digest, Finished, Header, JobCancelRequested, Labels, PersonId, SignInChanged,
+    StopRequested,
 };
 use sshledger_projections::Configuration;
 
@@ -13,6 +14,7 @@ pub(super) struct Details<'a> {
     /// Who signs in, or tries to.
     pub person: Option<&'a str>,
     pub source: Option<Source>,
+    pub sign_in: Option<&'a Authentication>,
     /// Host, port and account.
     pub target: Option<(&'a str, u16, &'a str)>,
     pub reason: Option<&'a str>,
@@ -30,10 +32,11 @@ pub(super) struct Details<'a> {
     pub sha256: Option<Digest>,
 
     // The exporter adds the rest, which the body alone does not say.
-    /// `by`, under their person's name and id.
-    pub identified: Option<Actor>,
+    /// The name and id of the person behind `by`, or behind an erased approval.
+    pub identified: Option<(String, Option<PersonId>)>,
     /// What it changed in the configuration.
     pub change: Option<String>,
+    pub weakens: bool,
     /// For the end of a group: what became of its hosts, and whether that is a success.
     pub hosts: Option<(String, Option<bool>)>,
 }
@@ -55,6 +58,11 @@ impl<'a> Details<'a> {
             ..by(person)
         };
         let named = |person, name: &str| Self { subject: Some(name.into()), ..by(person) };
+        let signed = |person, sign_in: Option<&'a Authentication>| Self {
+            source: sign_in.and_then(|sign_in| Source::of(&sign_in.address)),
+            sign_in,
+            ..by(person)
+        };
         // The header names what it is about.
         let labelled = |person| {
             let names = [agent.map(|id| before.agent_name(id)), connection.map(|id| before.connection_name(id))];
@@ -100,8 +108,31 @@ impl<'a> Details<'a> {
             | Body::SignedOut(SignInChanged { by: person, .. }) => Self { person: Some(&person.name), ..by(person) },
             Body::CodeUsed(used) => Self { person: Some(&used.person), ..none() },
 
-            Body::Approved(approved) => by(&approved.by),
-            Body::Endorsed(first) => by(&first.by),
+            Body::Approved(approved) => signed(&approved.by, approved.sign_in.as_ref()),
+            Body::Endorsed(first) => signed(&first.by, first.sign_in.as_ref()),
+            Body::ActionRefused(refused) => Self {
+                by: refused.by.as_ref(),
+                subject: Some(refused.action.clone()),
+                error: Some(&refused.why),
+                source: refused.address.as_deref().and_then(Source::of),
+                count: Some(refused.count),
+                ..none()
+            },
+            Body::ChangeProposed(proposal) => {
+                Self { change: Some(proposal.changes.join("\n")), ..about(&proposal.by, &proposal.id, None) }
+            }
+            Body::ChangeSettled(settled) => about(&settled.by, &settled.proposal, None),
+            Body::BreakGlassOpened(glass) => Self { reason: Some(&glass.reason), ..named(&glass.by, &glass.by.name) },
+            Body::BreakGlassClosed(closed) => named(&closed.by, &closed.person),
+            Body::Reviewed(review) => Self {
+                reason: Some(&review.note),
+                count: Some(review.exceptions),
+                ..signed(&review.by, Some(&review.sign_in))
+            },
+            Body::Reconciled(found) => Self { count: Some(found.unmatched), ..by(&found.by) },
+            Body::SinkClosed(closed) => {
+                Self { subject_id: Some(closed.sink.to_string()), subject: Some(closed.name.clone()), ..none() }
+            }
             Body::Denied(denied) => Self { error: denied.message.as_deref(), ..by(&denied.by) },
             Body::Finished(finished) | Body::Interrupted(finished) => Self::of_end(finished),
             Body::Repeated(repeated) => Self { source: Source::of(&repeated.client.address), ..none() },

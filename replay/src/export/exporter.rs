@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use sshledger_events::{Body, CallId, Checkpoint, EventError, Header, Kind, LogError, Ranges, Seq, StoredEvent, Tool};
+use sshledger_events::{
+    Body, CallId, Checkpoint, EventError, Header, Kind, LogError, Ranges, Seq, StoredEvent, Time, Tool,
+};
 use sshledger_projections::{Configuration, People, State};
 
 use super::{
@@ -10,7 +12,7 @@ use super::{
     details::Details,
     record::{Record, is_of_job},
 };
-use crate::{Damage, Difference, Evidence, Found, calls::CallSnapshot};
+use crate::{Damage, Difference, Evidence, Found, calls::found};
 
 /// Past this many open calls, they are forgotten and read again when they are needed.
 const REMEMBERED_CALLS: usize = 1024;
@@ -160,8 +162,11 @@ impl Exporter {
         visit: &mut impl FnMut(&Record) -> Result<bool, E>,
     ) -> Result<bool, Stop<E>> {
         let mut details = body.map(|body| Details::of(header, body, &self.configuration)).unwrap_or_default();
-        details.change = body.and_then(|body| self.fold(header, body)).map(|difference| difference.to_string());
-        details.identified = details.by.map(|by| self.configuration.people.identify(by, header.seq));
+        if let Some(difference) = body.and_then(|body| self.fold(header, body)) {
+            (details.change, details.weakens) = (Some(difference.to_string()), difference.weakens);
+        }
+        details.identified =
+            details.by.map(|by| self.configuration.people.identify(by, header.seq)).map(|by| (by.name, by.person_id));
         details.exit_code = details.exit_code.or(header.labels.exit_code.map(u32::cast_signed));
         details.hosts = outcome_of_group(evidence, header)?;
         let labels = header.labels;
@@ -173,10 +178,14 @@ impl Exporter {
                 }
                 let call = self.calls.entry(chain).or_default();
                 call.apply(header, body, &self.configuration.people);
+                if body.is_none() {
+                    details.identified =
+                        call.person(header, None, &self.configuration.people).map(|name| (name, labels.person));
+                }
                 &*call
             }
             None => {
-                let parent = labels.parent.filter(|_| header.kind != Kind::Erased);
+                let parent = labels.parent.filter(|_| !matches!(header.kind, Kind::Erased | Kind::ActionRefused));
                 passing = parent
                     .map(|parent| recall(evidence, parent, header.seq, &self.configuration.people))
                     .transpose()?
@@ -212,6 +221,11 @@ impl Exporter {
         header.kind.is_configuration().then(|| Difference::of_applying(&mut self.configuration, header, body))?
     }
 
+    /// The record that tells a sink that the gateway is alive at `now`.
+    pub fn heartbeat(&self, now: Time) -> Record<'_> {
+        Record::of_heartbeat(&self.origin, now)
+    }
+
     /// Visits the record of a signed note, and the end of the events that it covers. None if it is of no
     /// epoch that the projections know.
     pub fn checkpoint<T>(
@@ -240,10 +254,7 @@ fn outcome_of_group(evidence: &impl Evidence, header: &Header) -> Result<Option<
     let Some(id) = labels.call.filter(|_| labels.last && labels.tool == Some(Tool::ExecuteCommandMultiServer)) else {
         return Ok(None);
     };
-    let found = evidence
-        .look(|state| Some((state.configuration.clone(), CallSnapshot::new(state, &state.history.get(id)?))))?;
-    let found = found.map(|(configuration, group)| group.read(evidence, &configuration)).transpose()?;
-    Ok(found.map(|Found { row, .. }| (row.outcome, row.succeeded)))
+    Ok(found(evidence, id)?.map(|Found { row, .. }| (row.outcome, row.succeeded)))
 }
 
 /// What was said before the event `before` of a call, or of a job and the call that started it.

@@ -103,14 +103,16 @@ impl Mapping {
         let change = |what, activity| done(Entity(what), Some(activity));
         let set = |what| change(what, if details.is_new { CREATE } else { UPDATE });
         let refused = |severity| Self { severity, succeeded: Some(false), ..step(Authentication, Some(LOGON)) };
-        match header.kind {
+        let mapping = match header.kind {
             Kind::Requested => step(Api, Some(CREATE)),
             Kind::Decided => Self::control(call.decision.map(|verdict| match verdict {
                 Verdict::Allow => Control::Allowed,
                 Verdict::Ask => Control::Waiting,
                 Verdict::Deny | Verdict::Refuse => Control::Blocked,
             })),
+            Kind::Approved if call.break_glass => Self { severity: High, ..Self::control(Some(Control::Approved)) },
             Kind::Approved => Self::control(Some(Control::Approved)),
+            Kind::ActionRefused => Self { severity: Medium, ..Self::control(Some(Control::Blocked)) },
             Kind::Denied => Self::control(Some(Control::Rejected)),
             Kind::AskedAhead | Kind::Endorsed | Kind::ApprovalLapsed => Self::control(Some(Control::Waiting)),
             Kind::PurposeStated | Kind::GroupFormed | Kind::TurnCame => step(Api, Some(UPDATE)),
@@ -167,9 +169,18 @@ impl Mapping {
             Kind::SecretRemoved => change("secret", DELETE),
             Kind::WebhookSet => change("webhook", UPDATE),
             Kind::SinkSet => set("sink"),
-            Kind::SinkRemoved => Self { severity: Medium, ..change("sink", DELETE) },
+            Kind::SinkRemoved => change("sink", DELETE),
+            Kind::SinkClosed => change("sink", UPDATE),
             Kind::ArchiveSet => set("archive"),
-            Kind::ArchiveRemoved => Self { severity: Medium, ..change("archive", DELETE) },
+            Kind::ArchiveRemoved => change("archive", DELETE),
+            Kind::ChangeProposed => Self { severity: Medium, ..change("proposed change", CREATE) },
+            Kind::ChangeSettled => change("proposed change", UPDATE),
+            Kind::BreakGlassOpened => Self { severity: High, ..change("break-glass", CREATE) },
+            Kind::BreakGlassClosed => change("break-glass", DELETE),
+            Kind::Reconciled if details.count > Some(0) => {
+                Self { severity: High, succeeded: Some(false), ..step(EventLog, None) }
+            }
+            Kind::Reviewed | Kind::Reconciled => done(EventLog, None),
             Kind::KeysRehashed => change("idempotency keys", UPDATE),
             Kind::MetricsTokenSet => change("metrics token", UPDATE),
 
@@ -195,7 +206,8 @@ impl Mapping {
             Kind::LogRewritten => Self { severity: High, ..done(EventLog, None) },
             Kind::OutputRead => done(EventLog, Some((3, "Export"))),
             Kind::HoldPlaced | Kind::HoldReleased => done(EventLog, None),
-        }
+        };
+        if details.weakens { Self { severity: High, ..mapping } } else { mapping }
     }
 
     fn control(control: Option<Control>) -> Self {

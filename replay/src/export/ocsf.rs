@@ -2,15 +2,19 @@
 
 use std::net::IpAddr;
 
-use sshledger_events::{AgentId, Body, CallId, ConnectionId, Digest, PersonId, Seq, SessionId, Status, Tool, Verdict};
+use sshledger_events::{
+    AgentId, Body, CallId, ConnectionId, Digest, PersonId, Seq, SessionId, SignInMethod, Status, Tool, Verdict,
+};
 
 use super::{
     mapping::{Class, Control, Term},
     record::{Record, RecordId, Summary},
     sparse::sparse,
 };
+use crate::approval::UNKNOWN;
 
-const UNKNOWN: &str = "unknown";
+/// A process or a file with longer texts follows `unmapped`, so that it cannot push the short fields there out of reach.
+const SHORT_BYTES: usize = 512;
 const PRODUCT: Product = Product { name: "sshledger", vendor_name: "sshledger", version: env!("CARGO_PKG_VERSION") };
 
 sparse! {
@@ -24,12 +28,10 @@ sparse! {
         type_uid: u32,
         severity_id: u32,
         severity: &'a str,
-        message: Option<Summary<'a>>,
         metadata: Metadata<'a>,
         status_id: Option<u32>,
         status: Option<&'a str>,
         status_code: Option<Status>,
-        status_detail: Option<&'a str>,
         action_id: Option<u32>,
         action: Option<&'a str>,
         disposition_id: Option<u32>,
@@ -43,13 +45,19 @@ sparse! {
         api: Option<Api<'a>>,
         process: Option<Process<'a>>,
         file: Option<File<'a>>,
-        entity: Option<Named<'a>>,
         app: Option<Product<'a>>,
         log_name: Option<&'a str>,
         exit_code: Option<i32>,
         duration: Option<u64>,
         count: Option<u64>,
         unmapped: Unmapped<'a>,
+        #[serde(rename = "process")]
+        long_process: Option<Process<'a>>,
+        #[serde(rename = "file")]
+        long_file: Option<File<'a>>,
+        entity: Option<Named<'a>>,
+        message: Option<Summary<'a>>,
+        status_detail: Option<&'a str>,
     }
 
     struct Metadata<'a> {
@@ -99,47 +107,53 @@ sparse! {
     struct Process<'a> {
         uid: Option<CallId>,
         pid: Option<u32>,
-        cmd_line: Option<&'a str>,
-        working_directory: Option<&'a str>,
         user: Option<Named<'a>>,
+        working_directory: Option<&'a str>,
+        cmd_line: Option<&'a str>,
     }
 
     struct File<'a> {
-        name: &'a str,
-        path: Option<&'a str>,
         type_id: u32,
         hashes: Option<[Fingerprint; 1]>,
+        path: Option<&'a str>,
+        name: &'a str,
     }
 
     struct Unmapped<'a> {
+        erased: bool,
         tool: Option<Tool>,
-        signal: Option<&'a str>,
         by_id: Option<PersonId>,
         owner_id: Option<PersonId>,
-        change: Option<&'a str>,
         job_id: Option<CallId>,
         parent_id: Option<CallId>,
         agent: Option<&'a str>,
         owner: Option<&'a str>,
-        client: Option<&'a str>,
-        session_label: Option<&'a str>,
-        work_session_id: Option<&'a str>,
         via: Option<&'a str>,
+        sign_in_id: Option<Digest>,
+        sign_in_method: Option<SignInMethod>,
         source_ip: Option<IpAddr>,
-        connection: Option<&'a str>,
         user: Option<&'a str>,
-        run_as: Option<&'a str>,
-        command: Option<&'a str>,
-        path: Option<&'a str>,
-        reason: Option<&'a str>,
         decision: Option<Verdict>,
         decided_by: Option<&'a str>,
         approved_by: Option<&'a str>,
         endorsed_by: Option<&'a str>,
+        wait_ms: Option<u64>,
+        break_glass: bool,
+        weakens: bool,
         bytes: Option<u64>,
-        output: Option<&'a str>,
+        run_as: Option<&'a str>,
+        tags: Option<&'a [String]>,
+        connection: Option<&'a str>,
+        signal: Option<&'a str>,
+        client: Option<&'a str>,
+        work_session_id: Option<&'a str>,
+        session_label: Option<&'a str>,
+        path: Option<&'a str>,
+        command: Option<&'a str>,
+        change: Option<&'a str>,
+        reason: Option<&'a str>,
         checkpoint: Option<&'a str>,
-        erased: bool,
+        output: Option<&'a str>,
         body: Option<&'a Body>,
     }
 }
@@ -187,7 +201,8 @@ impl<'a> Event<'a> {
             }
             Class::Api => {
                 let by_name = || Endpoint { name: record.via.or(Some(UNKNOWN)), ..Endpoint::default() };
-                event.api = Some(Api { operation: record.tool.map(Tool::name).unwrap_or(record.kind) });
+                event.api =
+                    Some(Api { operation: record.tool.map(Tool::name).or(record.subject).unwrap_or(record.kind) });
                 (event.src_endpoint, event.dst_endpoint) = (source.or_else(|| Some(by_name())), host(record));
             }
             Class::Authentication => {
@@ -201,6 +216,10 @@ impl<'a> Event<'a> {
             }
             Class::Lifecycle => (event.app, event.actor) = (Some(PRODUCT), None),
             Class::EventLog => event.log_name = Some(record.origin),
+        }
+        let texts = [record.command, record.cwd, record.path, record.run_as];
+        if texts.iter().flatten().map(|text| escaped_length(text)).sum::<usize>() > SHORT_BYTES {
+            (event.long_process, event.long_file) = (event.process.take(), event.file.take());
         }
         event.unmapped.source_ip = record.source_ip.filter(|_| event.src_endpoint.is_none());
         event
@@ -252,6 +271,11 @@ impl<'a> Event<'a> {
     }
 }
 
+/// At most. JSON takes six bytes for a hidden character.
+fn escaped_length(text: &str) -> usize {
+    text.bytes().map(|byte| if matches!(byte, b' '..=b'~') { 1 } else { 6 }).sum()
+}
+
 /// The action and the disposition.
 fn control(control: Control) -> (Term, Term) {
     match control {
@@ -301,6 +325,12 @@ fn unmapped<'a>(record: &'a Record<'a>) -> Unmapped<'a> {
     Unmapped {
         tool: record.tool,
         signal: record.signal,
+        sign_in_id: record.sign_in_id,
+        sign_in_method: record.sign_in_method,
+        wait_ms: record.wait_ms,
+        break_glass: record.break_glass,
+        weakens: record.weakens,
+        tags: record.tags,
         by_id: record.by_id,
         owner_id: record.owner_id,
         change: record.change,

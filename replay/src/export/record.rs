@@ -4,14 +4,15 @@ use std::{borrow::Cow, fmt, net::IpAddr};
 
 use serde::{Serialize, Serializer};
 use sshledger_events::{
-    AgentId, Body, CallId, ConnectionId, Digest, Header, Kind, PersonId, Seq, SessionId, Status, Time, Tool, Verdict,
+    AgentId, Body, CallId, ConnectionId, Digest, Header, Kind, PersonId, Seq, SessionId, SignInMethod, Status, Time,
+    Tool, Verdict,
 };
 use sshledger_projections::Configuration;
 
 use super::{
     context::Context,
     details::Details,
-    mapping::{Mapping, Severity},
+    mapping::{Class, Mapping, Severity},
     sparse::{Blank, sparse},
 };
 
@@ -19,11 +20,14 @@ use super::{
 #[derive(Clone, Copy, Default)]
 pub struct RecordId<'a> {
     origin: &'a str,
-    /// An event's sequence number, or a checkpoint's size.
+    /// `c` for a checkpoint, and `h` for a heartbeat.
+    mark: &'static str,
+    /// An event's sequence number, a checkpoint's size, or a heartbeat's time.
     number: u64,
-    is_checkpoint: bool,
 }
 
+// Splunk extracts fields from the first 5,000 bytes only. So what an agent or a host can make long comes last, here and in
+// the other formats.
 sparse! {
     #[serde(rename_all = "camelCase")]
     pub struct Record<'a> {
@@ -32,60 +36,60 @@ sparse! {
         pub seq: Option<Seq>,
         pub time: Time,
         pub kind: &'a str,
+        pub(super) truncated: bool,
+        pub(super) erased: bool,
         pub(super) call_id: Option<CallId>,
         pub(super) job_id: Option<CallId>,
         pub(super) parent_id: Option<CallId>,
         pub(super) tool: Option<Tool>,
-
         pub(super) agent: Option<&'a str>,
         pub(super) agent_id: Option<AgentId>,
         pub(super) owner: Option<&'a str>,
         pub(super) owner_id: Option<PersonId>,
-        pub(super) client: Option<&'a str>,
         pub(super) session_id: Option<SessionId>,
-        pub(super) session_label: Option<&'a str>,
-        pub(super) work_session_id: Option<&'a str>,
         pub(super) by: Option<&'a str>,
         pub(super) by_id: Option<PersonId>,
         pub(super) via: Option<&'a str>,
+        pub(super) sign_in_id: Option<Digest>,
+        pub(super) sign_in_method: Option<SignInMethod>,
         pub(super) person: Option<&'a str>,
         pub(super) source_ip: Option<IpAddr>,
         pub(super) source_port: Option<u16>,
-
-        pub(super) connection: Option<&'a str>,
         pub(super) connection_id: Option<ConnectionId>,
         pub(super) host: Option<&'a str>,
         pub(super) port: Option<u16>,
         pub(super) user: Option<&'a str>,
-        pub(super) run_as: Option<&'a str>,
-
-        pub(super) command: Option<&'a str>,
-        pub(super) cwd: Option<&'a str>,
-        pub(super) path: Option<&'a str>,
-        pub(super) subject: Option<&'a str>,
-        pub(super) subject_id: Option<&'a str>,
-        pub(super) change: Option<&'a str>,
-        pub(super) reason: Option<&'a str>,
-
         pub(super) decision: Option<Verdict>,
         pub(super) decided_by: Option<&'a str>,
         pub(super) approved_by: Option<&'a str>,
         pub(super) endorsed_by: Option<&'a str>,
-
+        pub(super) wait_ms: Option<u64>,
+        pub(super) break_glass: bool,
+        pub(super) weakens: bool,
         pub(super) status: Option<Status>,
         pub(super) exit_code: Option<i32>,
-        pub(super) signal: Option<&'a str>,
         pub(super) duration_ms: Option<u64>,
-        pub(super) error: Option<&'a str>,
         pub(super) pid: Option<u32>,
         pub(super) count: Option<u64>,
         pub(super) bytes: Option<u64>,
         pub(super) sha256: Option<Digest>,
-
-        pub(super) output: Option<Cow<'a, str>>,
+        pub(super) subject_id: Option<&'a str>,
+        pub(super) run_as: Option<&'a str>,
+        pub(super) tags: Option<&'a [String]>,
+        pub(super) connection: Option<&'a str>,
+        pub(super) signal: Option<&'a str>,
+        pub(super) client: Option<&'a str>,
+        pub(super) work_session_id: Option<&'a str>,
+        pub(super) session_label: Option<&'a str>,
+        pub(super) subject: Option<&'a str>,
+        pub(super) path: Option<&'a str>,
+        pub(super) cwd: Option<&'a str>,
+        pub(super) command: Option<&'a str>,
+        pub(super) change: Option<&'a str>,
+        pub(super) reason: Option<&'a str>,
+        pub(super) error: Option<&'a str>,
         pub(super) checkpoint: Option<&'a str>,
-        pub(super) erased: bool,
-        pub(super) truncated: bool,
+        pub(super) output: Option<Cow<'a, str>>,
         pub(super) body: Option<&'a Body>,
         #[serde(skip_serializing)]
         pub(super) mapping: Mapping,
@@ -115,11 +119,11 @@ impl<'a> Record<'a> {
         let configured = connection.map(|known| (known.host.as_str(), known.port, known.user.as_str()));
         let target = details.target.or(decided).or(configured);
         // The agent's address must not pass for that of a person who acts on its call.
-        let source = details.source.or(call.source.filter(|_| details.by.is_none()));
+        let source = details.source.or(call.source.filter(|_| details.identified.is_none()));
         let failure_of_hosts = details.hosts.as_ref().filter(|(_, succeeded)| *succeeded == Some(false));
         let output = body.and_then(Body::output);
         Self {
-            id: RecordId { origin, number: header.seq, is_checkpoint: false },
+            id: RecordId { origin, mark: "", number: header.seq },
             origin,
             seq: Some(header.seq),
             time: header.time,
@@ -137,8 +141,14 @@ impl<'a> Record<'a> {
             session_id: labels.session,
             session_label: call.session_label.as_deref(),
             work_session_id: call.work_session.as_deref(),
-            by: details.identified.as_ref().map(|by| by.name.as_str()),
-            by_id: details.identified.as_ref().and_then(|by| by.person_id),
+            by: details.identified.as_ref().map(|(name, _)| name.as_str()),
+            by_id: details.identified.as_ref().and_then(|(_, id)| *id),
+            sign_in_id: details.sign_in.and_then(|sign_in| sign_in.id),
+            sign_in_method: details.sign_in.map(|sign_in| sign_in.method),
+            tags: connection.map(|known| &known.tags[..]).filter(|tags| !tags.is_empty()),
+            wait_ms: call.wait_ms,
+            break_glass: call.break_glass,
+            weakens: details.weakens,
             via: details.by.map(|by| by.via.as_str()),
             person: details.person,
             source_ip: source.map(|source| source.ip),
@@ -184,9 +194,21 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn of_checkpoint(origin: &'a str, size: u64, time: Time, note: &'a str) -> Self {
-        let id = RecordId { origin, number: size, is_checkpoint: true };
+        let id = RecordId { origin, mark: "c", number: size };
         let mapping = Mapping { succeeded: Some(true), ..Mapping::default() };
         Self { id, origin, time, kind: "checkpoint", checkpoint: Some(note), mapping, ..Self::default() }
+    }
+
+    pub(super) fn of_heartbeat(origin: &'a str, time: Time) -> Self {
+        let mapping = Mapping { class: Class::Lifecycle, succeeded: Some(true), ..Mapping::default() };
+        Self {
+            id: RecordId { origin, mark: "h", number: time.0 },
+            origin,
+            time,
+            kind: "heartbeat",
+            mapping,
+            ..Self::default()
+        }
     }
 
     pub fn severity(&self) -> Severity {
@@ -200,7 +222,7 @@ pub(super) fn is_of_job(kind: Kind) -> bool {
 
 impl fmt::Display for RecordId<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.origin, if self.is_checkpoint { ":c" } else { ":" }, self.number)
+        write!(f, "{}:{}{}", self.origin, self.mark, self.number)
     }
 }
 

@@ -9,7 +9,7 @@ use sshledger_events::ExportFormat;
 use super::{cef, ocsf, record::Record};
 use crate::visible::escape_hidden_in_json;
 
-const MARK: &str = "…[cut]";
+pub(super) const MARK: &str = "…[cut]";
 /// No id or name is longer, so they stay whole.
 const NEVER_CUT_BYTES: usize = 64;
 

@@ -1,18 +1,17 @@
-//! The figures and lists of an auditor's report. Counts are complete; each list is cut to a size that can be read.
+//! The figures and lists of an auditor's report. The lists travel a row at a time, and the figures come last.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Kind, LogError, Seq, Status, Time, explain};
+use sshledger_events::{Checkpoint, Kind, LogError, Seq, Status, Time, explain};
 use sshledger_projections::Configuration;
 
-use super::{QueryError, Rows};
+use super::{Outside, QueryError, Rows, access, access::AccessRow, review::exceptions_in};
 use crate::{
-    DescribedEvent, Evidence, Filter, Found, HistoryRow, Order, Timeline, Verification, each_call,
-    view::person_deciding,
+    DescribedEvent, Evidence, Exception, Filter, Found, HistoryRow, Order, Timeline, Verification, approval::UNKNOWN,
+    each_call,
 };
 
-const LISTED: usize = 500;
 const LONGEST_TEXT: usize = 1000;
 pub const HOUR: u64 = 3600 * 1_000_000;
 
@@ -21,8 +20,13 @@ pub const HOUR: u64 = 3600 * 1_000_000;
 pub struct Audit {
     pub since: Option<Time>,
     pub until: Option<Time>,
+    pub filter: Filter,
     pub made_at: Time,
     pub verification: Verification,
+    /// The outside records that the log was checked against, in words.
+    pub checked_against: Vec<String>,
+    /// It is made from a bundle that lacks some of the period's events, so an empty list proves nothing.
+    pub partial: bool,
     pub checkpoint: Option<String>,
     /// Absent if the log does not verify, since no figure from it could be believed.
     pub findings: Option<Findings>,
@@ -32,23 +36,84 @@ pub struct Audit {
 #[serde(rename_all = "camelCase")]
 pub struct Findings {
     pub total: Tally,
-    /// Of these it is no longer known whether they used sudo, or who decided.
     pub erased_calls: u64,
+    /// Those of them that format 1 recorded. It is no longer known whether they used sudo, or who decided.
+    pub unknown_calls: u64,
+    /// Erased calls that the filter may match, and that are not counted.
+    pub unsearched_calls: u64,
     pub by_agent: BTreeMap<String, Tally>,
     pub by_connection: BTreeMap<String, Tally>,
     /// By the hour's start, for the hours that had calls.
     pub by_hour: BTreeMap<Time, Tally>,
     pub reviewers: BTreeMap<String, Reviewer>,
+    #[serde(flatten)]
+    pub lists: Lists,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Lists {
+    pub exceptions: List<Exception>,
+    pub access: List<AccessRow>,
     pub approvals: List<Entry>,
     pub sudo: List<Entry>,
     pub denials: List<Entry>,
     pub interrupted: List<Entry>,
     pub configuration: List<DescribedEvent>,
-    /// Starts and stops, new epochs, refused host keys and tokens.
+    /// Starts and stops, new epochs, refused host keys, and requests without a token.
     pub gateway: List<DescribedEvent>,
+    pub refusals: List<DescribedEvent>,
+    /// Reviews, and checks of hosts' logs.
+    pub reviews: List<DescribedEvent>,
     pub erasures: List<DescribedEvent>,
     pub sign_ins: List<DescribedEvent>,
     pub output_reads: List<DescribedEvent>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum AuditRow {
+    Exception(Box<Exception>),
+    Access(Box<AccessRow>),
+    /// With what it counts as, which chooses its lists.
+    Call(Tally, Box<Entry>),
+    Event(Box<DescribedEvent>),
+    /// Its lists are empty.
+    End(Box<Audit>),
+}
+
+impl Lists {
+    /// Keeps the first `most` rows of each list. Gives the report once it is whole, and then begins anew.
+    pub fn add(&mut self, row: AuditRow, most: usize) -> Option<Audit> {
+        match row {
+            AuditRow::Exception(exception) => self.exceptions.add(*exception, most),
+            AuditRow::Access(access) => self.access.add(*access, most),
+            AuditRow::Call(one, entry) => {
+                let lists = [&mut self.approvals, &mut self.sudo, &mut self.denials, &mut self.interrupted];
+                let chosen = lists.into_iter().zip(one.listed()).filter(|(_, is_listed)| *is_listed);
+                chosen.for_each(|(list, _)| list.add((*entry).clone(), most));
+            }
+            AuditRow::Event(event) => {
+                let list = match event.event.kind {
+                    Kind::LinkIssued | Kind::SignedIn | Kind::SignInFailed | Kind::SignedOut => &mut self.sign_ins,
+                    Kind::Reviewed | Kind::Reconciled => &mut self.reviews,
+                    Kind::ActionRefused => &mut self.refusals,
+                    Kind::Erased => &mut self.erasures,
+                    Kind::OutputRead => &mut self.output_reads,
+                    kind if kind.is_configuration() => &mut self.configuration,
+                    _ => &mut self.gateway,
+                };
+                list.add(*event, most);
+            }
+            AuditRow::End(audit) => {
+                let lists = std::mem::take(self);
+                return Some(Audit {
+                    findings: audit.findings.map(|findings| Findings { lists, ..findings }),
+                    ..*audit
+                });
+            }
+        }
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -92,36 +157,50 @@ pub struct Entry {
     pub waited_ms: Option<u64>,
 }
 
-impl Audit {
-    pub fn of(
-        evidence: &impl Evidence,
-        since: Option<Time>,
-        until: Option<Time>,
-        verification: Verification,
-        rows: &Rows,
-    ) -> Result<Self, QueryError> {
-        let checkpoint = evidence.anchors().ok().and_then(|anchors| anchors.checkpoint);
-        let filter = Filter { since, until, ..Filter::default() };
-        let findings = verification.ok.then(|| Findings::of(evidence, &filter, rows)).transpose()?;
-        Ok(Self { since, until, made_at: Time::now(), verification, checkpoint, findings })
-    }
+pub fn report(evidence: &impl Evidence, filter: Filter, outside: &Outside, rows: &Rows) -> Result<(), QueryError> {
+    let verification = super::verify(evidence, outside, rows)?;
+    let checkpoints = outside.checkpoints.iter().filter_map(|note| note.parse().ok());
+    let checkpoints = checkpoints.map(|Checkpoint { origin, tree }| format!("the checkpoint of {origin} at {tree}"));
+    let checked_against = checkpoints.chain(outside.receipts.iter().map(|receipt| format!("the receipt {receipt}")));
+    let Filter { since, until, .. } = filter;
+    let partial = verification.bundle.as_ref().map(|contents| &contents.selection).is_some_and(|held| {
+        let ends_sooner = held.until.is_some_and(|end| until.is_none_or(|until| end < until));
+        !held.is_whole_gateway() || held.since > since || ends_sooner
+    });
+    let audit = Audit {
+        since,
+        until,
+        checkpoint: evidence.anchors().ok().and_then(|anchors| anchors.checkpoint),
+        findings: verification.ok.then(|| Findings::of(evidence, &filter, rows)).transpose()?,
+        checked_against: checked_against.collect(),
+        made_at: Time::now(),
+        filter,
+        verification,
+        partial,
+    };
+    Ok(rows.send(&AuditRow::End(Box::new(audit)))?)
 }
 
 impl Findings {
-    fn of(evidence: &impl Evidence, period: &Filter, rows: &Rows) -> Result<Self, QueryError> {
-        let mut findings = Self::default();
-        let configuration = evidence.look(|state| state.configuration.clone())?;
+    fn of(evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result<Self, QueryError> {
+        let (mut findings, configuration) = (Self::default(), evidence.look(|state| state.configuration.clone())?);
+        exceptions_in(evidence, filter, rows, &mut |found| Ok(rows.send(&AuditRow::Exception(Box::new(found)))?))?;
+        access::list(evidence, filter)?.into_iter().try_for_each(|row| rows.send(&AuditRow::Access(Box::new(row))))?;
         let progress = &mut |done, all| Ok(rows.progress(done, all)?);
-        each_call::<QueryError>(evidence, period, Order::OldestFirst, progress, |found| {
-            findings.add_call(found, &configuration);
-            Ok(())
+        findings.unsearched_calls = each_call::<QueryError>(evidence, filter, Order::OldestFirst, progress, |found| {
+            let listed = filter.counts(&found.call).then(|| findings.add_call(found, &configuration)).flatten();
+            Ok(listed.map_or(Ok(()), |row| rows.send(&row))?)
         })?;
         findings.reviewers.values_mut().for_each(Reviewer::sum_up);
-        findings.add_events(evidence, period, rows)?;
-        Ok(findings)
+        send_events(evidence, filter, rows).map(|()| findings)
     }
 
-    fn add_call(&mut self, Found { call, timeline, mut row, .. }: Found, configuration: &Configuration) {
+    /// Gives its row, if it belongs in a list.
+    fn add_call(
+        &mut self,
+        Found { call, timeline, mut row, .. }: Found,
+        configuration: &Configuration,
+    ) -> Option<AuditRow> {
         let one = Tally {
             calls: 1,
             ran: call.dispatched.into(),
@@ -138,68 +217,47 @@ impl Findings {
             self.by_connection.entry(name).or_default().add(one);
         }
         self.erased_calls += u64::from(timeline.is_none());
-        let timeline = timeline.as_ref();
-        let review = timeline.and_then(Timeline::review);
-        let wait = |at: Time| at.since(call.requested_at).as_millis() as u64;
-        let waited_ms = review.map(|(header, _)| wait(header.time));
-        let mut counted = BTreeSet::new();
-        for (header, body) in timeline.into_iter().flat_map(|timeline| &timeline.events) {
-            let Some(person) = person_deciding(header, body, &configuration.people) else { continue };
-            if !counted.insert((person.name.clone(), header.kind == Kind::Denied)) {
-                continue;
-            }
-            let reviewer = self.reviewers.entry(person.name).or_default();
-            *(if header.kind == Kind::Denied { &mut reviewer.denied } else { &mut reviewer.approved }) += 1;
-            reviewer.waits.push(wait(header.time));
-        }
-        let why =
-            timeline.and_then(Timeline::decided).filter(|_| review.is_none()).map(|decided| explain(&decided.decision));
-        [&mut row.command].into_iter().chain(&mut row.reason).chain(&mut row.error).for_each(shorten);
-        let entry = Entry { call: row, why, waited_ms };
-        for (list, count) in [
-            (&mut self.approvals, one.approved),
-            (&mut self.sudo, one.sudo),
-            (&mut self.denials, one.denied),
-            (&mut self.interrupted, one.interrupted),
-        ] {
-            if count > 0 && list.count_one() {
-                list.first.push(entry.clone());
-            }
-        }
-    }
+        self.unknown_calls += u64::from(row.sudo.is_none());
 
-    fn add_events(&mut self, evidence: &impl Evidence, period: &Filter, rows: &Rows) -> Result<(), QueryError> {
-        let (reader, mut configuration) = (evidence.reader(), Configuration::default());
-        let (end, mut running) = (reader.end()?, false);
-        reader.scan_headers(0..Seq::MAX, |event| {
-            rows.progress(event.seq, end)?;
-            let header = event.header().map_err(LogError::event(event.seq))?;
-            let after_crash = header.kind == Kind::GatewayStarted && running;
-            running = header.kind == Kind::GatewayStarted || (running && header.kind != Kind::GatewayStopped);
-            let list = match header.kind {
-                Kind::SshLogin | Kind::SignInRenewed | Kind::CodeUsed => return Ok(()),
-                Kind::LinkIssued | Kind::SignedIn | Kind::SignInFailed | Kind::SignedOut => &mut self.sign_ins,
-                kind if kind.is_erasable() => return Ok(()),
-                kind if kind.is_configuration() => &mut self.configuration,
-                Kind::Erased => &mut self.erasures,
-                Kind::OutputRead => &mut self.output_reads,
-                _ => &mut self.gateway,
-            };
-            let is_inside = period.since.is_none_or(|since| since <= header.time)
-                && period.until.is_none_or(|until| header.time < until);
-            if is_inside && list.count_one() {
-                list.first.push(DescribedEvent::of(
-                    &mut configuration,
-                    &header,
-                    &reader.event(header.seq)?.1,
-                    after_crash,
-                ));
-            } else if header.kind.is_configuration() {
-                configuration.apply(&header, &reader.event(header.seq)?.1);
-            }
-            Ok(())
-        })
+        let mut counted = BTreeSet::new();
+        for approval in row.approvals.iter().filter(|approval| counted.insert(&approval.by)) {
+            let reviewer = self.reviewers.entry(approval.by.clone()).or_default();
+            reviewer.approved += 1;
+            reviewer.waits.push(approval.wait_ms);
+        }
+        let denied_after = call.denied_by_a_person.then(|| call.updated_at.since(call.requested_at).as_millis() as u64);
+        if let Some(wait) = denied_after {
+            let reviewer = self.reviewers.entry(row.decided_by.clone().unwrap_or(UNKNOWN.into())).or_default();
+            reviewer.denied += 1;
+            reviewer.waits.push(wait);
+        }
+        let waited_ms =
+            denied_after.or(row.approvals.last().filter(|_| call.approved).map(|approval| approval.wait_ms));
+        let decided = timeline.as_ref().and_then(Timeline::decided).filter(|_| waited_ms.is_none());
+        [&mut row.command].into_iter().chain(&mut row.reason).chain(&mut row.error).for_each(shorten);
+        let entry = || Entry { call: row, why: decided.map(|decided| explain(&decided.decision)), waited_ms };
+        one.listed().contains(&true).then(|| AuditRow::Call(one, Box::new(entry())))
     }
+}
+
+fn send_events(evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result<(), QueryError> {
+    let (reader, mut configuration) = (evidence.reader(), Configuration::default());
+    let (latest, crashes, end) =
+        evidence.look(|state| (state.configuration.clone(), state.starts_after_crash.clone(), state.end))?;
+    reader.scan_headers(0..Seq::MAX, |event| {
+        rows.progress(event.seq, end)?;
+        let header = event.header().map_err(LogError::event(event.seq))?;
+        if header.kind.is_erasable() || matches!(header.kind, Kind::SshLogin | Kind::SignInRenewed | Kind::CodeUsed) {
+            return Ok(());
+        }
+        if filter.takes_event(&header, &latest) {
+            let (body, after_crash) = (reader.event(header.seq)?.1, crashes.binary_search(&header.seq).is_ok());
+            rows.send(&AuditRow::Event(Box::new(DescribedEvent::of(&mut configuration, &header, &body, after_crash))))?;
+        } else if header.kind.is_configuration() {
+            configuration.apply(&header, &reader.event(header.seq)?.1);
+        }
+        Ok(())
+    })
 }
 
 fn shorten(text: &mut String) {
@@ -207,6 +265,11 @@ fn shorten(text: &mut String) {
 }
 
 impl Tally {
+    /// Whether a call is listed under approvals, sudo, denials and interruptions.
+    fn listed(self) -> [bool; 4] {
+        [self.approved, self.sudo, self.denied, self.interrupted].map(|count| count > 0)
+    }
+
     pub fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.ran += other.ran;
@@ -228,10 +291,11 @@ impl Reviewer {
 }
 
 impl<T> List<T> {
-    /// Whether there is room to list it too.
-    fn count_one(&mut self) -> bool {
+    fn add(&mut self, item: T, most: usize) {
         self.count += 1;
-        self.first.len() < LISTED
+        if self.first.len() < most {
+            self.first.push(item);
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sshledger_events::{CallId, Time};
 
 use super::{LookupError, Outside, QueryError, Rows, find_call};
-use crate::{Damage, Evidence, Selection, Verification, write_bundle};
+use crate::{Damage, Evidence, Filter, Selection, Verification, write_bundle};
 
 const PIECE_BYTES: usize = 192 << 10;
 
@@ -57,10 +57,7 @@ impl BundleOrder {
         let configuration = evidence.look(|state| state.configuration.clone())?;
         for wanted in &self.connections {
             // A name that was removed and given again stands for each connection that had it.
-            let named = configuration.connections_ever().iter().filter(|(id, known)| {
-                known.connection.name.eq_ignore_ascii_case(wanted.trim()) || id.to_string() == *wanted
-            });
-            let ids: Vec<_> = named.map(|(id, _)| *id).collect();
+            let ids = Filter::connections_named(wanted, &configuration);
             if ids.is_empty() {
                 return Err(LookupError::NotFound { kind: "connection", wanted: wanted.clone() }.into());
             }

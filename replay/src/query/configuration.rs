@@ -22,7 +22,8 @@ pub struct Changes {
 
 /// Newest first. Signing in and out changes nothing that a person would call configuration.
 pub fn history(evidence: &impl Evidence, wanted: &Changes, rows: &Rows) -> Result<(), QueryError> {
-    let is_change = |kind| !matches!(kind, Kind::SignedIn | Kind::SignInRenewed | Kind::SignedOut | Kind::CodeUsed);
+    use Kind::{CodeUsed, SignInRenewed, SignedIn, SignedOut};
+    let is_change = |kind| !matches!(kind, SignedIn | SignInRenewed | SignedOut | CodeUsed);
     let places: Vec<Seq> = evidence.look(|state| {
         let changes = state.configuration_events.iter().filter(|(_, kind)| is_change(*kind));
         changes.map(|(seq, _)| *seq).take_while(|seq| wanted.before.is_none_or(|before| *seq < before)).collect()

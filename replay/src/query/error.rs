@@ -25,6 +25,12 @@ pub enum QueryError {
     Pattern(#[from] regex::Error),
     #[error("the log ends with event {0}. `sshledger events` lists them")]
     PastTheEnd(Seq),
+    #[error("{0} has signed off a review since that list, so nothing was recorded. Look at what is left")]
+    ReviewedSince(String),
+    #[error("a bundle of single calls does not have all of a connection's logins. Ask for one of the connection")]
+    LoginsNotInBundle,
+    #[error("several connections have had the name `{0}`. Give the id of one: {1}")]
+    SeveralConnections(String, String),
     #[error(transparent)]
     Output(#[from] io::Error),
 }

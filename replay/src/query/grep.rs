@@ -21,6 +21,8 @@ pub enum GrepRow {
     Match(Match),
     /// A call of which some or all could not be searched.
     Erased,
+    /// A call of which the log never had all the output.
+    Incomplete(CallId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,7 +48,8 @@ impl Search {
 
     pub fn run(&self, evidence: &impl Evidence, rows: &Rows) -> Result<(), QueryError> {
         let regex = self.regex()?;
-        each_call(evidence, &self.filter, Order::OldestFirst, &mut |done, all| Ok(rows.progress(done, all)?), |found| {
+        let progress = &mut |done, all| Ok(rows.progress(done, all)?);
+        let unsearched = each_call::<QueryError>(evidence, &self.filter, Order::OldestFirst, progress, |found| {
             let action = found.timeline.as_ref().map(|timeline| &timeline.request.action);
             let texts = [
                 ("command", action.map(|_| &found.row.command[..])),
@@ -65,6 +68,9 @@ impl Search {
             if outline.erasure.is_some() {
                 return Ok(rows.send(&GrepRow::Erased)?);
             }
+            if found.row.missing_output().is_some() {
+                rows.send(&GrepRow::Incomplete(found.call.id))?;
+            }
             for stream in [Stream::Stdout, Stream::Stderr] {
                 let (mut search, mut send) = (LineSearch::new(&regex), sender(rows, &found, stream.name()));
                 let chunks = outline.chunks(stream);
@@ -72,7 +78,8 @@ impl Search {
                 search.finish(&mut send)?;
             }
             Ok(())
-        })
+        })?;
+        Ok((0..unsearched).try_for_each(|_| rows.send(&GrepRow::Erased))?)
     }
 
     fn regex(&self) -> Result<Regex, regex::Error> {

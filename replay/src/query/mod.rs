@@ -1,6 +1,7 @@
 //! The questions that people ask of a log. Each is answered by the same code from a running gateway, a stopped home, a
 //! bundle or an archive.
 
+pub mod access;
 pub mod audit;
 pub mod bundle;
 pub mod configuration;
@@ -10,6 +11,8 @@ pub mod export;
 pub mod grep;
 pub mod jobs;
 pub mod playback;
+pub mod reconcile;
+pub mod review;
 mod rows;
 pub mod show;
 pub mod stretch;

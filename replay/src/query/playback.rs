@@ -55,8 +55,8 @@ pub fn find(evidence: &impl Evidence, prefix: &str) -> Result<Played, QueryError
 /// Calls that ran side by side come one after the other, so that their output is not mixed.
 pub fn frames(evidence: &impl Evidence, played: Played, rows: &Rows) -> Result<(), QueryError> {
     let filter = match played {
-        Played::Call(id) => Filter { call: Some(id.to_string()), ..Filter::default() },
-        Played::Session(id) => Filter { session: Some(id.to_string()), ..Filter::default() },
+        Played::Call(id) => Filter { call: vec![id.to_string()], ..Filter::default() },
+        Played::Session(id) => Filter { session: vec![id.to_string()], ..Filter::default() },
     };
     each_call(evidence, &filter, Order::OldestFirst, &mut |_, _| Ok(()), |found| {
         let (outline, reader) = (outline(evidence, found.call.id)?, evidence.reader());
@@ -74,4 +74,5 @@ pub fn frames(evidence: &impl Evidence, played: Played, rows: &Rows) -> Result<(
             })
         })
     })
+    .map(drop)
 }

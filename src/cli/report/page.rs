@@ -1,10 +1,8 @@
 //! The page. It loads nothing and runs nothing, and `maud` escapes every value in it.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use sshledger_replay::{
-    Verification,
-    query::audit::{Audit, Findings},
-};
+use serde_json::Value;
+use sshledger_replay::query::audit::{Audit, Findings};
 
 use super::{chart::chart, counted, moment, number, tables};
 use crate::cli::{bundle, output::visible};
@@ -43,19 +41,34 @@ fn report(audit: &Audit) -> Markup {
             h1 { "SSH access by AI agents" @if let Some(name) = &audit.verification.gateway { " through " (visible(name)) } }
             dl.facts {
                 div { dt { "Period (UTC)" } dd { (since) " to " (end(audit)) } }
+                @if let Some(filters) = filters(audit) { div { dt { "Only" } dd { (visible(&filters)) } } }
                 div { dt { "Gateway" } dd { (origin) } }
                 div { dt { "Made" } dd { (moment(audit.made_at)) } }
             }
         }
         main {
-            (verdict(&audit.verification))
+            (verdict(audit))
             @if let Some(findings) = &audit.findings { (sections(findings, audit)) }
             (proof(audit))
         }
     }
 }
 
-fn verdict(found: &Verification) -> Markup {
+/// Other than the period, as they are named in JSON.
+fn filters(audit: &Audit) -> Option<String> {
+    let Ok(Value::Object(fields)) = serde_json::to_value(&audit.filter) else { return None };
+    let words = fields.iter().filter_map(|(name, value)| match value {
+        Value::Bool(true) => Some(name.clone()),
+        Value::Array(values) if !values.is_empty() => {
+            Some(format!("{name} {}", values.iter().map(Value::to_string).collect::<Vec<_>>().join(" or ")))
+        }
+        _ => None,
+    });
+    words.reduce(|all, next| format!("{all}; {next}"))
+}
+
+fn verdict(audit: &Audit) -> Markup {
+    let (found, is_anchored) = (&audit.verification, !audit.checked_against.is_empty());
     if let Some(damage) = &found.damage {
         return html! {
             section.verdict.bad {
@@ -66,8 +79,11 @@ fn verdict(found: &Verification) -> Markup {
         };
     }
     html! {
-        section.verdict.caution[found.lost_events > 0] {
-            h2 { @if found.lost_events > 0 { "The log verifies, and records a loss" } @else { "The log verifies" } }
+        section.verdict.caution[found.lost_events > 0 || !is_anchored] {
+            h2 {
+                @if is_anchored { "The log verifies" } @else { "The log agrees with itself, and was checked against nothing else" }
+                @if found.lost_events > 0 { ", and records a loss" }
+            }
             p {
                 (counted(found.events, "event was", "events were")) " recomputed and checked against the signed checkpoint."
                 @if found.unsigned_events > 0 { " Not yet signed: " (number(found.unsigned_events)) "." }
@@ -77,14 +93,15 @@ fn verdict(found: &Verification) -> Markup {
                 @if found.lost_events > 0 { " " strong { (counted(found.lost_events, "event is", "events are")) " lost." } }
                 @if found.key_given { " The signing key is the one that was given." }
                 @else { " The signing key is the one that the log itself names." }
-                @if found.outside_records > 0 {
-                    " The log extends " (counted(found.outside_records as u64, "record", "records")) " kept outside it."
-                } @else { " No outside record was given, so a rewrite by the key’s holder is not ruled out." }
+                @if is_anchored {
+                    " The log extends what was kept outside it: " (visible(&audit.checked_against.join("; "))) "."
+                } @else { " No outside record was given, so a rewrite by the key’s holder is not ruled out. Give one with --checkpoint." }
             }
             @if let Some(contents) = &found.bundle {
                 p {
                     strong { "This report is made from a bundle, and covers only what that holds: " }
                     (visible(&bundle::claim(contents))) "."
+                    @if audit.partial { " Other events, such as sign-ins and other people’s access, are not in this bundle." }
                 }
             }
         }
@@ -92,7 +109,9 @@ fn verdict(found: &Verification) -> Markup {
 }
 
 fn sections(findings: &Findings, audit: &Audit) -> Markup {
-    let total = findings.total;
+    let (total, lists) = (findings.total, &findings.lists);
+    // A bundle's silence on what it does not hold proves nothing.
+    let none = |words| if audit.partial { "Not in this bundle." } else { words };
     let figures = [
         ("Calls", total.calls),
         ("Sent to a host", total.ran),
@@ -102,13 +121,19 @@ fn sections(findings: &Findings, audit: &Audit) -> Markup {
         ("Interrupted", total.interrupted),
     ];
     html! {
-        (section("Activity", "A call is one request by an agent. It counts in the period in which it was made.", html! {
+        (section("Exceptions", "What a reviewer must look at, and who has signed it off.",
+            tables::exceptions(&lists.exceptions, if audit.partial { "There are none among the events of this bundle." } else { "There are none." })))
+        (section("Activity", "A call is one request by an agent, and counts in the period in which it was made. A call to many hosts counts once for each host, and a plan once for each step.", html! {
             dl.figures { @for (label, count) in figures { div { dt { (label) } dd { (number(count)) } } } }
             @if findings.erased_calls > 0 {
                 p.none {
                     "Erased since: " (counted(findings.erased_calls, "call", "calls"))
-                    ". An erased call is counted, but its use of sudo and its approver are no longer known."
+                    ". Their text is gone, and they are counted."
+                    @if findings.unknown_calls > 0 { " Of " (number(findings.unknown_calls)) ", the use of sudo and the approver are unknown." }
                 }
+            }
+            @if findings.unsearched_calls > 0 {
+                p.none { "Erased calls that may match the filters, and are not counted: " (number(findings.unsearched_calls)) "." }
             }
             (chart(&findings.by_hour, audit))
             (tables::tallies("Agent", &findings.by_agent))
@@ -116,24 +141,29 @@ fn sections(findings: &Findings, audit: &Audit) -> Markup {
         }))
         (section("Approvals", "Calls that waited for a person. The wait is from the request to the decision.", html! {
             (tables::reviewers(&findings.reviewers))
-            (tables::calls(&findings.approvals, "No call was approved by a person."))
+            (tables::calls(&lists.approvals, "No call was approved by a person."))
         }))
         (section("Use of sudo", "Every request to act as root or another user, whether or not it ran.",
-            tables::calls(&findings.sudo, "No agent asked for sudo.")))
+            tables::calls(&lists.sudo, "No agent asked for sudo.")))
         (section("Denials", "Calls that a person, a rule or a guard stopped before they reached a host.",
-            tables::calls(&findings.denials, "No call was denied.")))
+            tables::calls(&lists.denials, "No call was denied.")))
+        (section("Refused actions", "What people were not allowed to do, and agents’ tokens that were not taken.",
+            tables::described(&lists.refusals, none("Nothing was refused."))))
+        (section("Access", "Who could do what on which host.", tables::access(&lists.access, none("No one had access."))))
         (section("Configuration changes", "Hosts, trusted keys, rules, people, agents, holds and settings.",
-            tables::described(&findings.configuration, "Nothing was changed.")))
+            tables::described(&lists.configuration, none("Nothing was changed."))))
         (section("Interruptions", "An interrupted call may have gone on running on its host. It was not sent again.", html! {
-            (tables::calls(&findings.interrupted, "No call was interrupted."))
+            (tables::calls(&lists.interrupted, "No call was interrupted."))
             h3 { "The gateway" }
-            (tables::described(&findings.gateway, "It neither started nor stopped."))
+            (tables::described(&lists.gateway, none("It neither started nor stopped.")))
         }))
         (section("Erasures", "Content that was removed. The record that each call took place remains.",
-            tables::described(&findings.erasures, "Nothing was erased.")))
-        (section("Sign-ins", "People’s access to the console.", tables::described(&findings.sign_ins, "No one signed in.")))
+            tables::described(&lists.erasures, none("Nothing was erased."))))
+        (section("Reviews", "Sign-offs of exceptions, and checks of hosts’ own logs.",
+            tables::described(&lists.reviews, none("There was no review."))))
+        (section("Sign-ins", "People’s access to the console.", tables::described(&lists.sign_ins, none("No one signed in."))))
         (section("Access to recorded output", "Who read or exported output through the running gateway.",
-            tables::described(&findings.output_reads, "No one did.")))
+            tables::described(&lists.output_reads, none("No one did."))))
     }
 }
 

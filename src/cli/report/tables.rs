@@ -5,11 +5,14 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use maud::{Markup, html};
 use sshledger_events::{Status, Time};
 use sshledger_replay::{
-    DescribedEvent,
-    query::audit::{Entry, List, Reviewer, Tally},
+    DescribedEvent, Exception,
+    query::{
+        access::AccessRow,
+        audit::{Entry, List, Reviewer, Tally},
+    },
 };
 
-use super::{moment, number};
+use super::{LISTED, moment, number};
 use crate::cli::output::{or_blank, visible};
 
 pub fn tallies(title: &str, tallies: &BTreeMap<String, Tally>) -> Markup {
@@ -53,6 +56,7 @@ pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
             td { (visible(&call.agent)) small { (visible(&or_blank(call.connection.as_ref()))) } }
             td {
                 @if call.uses_sudo() { span.tag { "sudo" } " " }
+                @if call.sudo.is_none() { span.tag { "sudo unknown" } " " }
                 code { (visible(&call.command)) }
                 @if let Some(erased) = call.erased.as_ref().filter(|erased| !erased.output_only) { em { (visible(&erased.to_string())) } }
                 @if let Some(reason) = &call.reason { small { q { (visible(reason)) } } }
@@ -73,9 +77,37 @@ pub fn described(list: &List<DescribedEvent>, if_empty: &str) -> Markup {
         html! {
             td { (time(described.event.time)) }
             td { (visible(described.by.as_deref().unwrap_or("gateway"))) }
-            td { (visible(&described.what)) @if !details.is_empty() { small { (visible(&details)) } } }
+            td { @if described.weakens { span.tag { "weakens" } " " } (visible(&described.what)) @if !details.is_empty() { small { (visible(&details)) } } }
         }
     })
+}
+
+pub fn exceptions(list: &List<Exception>, if_empty: &str) -> Markup {
+    listing(list, if_empty, "events", &["Time", "By", "Exception", "Reviewed by"], |found| {
+        html! {
+            td { (time(found.at)) @if let Some(call) = found.call_id { small.id { (call) } } }
+            td { (visible(&or_blank(found.by.as_ref()))) small { (visible(&or_blank(found.connection.as_ref()))) } }
+            td { span.tag { (found.kind.words()) } " " (visible(&found.what)) }
+            td { @match &found.reviewed_by { Some(name) => (visible(name)), None => strong { "open" } } }
+        }
+    })
+}
+
+pub fn access(list: &List<AccessRow>, if_empty: &str) -> Markup {
+    listing(
+        list,
+        if_empty,
+        "events",
+        &["From, until", "Host", "Who", "May"],
+        |AccessRow { connection, right, from, until, .. }| {
+            html! {
+                td { (time(*from)) @if let Some(until) = until { small { (time(*until)) } } }
+                td { (visible(connection)) small { (visible(&or_blank(right.account.as_ref()))) } }
+                td { (visible(&right.who)) small { (right.through) @if let Some(owner) = &right.owner { " of " (visible(owner)) } } }
+                td { (visible(&right.may)) }
+            }
+        },
+    )
 }
 
 fn listing<T>(list: &List<T>, if_empty: &str, class: &str, columns: &[&str], cells: impl Fn(&T) -> Markup) -> Markup {
@@ -83,11 +115,11 @@ fn listing<T>(list: &List<T>, if_empty: &str, class: &str, columns: &[&str], cel
         @if list.first.is_empty() { p.none { (if_empty) } } @else {
             div.scroll { table class=(class) {
                 thead { tr { @for column in columns { th { (column) } } } }
-                tbody { @for item in &list.first { tr { (cells(item)) } } }
+                tbody { @for item in list.first.iter().take(LISTED) { tr { (cells(item)) } } }
             } }
         }
-        @if list.count > list.first.len() as u64 {
-            p.more { "These are the first " (list.first.len()) " of " (number(list.count)) ". A shorter period shows the rest." }
+        @if list.count > LISTED as u64 {
+            p.more { "These are the first " (LISTED) " of " (number(list.count)) ". --json has them all." }
         }
     }
 }

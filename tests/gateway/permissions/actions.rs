@@ -96,6 +96,13 @@ fn operations() -> Vec<(Roles, Value)> {
         (ADMINS, json!({"RemoveSecret": {"name": none}})),
         (AUDITORS, json!({"PreviewExpiry": {"trusts_clock": false}})),
         (ADMINS, json!({"Expire": {"trusts_clock": true}})),
+        (AUDITORS, json!("ListChanges")),
+        (ADMINS, json!({"ApproveChange": none})),
+        (ADMINS, json!({"DenyChange": none})),
+        (APPROVERS, json!({"OpenBreakGlass": {"reason": ""}})),
+        (APPROVERS, json!({"EndBreakGlass": null})),
+        (AUDITORS, json!({"SignOff": {"note": "", "through": 0}})),
+        (APPROVERS, json!({"FetchHostLog": {"connection": none, "files": []}})),
         (ADMINS, json!("Repair")),
         (ADMINS, json!("RotateKey")),
         (EVERYONE, json!("ShowAccount")),
@@ -127,7 +134,11 @@ fn inquiries() -> Vec<(Roles, Value)> {
         (AUDITORS, json!({"Replay": {"id": NO_CALL}})),
         (AUDITORS, json!({"State": {"Seq": 0}})),
         (AUDITORS, json!({"Simulate": {"proposal": {"Rule": rule()}, "filter": {}}})),
-        (AUDITORS, json!({"Report": {"outside": outside}})),
+        (AUDITORS, json!({"Report": {"filter": {}, "outside": outside}})),
+        (AUDITORS, json!({"Exceptions": {}})),
+        (AUDITORS, json!({"Access": {}})),
+        (AUDITORS, json!({"HostAccounts": {"connection": "none"}})),
+        (AUDITORS, json!({"Reconcile": {"connection": "none", "logins": []}})),
         (AUDITORS, json!({"Export": {"format": "cef", "output": false}})),
         (AUDITORS, json!({"Bundle": {"calls": [NO_CALL], "connections": [], "outside": outside}})),
     ]
@@ -206,7 +217,8 @@ fn with_require_sign_in_the_socket_only_reads_and_stops_without_a_password() {
         let mut socket = UnixStream::connect(gateway.home().join("control.sock")).unwrap();
         writeln!(socket, "{message}").unwrap();
         let asks = io::read_to_string(socket).unwrap() == "?\n";
-        let is_personal = ["ShowAccount", "SignOut"].iter().any(|name| message["Operate"] == *name);
+        let is_personal = ["ShowAccount", "SignOut"].iter().any(|name| message["Operate"] == *name)
+            || message["Operate"]["SignOff"].is_object();
         let stops =
             ["Halt", "Stop", "Deny", "RevokeAgent", "RevokeScript", "CloseWorkSession", "CancelJob", "CancelJobs"];
         let only_stops = stops.iter().any(|name| !message["Operate"][name].is_null());

@@ -48,18 +48,22 @@ impl Gateway {
         fs::write(self.journal(), journal).unwrap();
     }
 
-    /// Stores each event under the number in its header, in a log of one volume. The anchors stay as they are.
+    /// Stores each event under the number in its header, in the volume that had that number. The anchors stay as they are.
     pub fn tamper(&self, change: impl FnOnce(&mut Vec<Event>)) -> Vec<Event> {
-        let [volume] = self.volumes().try_into().unwrap();
-        let volume = fjall::Database::builder(volume).open().unwrap();
-        let [headers, bodies] = ["headers", "bodies"].map(|name| volume.keyspace(name, Default::default).unwrap());
-        let mut events = Vec::new();
-        for (key, header) in headers.iter().map(|found| found.into_inner().unwrap()).collect::<Vec<_>>() {
-            events.push((Header::decode(&header).unwrap(), bodies.get(&key).unwrap().map(|body| body.to_vec())));
-            headers.remove(key.clone()).and_then(|()| bodies.remove(key)).unwrap();
+        let (mut events, mut volumes) = (Vec::new(), Vec::new());
+        for path in self.volumes() {
+            let volume = fjall::Database::builder(path).open().unwrap();
+            let [headers, bodies] = ["headers", "bodies"].map(|name| volume.keyspace(name, Default::default).unwrap());
+            let first = events.len() as u64;
+            for (key, header) in headers.iter().map(|found| found.into_inner().unwrap()).collect::<Vec<_>>() {
+                events.push((Header::decode(&header).unwrap(), bodies.get(&key).unwrap().map(|body| body.to_vec())));
+                headers.remove(key.clone()).and_then(|()| bodies.remove(key)).unwrap();
+            }
+            volumes.push((first, headers, bodies, volume));
         }
         change(&mut events);
         for (header, body) in &events {
+            let (_, headers, bodies, _) = volumes.iter().rfind(|(first, ..)| *first <= header.seq).unwrap();
             headers.insert(header.seq.to_be_bytes(), header.encode()).unwrap();
             body.iter().for_each(|body| bodies.insert(header.seq.to_be_bytes(), body).unwrap());
         }

@@ -18,11 +18,11 @@ use sshledger_events::{CallId, LogError, NoteError, Time};
 use sshledger_identity::IdentityError;
 use sshledger_outlets::archive::{ArchiveSource, SourceError};
 use sshledger_replay::{
-    Bundle, Damage, Evidence,
+    Bundle, Damage, Evidence, Filter,
     archive::ReadError,
     query::{
-        ChangeRow, QueryError, Rows, audit, checkpoint, configuration, events, find_call, grep::Search, jobs, playback,
-        show, verify,
+        ChangeRow, QueryError, Rows, access, audit, checkpoint, configuration, events, find_call, grep::Search, jobs,
+        playback, reconcile, review, show, verify,
     },
 };
 
@@ -106,25 +106,21 @@ impl Inquiry {
 
     /// Blocks while it reads.
     pub fn answer(self, evidence: &impl Evidence, rows: &mut Rows) -> Result<(), InquiryError> {
-        if let Self::History(filter) | Self::Grep(Search { filter, .. }) = &self
+        if let Self::History(filter)
+        | Self::Grep(Search { filter, .. })
+        | Self::Report { filter, .. }
+        | Self::Access(filter) = &self
             && filter.visibility.is_none()
-            && let Some((kind, name)) = evidence.look(|state| filter.unknown_name(&state.configuration))?
         {
-            // Or a slip of the finger would read as "nothing happened".
-            let log = evidence.gateway().map_or("This log".into(), |gateway| format!("The log of {gateway}"));
-            rows.note(&format!("{log} has no {kind} named `{name}`. Check the spelling."))?;
-        }
-        if let Self::History(filter) | Self::Grep(Search { filter, .. }) = &self
-            && filter.visibility.is_none()
-            && let ids @ [_, _, ..] = &evidence.look(|state| filter.connections(&state.configuration))?[..]
-        {
-            let ids = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-            rows.note(&format!(
-                "Several connections have had this name, and all are shown. To choose one, give its id: {ids}"
-            ))?;
+            note_doubtful_names(evidence, filter, rows)?;
         }
         let answered: Result<(), QueryError> = match self {
-            Self::History(filter) => sshledger_replay::history(evidence, &filter, |row| Ok(rows.send(&row)?)),
+            Self::History(filter) => {
+                match sshledger_replay::history(evidence, &filter, |row| Ok::<_, QueryError>(rows.send(&row)?))? {
+                    0 => Ok(()),
+                    count => Ok(rows.note(&format!("Erased calls that may match, and are not listed: {count}."))?),
+                }
+            }
             Self::HistoryPage { filter, before } => {
                 Ok(rows.send(&sshledger_replay::page(evidence, &filter, before, SEARCH_TIMEOUT)?)?)
             }
@@ -151,9 +147,12 @@ impl Inquiry {
             Self::Replay { id } => playback::frames(evidence, playback::find(evidence, &id)?, rows),
             Self::State(point) => Ok(rows.send(&PastView::at(evidence, point)?)?),
             Self::Simulate { proposal, filter } => return proposal.simulate(evidence, &filter, rows),
-            Self::Report { since, until, outside } => {
-                let verification = verify(evidence, &outside, rows)?;
-                Ok(rows.send(&audit::Audit::of(evidence, since, until, verification, rows)?)?)
+            Self::Report { filter, outside } => audit::report(evidence, filter, &outside, rows),
+            Self::Exceptions(filter) => review::list(evidence, &filter, rows),
+            Self::Access(filter) => Ok(access::list(evidence, &filter)?.iter().try_for_each(|row| rows.send(row))?),
+            Self::HostAccounts { connection } => Ok(rows.send(&reconcile::accounts(evidence, &connection)?)?),
+            Self::Reconcile { connection, logins } => {
+                Ok(rows.send(&reconcile::reconcile(evidence, &connection, logins, rows)?)?)
             }
             Self::Bundle(order) => order.fill(evidence, rows),
             Self::Export(order) => order.fill(evidence, rows),
@@ -189,4 +188,22 @@ impl Inquiry {
             }
         }
     }
+}
+
+/// Or a slip of the finger would read as "nothing happened".
+fn note_doubtful_names(evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result<(), InquiryError> {
+    let configuration = evidence.look(|state| state.configuration.clone())?;
+    let log = evidence.gateway().map_or("This log".into(), |gateway| format!("The log of {gateway}"));
+    for (kind, name) in filter.unknown_names(&configuration) {
+        rows.note(&format!("{log} has no {kind} named `{name}`. Check the spelling."))?;
+    }
+    for name in &filter.connection {
+        if let ids @ [_, _, ..] = &Filter::connections_named(name, &configuration)[..] {
+            let ids = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            rows.note(&format!(
+                "Several connections have had this name, and all are shown. To choose one, give its id: {ids}"
+            ))?;
+        }
+    }
+    Ok(())
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sshledger_events::{AgentId, CallId, JobState, Seq, Setting, SettingValue, Time};
 use sshledger_projections::Call;
-use sshledger_replay::{Evidence, HistoryRow, Past, Point, Timeline, query::QueryError, state_at};
+use sshledger_replay::{Evidence, HistoryRow, Past, Point, Timeline, query::QueryError, state_at, ticket};
 
 use super::InquiryError;
-use crate::operator::{ConnectionView, HaltView, PersonView, RuleView};
+use crate::operator::{BreakGlassView, ConnectionView, HaltView, PersonView, RuleView, ScriptView, WorkSessionView};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +22,9 @@ pub struct PastView {
     pub partial: bool,
     pub connections: Vec<ConnectionView>,
     pub rules: Vec<RuleView>,
+    pub standing_approvals: Vec<ScriptView>,
+    pub work_sessions: Vec<WorkSessionView>,
+    pub break_glass: Vec<BreakGlassView>,
     pub people: Vec<PersonView>,
     pub agents: Vec<PastAgent>,
     pub settings: BTreeMap<Setting, SettingValue>,
@@ -64,9 +67,15 @@ impl PastView {
         let row = |call: &Call| {
             // It may have been erased since.
             let erasure = evidence.look(|now| now.erasure(call.id))?.filter(|erasure| !erasure.output_only);
-            let timeline = erasure.is_none().then(|| Timeline::read(evidence.reader(), &state.history.steps(call)));
-            let row = HistoryRow::of(call, timeline.transpose()?.as_ref(), erasure.as_deref(), configuration);
-            Ok::<_, InquiryError>(HistoryRow { finished_at: row.finished_at.filter(|_| call.status.is_final()), ..row })
+            let steps = state.history.steps(call);
+            let timeline = erasure.is_none().then(|| Timeline::read(evidence.reader(), &steps)).transpose()?;
+            Ok::<_, InquiryError>(HistoryRow::read(
+                evidence.reader(),
+                (call, &steps),
+                timeline.as_ref(),
+                erasure.as_deref(),
+                configuration,
+            )?)
         };
         let open_calls = state.open_calls().map(|call| row(&call));
         let jobs = state.jobs.open().filter(|job| !job.state.has_ended());
@@ -82,6 +91,10 @@ impl PastView {
             configuration.connections().map(|known| ConnectionView::new(configuration, known)).collect();
         connections.sort_by(|one, other| one.name.cmp(&other.name));
         let rules = configuration.rules_in_force(at);
+        let scripts = configuration.scripts.iter().filter(|approved| at < approved.approval.expires_at);
+        let work_sessions = configuration.work_sessions.all().filter(|known| known.is_open(at)).map(|known| {
+            Ok(WorkSessionView::new(configuration, known, ticket(evidence, configuration, known.session.id)?, at))
+        });
         let agents = configuration.agents.values().filter(|known| known.is_active(at)).map(|known| PastAgent {
             id: known.agent.id,
             name: known.agent.name.clone(),
@@ -103,6 +116,9 @@ impl PastView {
             rules: rules.map(|rule| RuleView::new(configuration, rule)).collect(),
             people: configuration.people.all().iter().map(|known| PersonView::new(configuration, known)).collect(),
             agents: agents.collect(),
+            standing_approvals: scripts.map(|approved| ScriptView::new(configuration, approved)).collect(),
+            work_sessions: work_sessions.collect::<Result<_, InquiryError>>()?,
+            break_glass: configuration.oversight.open_break_glass(at).map(BreakGlassView::from).collect(),
             settings: settings.collect(),
             halts: halts.collect(),
             open_calls: open_calls.collect::<Result<_, _>>()?,

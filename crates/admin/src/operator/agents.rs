@@ -1,7 +1,7 @@
 //! Giving agents access, and taking it away.
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Agent, AgentId, AgentSet, Body, Changed, Time, ToolGroup};
+use sshledger_events::{Agent, AgentId, AgentSet, Body, Changed, Labels, Time, ToolGroup};
 use sshledger_identity::Permission;
 use sshledger_ledger::Secret;
 use sshledger_projections::{Configuration, KnownAgent};
@@ -129,7 +129,7 @@ impl Operator {
     pub async fn rotate_agent(&self, name: &str, expires_at: Option<Time>) -> Result<AgentView, OperatorError> {
         let mut change = self.change_as(Permission::OwnAgents).await;
         let agent = self.own_agent(&change.configuration, name)?.agent.clone();
-        if agent.name.ends_with(super::revert::AGENT_SUFFIX) {
+        if Agent::is_personal_name(&agent.name) {
             return Err(OperatorError::AgentWithoutToken(agent.name));
         }
         self.issue_token(&mut change, agent.id, |token| Agent {
@@ -152,9 +152,16 @@ impl Operator {
 
     /// An admin has them all.
     fn own_agent<'a>(&self, configuration: &'a Configuration, name: &str) -> Result<&'a KnownAgent, OperatorError> {
-        let found = Some(find_agent(configuration, name)?);
-        let own = found.filter(|known| known.agent.owner == self.name() || self.may(Permission::Administer));
-        own.ok_or_else(|| OperatorError::from(LookupError::NotFound { kind: "agent", wanted: name.into() }))
+        let known = find_agent(configuration, name)?;
+        if known.agent.owner == self.name() || self.may(Permission::Administer) {
+            return Ok(known);
+        }
+        self.record_refusal(
+            "change an agent",
+            "it is another person's",
+            Labels { agent: Some(known.agent.id), ..Labels::default() },
+        );
+        Err(LookupError::NotFound { kind: "agent", wanted: name.into() }.into())
     }
 
     async fn issue_token(

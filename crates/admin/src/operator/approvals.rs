@@ -15,8 +15,8 @@ use sshledger_replay::Timeline;
 use tokio::time::Instant;
 
 use super::{
-    Demands, HostResult, HostReview, Operator, OperatorError, Review, Standing, outlook, outlook::Outlook,
-    rules::new_rule, the_one,
+    HostResult, HostReview, Operator, OperatorError, Review, Standing, outlook, outlook::Outlook, rules::new_rule,
+    the_one,
 };
 
 /// Time for an approved call to start, so that the approver learns if it does not.
@@ -70,7 +70,7 @@ impl Operator {
         let members: Vec<_> = waiting
             .iter()
             .filter(|(call, _)| call.id != id)
-            .map(|(call, timeline)| (*call, Demands::of(&change.configuration, call, timeline).excludes(&self.name())))
+            .map(|(call, timeline)| (*call, self.objection(&change.configuration, call, timeline)))
             .collect();
         let (mut approvals, mut new_rules, mut standing) = (Vec::new(), Vec::new(), None);
         for (_, timeline) in &waiting {

@@ -14,6 +14,8 @@ use crate::Gateway;
 
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
 const LAG_TOLERANCE: Duration = Duration::from_secs(15 * 60);
+/// What PCI DSS 10.5.1 asks for.
+const SHORTEST_RETENTION_DAYS: u64 = 365;
 /// Free space is low under this many times the reserve.
 const LOW_SPACE: u64 = 4;
 
@@ -36,11 +38,22 @@ impl Operator {
     pub async fn doctor(&self) -> Result<Vec<Finding>, OperatorError> {
         let (gateway, outlets) = (Arc::clone(&self.gateway), self.gateway.outlets.status().await?);
         let own = blocking(move || {
-            let checks = [state(&gateway), permissions(&gateway), disk(&gateway), clock(&gateway), files(&gateway)];
-            ["gateway", "permissions", "disk", "clock", "log"].map(String::from).into_iter().zip(checks)
+            let checks = [
+                state(&gateway),
+                permissions(&gateway),
+                disk(&gateway),
+                clock(&gateway),
+                files(&gateway),
+                retention(&gateway),
+            ];
+            ["gateway", "permissions", "disk", "clock", "log", "retention"].map(String::from).into_iter().zip(checks)
         });
         let each = outlets.iter().map(|outlet| (format!("{} {}", outlet.kind, outlet.name), delivery(outlet)));
-        let all = own.await.chain(each).chain([("anchor".into(), anchor(&outlets))]);
+        let glass = self.open_break_glass().into_iter().map(|glass| {
+            let until = glass.expires_at.timestamp();
+            ("break-glass".into(), (Level::Warning, format!("{} needs no second person until {until:.0}", glass.by)))
+        });
+        let all = own.await.chain(each).chain(glass).chain([("anchor".into(), anchor(&outlets))]);
         Ok(all.map(|(check, (level, message))| Finding { check, level, message }).collect())
     }
 }
@@ -118,6 +131,15 @@ fn files(gateway: &Gateway) -> (Level, String) {
     }
 }
 
+fn retention(gateway: &Gateway) -> (Level, String) {
+    let (calls, output) = gateway.ledger.configuration().settings.retention_days();
+    let kept = format!("Calls are kept for {calls} days, and their output for {output}");
+    if calls >= SHORTEST_RETENTION_DAYS {
+        return (Level::Ok, kept);
+    }
+    (Level::Warning, format!("{kept}. Audits ask for 12 months: `sshledger settings set retentionDays 400`"))
+}
+
 fn delivery(outlet: &OutletStatus) -> (Level, String) {
     let lag = match outlet.lag_events {
         0 => "It is up to date".into(),
@@ -142,7 +164,7 @@ fn delivery(outlet: &OutletStatus) -> (Level, String) {
 
 fn anchor(outlets: &[OutletStatus]) -> (Level, String) {
     let Some((outlet, anchor)) = OutletStatus::outside_anchor(outlets) else {
-        let advice = "so a rollback would not show. Add a sink or an archive, or keep `sshledger checkpoint` elsewhere";
+        let advice = "so a rollback would not show. Add a sink or an archive on another, or keep `sshledger checkpoint` elsewhere";
         return (Level::Warning, format!("No checkpoint is known to be outside this machine, {advice}"));
     };
     let level = if outlet.lag_seconds > LAG_TOLERANCE.as_secs() { Level::Warning } else { Level::Ok };

@@ -1,7 +1,7 @@
 //! Why an operator's action was not carried out.
 
 use sshledger_engine::CallError;
-use sshledger_events::{CallId, LogError, Setting};
+use sshledger_events::{CallId, LogError, ProposalId, Setting};
 use sshledger_identity::IdentityError;
 use sshledger_ledger::{
     SecretError,
@@ -10,7 +10,7 @@ use sshledger_ledger::{
 use sshledger_outlets::ArchiveError;
 use sshledger_policy as policy;
 use sshledger_policy::PatternError;
-use sshledger_replay::query::LookupError;
+use sshledger_replay::query::{LookupError, QueryError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OperatorError {
@@ -51,9 +51,9 @@ pub enum OperatorError {
         "what the call {0} replaced is not kept. That takes a write, an edit or a revert of a readable file of up to 1 MiB, and it is erased with the call's output"
     )]
     NothingKept(CallId),
-    #[error("only a running gateway reverts a call. Start it with `sshledger serve`")]
-    RevertNeedsGateway,
-    #[error("`{0}` stands for a person's own reverts, and gets no token. Add another agent")]
+    #[error("only a running gateway reaches a host for you. Start it with `sshledger serve`")]
+    NeedsGateway,
+    #[error("`{0}` stands for a person's own calls, and gets no token. Add another agent")]
     AgentWithoutToken(String),
     #[error("the password is empty")]
     EmptyPassword,
@@ -125,6 +125,20 @@ pub enum OperatorError {
     )]
     PlanOnlyOnce,
 
+    #[error(
+        "{0} could have made both this sign-in and the other person's, by issuing a link or setting a password, so this is no second person. Use a password of your own from before the request, or ask someone else"
+    )]
+    SharedSignIn(String),
+    #[error(
+        "this connection has safeguards, so allowing more than this call takes a second admin. Approve it plainly, and propose a rule with `rule add`"
+    )]
+    WideningNeedsSecondAdmin,
+    /// With what it would do, in words.
+    #[error("this takes a second admin, so make it with a command of its own: {}", .0.join("; "))]
+    NeedsSecondAdmin(Vec<String>),
+    #[error(transparent)]
+    Oversight(#[from] OversightError),
+
     // The person has not shown who they are, or may not do this.
     #[error(transparent)]
     Identity(#[from] IdentityError),
@@ -161,8 +175,53 @@ pub enum OperatorError {
     Log(#[from] LogError),
 }
 
+impl OperatorError {
+    /// Why the person was not allowed to, if that is what this says. It holds nothing that they typed.
+    pub(crate) fn refusal(&self) -> Option<String> {
+        let is_one = match self {
+            Self::Identity(error) => error.is_a_refusal(),
+            Self::Oversight(error) => matches!(error, OversightError::OwnProposal),
+            Self::OwnAgent | Self::SamePerson | Self::SharedSignIn(_) | Self::BeyondReach => true,
+            Self::OnlyOnce | Self::WideningNeedsSecondAdmin | Self::LastAdmin | Self::Protected => true,
+            Self::LocalAccess(_) => return Some("only an admin at the gateway may do this".into()),
+            Self::Retention(super::retention::RetentionError::Held { hold, .. }) => {
+                return Some(format!("the call is under the hold {hold}"));
+            }
+            _ => false,
+        };
+        // Without the advice.
+        is_one.then(|| self.to_string().split(". ").next().unwrap_or_default().into())
+    }
+}
+
 impl From<TargetError> for OperatorError {
     fn from(error: TargetError) -> Self {
         Self::Host(error.into())
     }
+}
+
+/// Of second admins, break-glass and reviews.
+#[derive(Debug, thiserror::Error)]
+pub enum OversightError {
+    #[error(
+        "nothing has changed yet, since this takes a second admin. Ask another admin to run `sshledger change approve {0}` within a day, or to approve it in the console"
+    )]
+    Proposed(ProposalId),
+    #[error("you proposed this change, so another admin must approve it")]
+    OwnProposal,
+    #[error("{0} changes wait for a second admin, which is the limit. Approve or deny some of them")]
+    TooManyProposals(usize),
+    #[error("whoever proposed this is no longer an admin. Deny it, and propose it again")]
+    ProposerGone,
+    #[error("the change would now do something else than was proposed, so it was not made. Propose it again")]
+    NotAsProposed,
+    #[error("requireSecondAdmin needs two admins. Add another with `sshledger user add NAME --role admin`")]
+    OneAdmin,
+    #[error("break-glass lasts from a second to an hour")]
+    BreakGlassLength,
+    #[error("{0} has no open break-glass")]
+    NoBreakGlass(String),
+
+    #[error(transparent)]
+    Query(#[from] QueryError),
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod approvals;
 mod archives;
+mod break_glass;
 mod cards;
 mod config;
 mod connections;
@@ -20,9 +21,12 @@ mod matching;
 mod metrics;
 mod named_secrets;
 mod outlook;
+mod own_calls;
 mod people;
 mod plans;
+mod proposals;
 mod protection;
+mod reconcile;
 mod repair;
 mod replaced;
 mod retention;
@@ -32,6 +36,7 @@ mod rules;
 mod safeguards;
 mod scripts;
 mod settings;
+mod sign_off;
 mod sinks;
 mod stop;
 mod trust;
@@ -44,12 +49,13 @@ use std::{ops::Deref, sync::Arc};
 pub use agents::{AgentChange, AgentSpec, AgentView};
 pub use approvals::Approval;
 pub use archives::{ArchiveSpec, ArchiveView};
+pub use break_glass::BreakGlassView;
 pub use cards::PendingCall;
 pub use config::ConfigFile;
 pub use connections::{ConnectionChange, ConnectionView};
 pub use credentials::{CredentialsView, PersonalLogin};
 pub use doctor::{Finding, Level};
-pub use error::OperatorError;
+pub use error::{OperatorError, OversightError};
 pub use groups::PendingGroup;
 pub use halt::HaltView;
 pub use import::{ImportOutcome, ImportResult, ImportedHost};
@@ -60,21 +66,24 @@ pub use matching::MatchingCall;
 pub use metrics::{Figures, MetricsToken};
 pub use named_secrets::{GivenSource, SecretName, SecretView};
 pub use outlook::ProposedRule;
+pub use own_calls::OwnCall;
 pub use people::{LinkView, PersonChange, PersonView};
 pub use plans::{PendingPlan, PendingStep, StepState};
+pub use proposals::{ApprovedChange, ProposalView};
 pub use repair::{ADVICE as DAMAGE_ADVICE, RepairView};
 pub use replaced::ReplacedView;
 pub use retention::{ErasedCall, ExpiryView, HoldSpec, HoldView, Leftover};
-pub use revert::{AGENT_SUFFIX, Reverted};
+pub use revert::Reverted;
 pub use review::{HostResult, HostReview, Review};
 pub use rules::{RuleSpec, RuleTrial, RuleView, TrialResult};
 pub use safeguards::Demands;
 pub use scripts::{PendingScript, ScriptView, Standing};
 pub use settings::{Consent, SettingView};
+pub use sign_off::SignedOff;
 pub use sinks::{SinkCredentials, SinkError, SinkSpec, SinkView};
 use sshledger_engine::{end_lost_access, holds_stored_password, stranded_jobs};
 use sshledger_events::{Actor, AgentId, Body, CallId, ConnectionId, Header, Kind, Labels, OutputRead};
-use sshledger_identity::{NAME_RULE, Permission, Principal, is_plain_name};
+use sshledger_identity::{NAME_RULE, Permission, Principal, Visit, is_plain_name};
 use sshledger_ledger::Entry;
 use sshledger_ledger::{ConfigChange, LedgerGuard, Secret};
 use sshledger_projections::{Configuration, KnownAgent, KnownConnection, Lookup, State};
@@ -92,6 +101,8 @@ use super::Gateway;
 pub struct Operator {
     gateway: Arc<Gateway>,
     principal: Principal,
+    /// Set while they carry out a change that another admin proposed.
+    approving: Option<Arc<proposals::Approving>>,
 }
 
 /// An operator's change of the configuration. No one else changes it until this is dropped.
@@ -116,12 +127,16 @@ impl Deref for Operator {
 impl Operator {
     /// Whoever can open the home.
     pub fn new(gateway: Arc<Gateway>, actor: Actor) -> Self {
-        Self { principal: gateway.identity.owner_of_the_home(actor), gateway }
+        Self { principal: gateway.identity.owner_of_the_home(actor), gateway, approving: None }
     }
 
     /// The person whose sign-in this token is, unless that has ended. Only what they `attend` keeps it alive.
-    pub fn signed_in(gateway: &Arc<Gateway>, token: &str, via: &'static str, attend: bool) -> Option<Self> {
-        Some(Self { principal: gateway.identity.principal_for(token, via, attend)?, gateway: Arc::clone(gateway) })
+    pub fn signed_in(gateway: &Arc<Gateway>, token: &str, visit: Visit, attend: bool) -> Option<Self> {
+        Some(Self {
+            principal: gateway.identity.principal_for(token, visit, attend)?,
+            gateway: Arc::clone(gateway),
+            approving: None,
+        })
     }
 
     /// Someone on the control socket says who they are.
@@ -190,6 +205,7 @@ impl Change<'_> {
                 return Err(OperatorError::StoredPassword);
             }
         }
+        operator.check_weakening(configuration, &events)?;
         let end_what_loses_access = |guard: &mut LedgerGuard| {
             if let Some(next) = outcome_of(guard.state(), &events)? {
                 cancelled.extend(end_lost_access(guard, &next, &operator.by())?);

@@ -11,7 +11,7 @@ use sshledger_ledger::Secret;
 use sshledger_projections::{Configuration, KnownPerson};
 use sshledger_replay::query::LookupError;
 
-use super::{Change, Operator, OperatorError, check_name, find_connection};
+use super::{Change, Operator, OperatorError, OversightError, check_name, find_connection};
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(15);
 const LINK_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -239,6 +239,15 @@ pub(super) fn check_no_lockout(
     body: &Body,
     is_protected: bool,
 ) -> Result<(), OperatorError> {
+    if let Body::SettingChanged(SettingChanged {
+        name: Setting::RequireSecondAdmin,
+        value: SettingValue::Switch(true),
+        ..
+    }) = body
+        && configuration.people.admins().count() < 2
+    {
+        return Err(OversightError::OneAdmin.into());
+    }
     let Body::SettingChanged(SettingChanged { name: Setting::RequireSignIn, value, .. }) = body else { return Ok(()) };
     if is_protected && *value != SettingValue::Switch(true) {
         return Err(OperatorError::Protected);

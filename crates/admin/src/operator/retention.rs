@@ -20,7 +20,7 @@ const CALLS_PER_LOCK: usize = 8192;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RetentionError {
-    #[error("a reason is needed, of at most {LONGEST_REASON} bytes. It stays in the log for good")]
+    #[error("a reason or note is needed, of at most {LONGEST_REASON} bytes. It stays in the log for good")]
     Reason,
     #[error("no text to search for was given")]
     NoText,
@@ -187,6 +187,14 @@ impl Operator {
     ) -> Result<Vec<ErasedCall>, OperatorError> {
         self.require(Permission::Administer)?;
         let why = reason(why)?;
+        if self.needs_second_admin() || self.approving.is_some() {
+            let calls = wanted.iter().map(|call| Ok(find_call(&self.gateway.ledger.state(), call)?.id.to_string()));
+            let calls = calls.collect::<Result<Vec<_>, OperatorError>>()?.join(", ");
+            self.require_second_admin(vec![format!(
+                "erase {}{calls}: {why}",
+                if output_only { "the output of " } else { "" }
+            )])?;
+        }
         let erased: Result<Vec<_>, _> =
             wanted.iter().map(|call| self.record_erasure(call, why.clone(), output_only)).collect();
         // Also after a refusal, for the calls before it.
@@ -302,7 +310,7 @@ fn find_connection_ever(configuration: &Configuration, name: &str) -> Result<Con
     })
 }
 
-fn reason(text: &str) -> Result<String, RetentionError> {
+pub(super) fn reason(text: &str) -> Result<String, RetentionError> {
     let text = text.trim();
     (1..=LONGEST_REASON).contains(&text.len()).then(|| text.to_owned()).ok_or(RetentionError::Reason)
 }

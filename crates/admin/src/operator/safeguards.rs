@@ -1,8 +1,8 @@
 //! What a connection demands beyond one person's yes: another person than the agent's owner, two people, a TOTP code.
 
 use serde::{Deserialize, Serialize};
-use sshledger_engine::{CallError, Requirements};
-use sshledger_events::{Approved, Endorsed};
+use sshledger_engine::{Assent, CallError, Requirements};
+use sshledger_events::{Approved, Endorsed, Time};
 use sshledger_identity::Permission;
 use sshledger_ledger::CallStep;
 use sshledger_projections::{Call, Configuration};
@@ -27,17 +27,14 @@ impl Demands {
     pub(super) fn of(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Self {
         let required = Requirements::of(configuration, call, timeline);
         let Requirements { two_approvers, barred, needs_code, .. } = required;
-        let approved_by = required.approvers().next().filter(|_| two_approvers).map(str::to_owned);
+        let approved_by = required.approvers().next().filter(|_| two_approvers).map(|first| first.person.into());
         Self { two_approvers, approved_by, barred: barred.map(str::to_owned), needs_code }
     }
 
-    /// Why this person's approval would not count.
-    pub fn excludes(&self, person: &str) -> Option<OperatorError> {
-        if self.barred.as_deref() == Some(person) {
-            Some(OperatorError::OwnAgent)
-        } else {
-            (self.approved_by.as_deref() == Some(person)).then_some(OperatorError::SamePerson)
-        }
+    /// Whether this person is not offered to approve.
+    pub fn excludes(&self, viewer: &Operator) -> bool {
+        let name = Some(viewer.name());
+        self.barred == name || (self.approved_by == name && !viewer.has_break_glass())
     }
 
     /// A rule, grant or standing approval would let one approver do what takes two. An admin could add it anyway.
@@ -60,6 +57,28 @@ impl Demands {
 }
 
 impl Operator {
+    /// Why this person's approval would not count, also where it is their sign-in that is in doubt.
+    pub(super) fn objection(
+        &self,
+        configuration: &Configuration,
+        call: &Call,
+        timeline: &Timeline,
+    ) -> Option<OperatorError> {
+        let (required, name) = (Requirements::of(configuration, call, timeline), self.name());
+        let own = Assent { person: &name, known_to: &self.authentication(call.requested_at).known_to };
+        let first = required.approvers().next().filter(|_| required.two_approvers && !self.has_break_glass());
+        match required.barred {
+            Some(owner) if owner == name => Some(OperatorError::OwnAgent),
+            Some(owner) if own.could_be(owner) => Some(OperatorError::SharedSignIn(owner.into())),
+            _ if first?.person == name => Some(OperatorError::SamePerson),
+            _ => first?.shared_with(own).map(|other| OperatorError::SharedSignIn(other.into())),
+        }
+    }
+
+    pub fn has_break_glass(&self) -> bool {
+        self.configuration().oversight.has_break_glass(&self.name(), Time::now())
+    }
+
     /// What this person's yes amounts to for each call. In a group, those that are not theirs to approve are left out.
     pub(super) async fn assent(
         &self,
@@ -71,20 +90,40 @@ impl Operator {
         let (mut assents, mut objection, mut needs_code) = (Vec::new(), None, false);
         for (call, timeline) in waiting {
             let demands = Demands::of(&configuration, &call, &timeline);
-            let is_first_of_two = demands.two_approvers && demands.approved_by.is_none();
-            if let Some(excluded) = demands.excludes(&person) {
+            let sign_in = self.authentication(call.requested_at);
+            let (own, first) = (
+                Assent { person: &person, known_to: &sign_in.known_to },
+                Requirements::of(&configuration, &call, &timeline).approvers().next(),
+            );
+            let is_alone = demands.two_approvers && first.is_none_or(|first| first.shared_with(own).is_some());
+            let break_glass = is_alone && self.has_break_glass();
+            let has_safeguards = call
+                .connection
+                .and_then(|id| configuration.connection(id))
+                .is_some_and(|known| known.connection.safeguards.any());
+            if let Some(excluded) = self.objection(&configuration, &call, &timeline) {
                 objection = Some(excluded);
                 continue;
-            } else if widens && !demands.lets_widen(self.may(Permission::Administer)) {
+            } else if widens && (break_glass || !demands.lets_widen(self.may(Permission::Administer))) {
                 return Err(OperatorError::OnlyOnce);
+            } else if widens && has_safeguards && self.needs_second_admin() {
+                return Err(OperatorError::WideningNeedsSecondAdmin);
             }
             let (request, decided) = timeline.request.digest.zip(timeline.decided()).ok_or(CallError::UnknownCall)?;
-            let (by, target) = (self.by(), decided.target.digest);
-            let body = if is_first_of_two {
-                CallStep::Endorsed(Endorsed { by, person: person.clone(), target })
+            let (by, target, sign_in) = (self.by(), decided.target.digest, Some(sign_in));
+            let body = if is_alone && !break_glass {
+                CallStep::Endorsed(Endorsed { by, person: person.clone(), target, sign_in })
             } else {
                 let person = configuration.people.named(&person).map(|_| person.clone());
-                CallStep::Approved(Approved { by, request, target, person, with_code: demands.needs_code })
+                CallStep::Approved(Approved {
+                    by,
+                    request,
+                    target,
+                    person,
+                    with_code: demands.needs_code,
+                    sign_in,
+                    break_glass,
+                })
             };
             needs_code |= demands.needs_code;
             assents.push((call, timeline, body));

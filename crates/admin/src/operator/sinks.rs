@@ -166,7 +166,15 @@ impl Operator {
         let mut change = self.change().await;
         let Sink { id, name, .. } = find_sink(&change.configuration, name)?;
         let view = self.sink_view(id).await?;
-        change.commit(None, None, Body::SinkRemoved(SinkRemoved { by: self.by(), sink: id, name })).await?;
+        change
+            .commit(None, None, Body::SinkRemoved(SinkRemoved { by: self.by(), sink: id, name, notify: true }))
+            .await?;
+        let removed = change.configuration.removed_sinks.get(&id).cloned();
+        drop(change);
+        // A running gateway tells it by itself.
+        if let Some(removed) = removed.filter(|_| self.gateway.engine.endpoint.listening().is_none()) {
+            sshledger_outlets::sinks::notify_of_removal(&self.gateway.outlets, &removed).await;
+        }
         Ok(view)
     }
 

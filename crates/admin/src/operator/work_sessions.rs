@@ -149,21 +149,33 @@ impl Operator {
     }
 
     async fn work_session_view(&self, configuration: &Configuration, known: &KnownWorkSession) -> WorkSessionView {
-        let WorkSession { id, description, from_call, agent, connections, scopes, sudo, expires_at } =
-            known.session.clone();
         // The request may have been erased, and its words with it.
-        let request = match from_call {
+        let request = match known.session.from_call {
             Some(call) => self.gateway.ledger.timeline(call).await.ok().flatten(),
             None => None,
         };
+        WorkSessionView::new(
+            configuration,
+            known,
+            request.and_then(|timeline| timeline.request.context.reason),
+            Time::now(),
+        )
+    }
+}
+
+impl WorkSessionView {
+    /// `ticket` is the reason of the request that opened it.
+    pub fn new(configuration: &Configuration, known: &KnownWorkSession, ticket: Option<String>, now: Time) -> Self {
+        let WorkSession { id, description, from_call, agent, connections, scopes, sudo, expires_at } =
+            known.session.clone();
         let state = match known.closed_at {
             Some(_) => "closed",
-            None if known.is_open(Time::now()) => "open",
+            None if known.is_open(now) => "open",
             None => "expired",
         };
-        WorkSessionView {
+        Self {
             id,
-            description: request.and_then(|timeline| timeline.request.context.reason).unwrap_or(description),
+            description: ticket.unwrap_or(description),
             state: state.into(),
             agent: agent.map(|agent| configuration.agent_name(agent)),
             connections: connections.into_iter().map(|id| configuration.connection_name(id)).collect(),

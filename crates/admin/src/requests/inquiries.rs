@@ -4,19 +4,22 @@
 //! One that needs only `Look` must have an arm in `Inquiry::confine`, or it is answered to auditors alone.
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Seq, Stream, Time};
+use sshledger_events::{HostLogin, Seq, Stream};
 use sshledger_identity::Permission;
 use sshledger_projections::Visibility;
 use sshledger_replay::{
     self as replay, DescribedEvent, Filter, HistoryRow, JobRow, Point, SessionRow, Verification,
     query::{
         ChangeRow, CheckpointRow, EventRow, KeyRow, Outside,
-        audit::Audit,
+        access::AccessRow,
+        audit::AuditRow,
         bundle::{BundleOrder, BundleRow},
         events::RawEventRow,
         export::ExportOrder,
         grep::{GrepRow, Search},
         playback::Frame,
+        reconcile::{Accounts, Reconciliation},
+        review::ReviewRow,
         show::{CallRecord, OutputPiece},
         stretch::{self, Window},
     },
@@ -37,6 +40,12 @@ macro_rules! inquiries {
         }
 
         impl Inquiry {
+            pub(super) fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name { .. } => stringify!($name),)*
+                }
+            }
+
             pub(super) fn permission(&self) -> Permission {
                 match self {
                     $(Self::$name { .. } => Permission::$permission,)*
@@ -79,7 +88,11 @@ inquiries! {
     Replay { id: String } -> Frame, needs Audit;
     State(point: Point) -> PastView, needs Audit;
     Simulate { proposal: Proposal, filter: Filter } -> SimulationRow, needs Audit;
-    Report { since: Option<Time>, until: Option<Time>, outside: Outside } -> Audit, needs Audit;
+    Report { filter: Filter, outside: Outside } -> AuditRow, needs Audit;
+    Exceptions(filter: Filter) -> ReviewRow, needs Audit;
+    Access(filter: Filter) -> AccessRow, needs Audit;
+    HostAccounts { connection: String } -> Accounts, needs Audit;
+    Reconcile { connection: String, logins: Vec<HostLogin> } -> Reconciliation, needs Audit;
     Bundle(order: BundleOrder) -> BundleRow, needs Audit;
     Export(order: ExportOrder) -> TextLine, needs Audit;
 }

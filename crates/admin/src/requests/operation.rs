@@ -3,9 +3,11 @@
 //!
 //! With a permission below `Audit`, the action itself must keep to what is the operator's to see.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sshledger_events::{CallId, HostKey, NoticeFormat, Setting, Time};
+use sshledger_events::{CallId, HostKey, NoticeFormat, Seq, Setting, Time};
 use sshledger_identity::Permission;
 use sshledger_ledger::Secret;
 use sshledger_outlets::{archive::BucketCredentials, sinks::Sent};
@@ -32,7 +34,13 @@ macro_rules! operations {
                 }
             }
 
-            pub(super) async fn carry_out(self, $operator: &Operator) -> Result<Vec<Value>, OperatorError> {
+            pub(super) fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name { .. } => stringify!($name),)*
+                }
+            }
+
+            pub(crate) async fn carry_out(self, $operator: &Operator) -> Result<Vec<Value>, OperatorError> {
                 Ok(match self {
                     $(Self::$name $(($($item),*))? $({ $($field),* })? => rows::<$row>($rows),)*
                 })
@@ -145,6 +153,16 @@ operations! {
         operator.erase(&calls, &reason, output_only).await?;
     PreviewExpiry { trusts_clock: bool } -> ExpiryView, needs Audit = [operator.expire(true, trusts_clock).await?];
     Expire { trusts_clock: bool } -> ExpiryView, needs Administer = [operator.expire(false, trusts_clock).await?];
+
+    ListChanges -> ProposalView, needs Audit = operator.proposals();
+    ApproveChange(id: String) -> ApprovedChange, needs Administer = [operator.approve_change(&id).await?];
+    DenyChange(id: String) -> ProposalView, needs Administer = [operator.deny_change(&id).await?];
+    OpenBreakGlass { reason: String, length: Option<Duration> } -> BreakGlassView, needs Decide =
+        [operator.break_glass(&reason, length).await?];
+    EndBreakGlass(person: Option<String>) -> BreakGlassView, needs Decide = [operator.end_break_glass(person).await?];
+    SignOff { note: String, through: Seq } -> SignedOff, needs Review = [operator.sign_off(&note, through).await?];
+    FetchHostLog { connection: String, files: Vec<String> } -> OwnCall, needs Decide =
+        [operator.fetch_host_log(&connection, &files).await?];
 
     ListArchives -> ArchiveView, needs Audit = operator.archives().await?;
     ShowArchive(id: Option<String>) -> ArchiveView, needs Audit = [operator.archive(id.as_deref()).await?];

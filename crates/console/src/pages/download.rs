@@ -11,6 +11,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use sshledger_admin::{requests, requests::Answers};
 
+use sshledger_replay::{Spreadsheet, Tabular};
+
 use super::{Problem, Section, SignedIn, framed};
 
 /// `name` holds nothing that a header would have to escape.
@@ -23,6 +25,21 @@ pub fn file(who: &SignedIn, named: Result<(String, Body), Problem>) -> Response 
         }
         Err(problem) => framed(who, Section::History, "Download", Err(problem)),
     }
+}
+
+/// `pick` gives the row of the sheet, if the answer's row is one.
+pub async fn csv<T: DeserializeOwned + Send + 'static, Row: Tabular + 'static>(
+    who: &SignedIn,
+    name: &str,
+    inquiry: Result<impl Answers<T>, Problem>,
+    pick: fn(T) -> Option<Row>,
+) -> Response {
+    let mut sheet = Spreadsheet::default();
+    let lines = move |row: Option<T>| match row {
+        Some(row) => pick(row).map_or(Ok(Vec::new()), |row| sheet.add(&row)),
+        None => std::mem::take(&mut sheet).finish(),
+    };
+    file(who, async { Ok((name.into(), body(who, inquiry?, lines).await?)) }.await)
 }
 
 /// Waits for the first row, so that a refusal is a page and not a broken file. `bytes` is given None at the end.

@@ -56,6 +56,23 @@ impl Fields {
         values.flat_map(|value| words(value)).collect()
     }
 
+    /// The values of every field of that name.
+    pub fn all(&self, name: &str) -> Vec<String> {
+        let values = self.0.iter().filter(|(each, _)| each == name).map(|(_, value)| value.trim());
+        values.filter(|value| !value.is_empty()).map(Into::into).collect()
+    }
+
+    /// As `all`, with commas between several.
+    pub fn list<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Problem> {
+        let parse = |text: &str| text.trim().parse().map_err(|error| invalid(format!("{name}: {error}")));
+        self.all(name)
+            .iter()
+            .flat_map(|value| value.split(','))
+            .filter(|text| !text.trim().is_empty())
+            .map(parse)
+            .collect()
+    }
+
     pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Problem> {
         self.read(name, str::parse)
     }

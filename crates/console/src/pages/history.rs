@@ -4,7 +4,7 @@ use axum::{response::Response, routing::get};
 use maud::{Markup, html};
 use sshledger_admin::requests::inquiries;
 use sshledger_events::{Status, Tool};
-use sshledger_replay::{Activity, Filter, HistoryRow, Page, Spreadsheet};
+use sshledger_replay::{Activity, Filter, HistoryRow, Page};
 
 use super::{
     Problem, Routes, Section, SignedIn, chart, download,
@@ -20,13 +20,21 @@ const PAGE_ROWS: usize = 50;
 /// Filters that other pages link to, and that have no field here.
 const LINKED: [(&str, &str); 2] = [("session", "Session"), ("work-session", "Work session")];
 /// Under "More filters", each with its label and an example.
-const FURTHER: [(&str, &str, &str); 5] = [
+const FURTHER: [(&str, &str, &str); 10] = [
+    ("tag", "Tag", "prod, pci"),
+    ("owner", "Owner", ""),
+    ("path", "File", "/etc"),
+    ("ticket", "Ticket", ""),
+    ("sha256", "SHA-256", ""),
     ("command", "Command", ""),
     ("reason", "Reason", ""),
     ("decided-by", "Decided by", "A person, or a rule"),
     ("exit-code", "Exit code", ""),
     ("secret", "Named secret", ""),
 ];
+
+const SWITCHES: [(&str, &str); 3] =
+    [("sudo", "Only with sudo"), ("self-approved", "Only self-approved"), ("failed", "Only failed")];
 
 pub fn routes() -> Routes {
     Routes::new().route(PATH, get(show)).route(CSV_PATH, get(export))
@@ -64,11 +72,11 @@ fn filters(who: &SignedIn, query: &Fields) -> Markup {
             (input("Until", "until", "now").with(query.raw("until")))
             @for (name, _) in LINKED { @if let Some(id) = query.filled(name) { (parts::hidden(name, id)) } }
             button.primary { "Filter" }
-            details.further open[query.has("sudo") || FURTHER.iter().any(|(name, ..)| query.has(name))] {
+            details.further open[SWITCHES.iter().any(|(name, _)| query.has(name)) || FURTHER.iter().any(|(name, ..)| query.has(name))] {
                 summary { "More filters" }
                 div.fields {
                     @for (name, label, example) in FURTHER { (input(label, name, example).with(query.raw(name))) }
-                    (parts::tick("Only with sudo", "sudo", query.has("sudo")))
+                    @for (name, label) in SWITCHES { (parts::tick(label, name, query.has(name))) }
                 }
             }
         }
@@ -80,42 +88,45 @@ fn filters(who: &SignedIn, query: &Fields) -> Markup {
     }
 }
 
-fn filter(query: &Fields) -> Result<Filter, Problem> {
+pub fn filter(query: &Fields) -> Result<Filter, Problem> {
     Ok(Filter {
-        text: query.filled("text"),
-        agent: query.filled("agent"),
-        connection: query.filled("connection"),
-        status: query.parsed("status")?,
-        tool: query.parsed("tool")?,
+        text: query.all("text"),
+        command: query.all("command"),
+        reason: query.all("reason"),
+        path: query.all("path"),
+        ticket: query.all("ticket"),
+        agent: query.list("agent")?,
+        owner: query.list("owner")?,
+        connection: query.list("connection")?,
+        tag: query.list("tag")?,
+        status: query.list("status")?,
+        tool: query.list("tool")?,
+        session: query.list("session")?,
+        work_session: query.list("work-session")?,
+        decided_by: query.list("decided-by")?,
+        exit_code: query.list("exit-code")?,
+        secret: query.list("secret")?,
+        sha256: query.list("sha256")?,
         since: query.past("since")?,
         until: query.past("until")?,
-        session: query.filled("session"),
-        work_session: query.filled("work-session"),
-        command: query.filled("command"),
-        reason: query.filled("reason"),
-        decided_by: query.filled("decided-by"),
-        exit_code: query.parsed("exit-code")?,
-        secret: query.filled("secret"),
         sudo: query.has("sudo"),
+        self_approved: query.has("self-approved"),
+        failed: query.has("failed"),
         ..Filter::default()
     })
 }
 
 async fn export(who: SignedIn, query: Fields) -> Response {
-    let mut sheet = Spreadsheet::default();
-    let lines = move |row: Option<HistoryRow>| match row {
-        Some(row) => sheet.add(&row),
-        None => std::mem::take(&mut sheet).finish(),
-    };
-    let named =
-        async { Ok(("history.csv".into(), download::body(&who, inquiries::History(filter(&query)?), lines).await?)) };
-    download::file(&who, named.await)
+    download::csv(&who, "history.csv", filter(&query).map(inquiries::History), Some::<HistoryRow>).await
 }
 
 async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
     let filter = Filter { limit: Some(PAGE_ROWS), ..filter(query)? };
     let before = query.parsed("before")?;
     let page: Page = who.ask(inquiries::HistoryPage { filter: filter.clone(), before }).await?;
+    let unsearched = html! {
+        @if page.unsearched > 0 { p.notice.warn { "Erased calls that may match, and are not listed: " (page.unsearched) "." } }
+    };
     if page.rows.is_empty() && page.next.is_none() {
         return Ok(if query.link("", &[]) == "?" {
             parts::empty(
@@ -123,7 +134,7 @@ async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
                 html! { "Every call of every agent is listed here. " a href="/" { "Live" } " shows how to get the first." },
             )
         } else {
-            parts::empty("No calls match", html! { "Widen the period, or " a href=(PATH) { "clear the filters" } "." })
+            html! { (unsearched) (parts::empty("No calls match", html! { "Widen the period, or " a href=(PATH) { "clear the filters" } "." })) }
         });
     }
     let activity: Activity = who.ask(inquiries::Activity(filter)).await?;
@@ -134,6 +145,7 @@ async fn results(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
             p #matches { @if !activity.is_whole { "At least " } b { (parts::counted(matches, "call")) } }
             a.button.small href=(query.link(CSV_PATH, &[("before", String::new())])) { "Export as CSV" }
         }
+        (unsearched)
         (chart::chart(&activity, query))
         @if !page.rows.is_empty() { (table(&page.rows)) }
         nav.row aria-label="More calls" {

@@ -15,6 +15,7 @@ mod live;
 mod parts;
 mod pulse;
 mod reply;
+mod review;
 mod rules;
 mod sessions;
 mod settings;
@@ -46,6 +47,7 @@ pub fn routes() -> Routes {
         jobs::routes(),
         connections::routes(),
         rules::routes(),
+        review::routes(),
         evidence::routes(),
         settings::routes(),
     ];

@@ -16,6 +16,12 @@ pub(super) enum Failure {
     /// The receiver will not take these records, and may take others.
     #[error("{0}")]
     Refused(String),
+    /// The receiver failed, and that may or may not be because of these records.
+    #[error("{0}")]
+    Faulted(String),
+    /// As `Paused`, unless it is only these records. A firewall on the way may take a command for an attack.
+    #[error("{0}")]
+    Barred(String),
     /// A person must act.
     #[error("{0}")]
     Paused(String),

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sshledger_events::{Checkpoint, Seq, Sink};
+use sshledger_events::{Checkpoint, Seq, Sink, Time};
 use sshledger_ledger::blocking;
 use sshledger_replay::{Damage, Exporter, Record};
 
@@ -23,6 +23,8 @@ pub(super) struct Feed {
     exporter: Exporter,
     envelope: Envelope,
     batch_bytes: usize,
+    /// It gives no event from this one on.
+    end: Seq,
     /// The end of what the last checkpoint covered, and when it was taken.
     anchored: Option<(Seq, Instant)>,
 }
@@ -41,12 +43,12 @@ pub(super) struct Batch {
 }
 
 impl Feed {
-    pub async fn new(outlets: &Arc<Outlets>, sink: &Sink, first: Seq) -> Result<Self, Damage> {
+    pub async fn new(outlets: &Arc<Outlets>, sink: &Sink, events: Range<Seq>) -> Result<Self, Damage> {
         let (outlets, sink) = (Arc::clone(outlets), sink.clone());
         blocking(move || {
-            let exporter = Exporter::new(outlets.ledger(), first, sink.output)?;
+            let exporter = Exporter::new(outlets.ledger(), events.start, sink.output)?;
             let envelope = Envelope::new(&sink);
-            Ok(Self { outlets, exporter, envelope, batch_bytes: FIRST_BATCH_BYTES, anchored: None })
+            Ok(Self { outlets, exporter, envelope, batch_bytes: FIRST_BATCH_BYTES, end: events.end, anchored: None })
         })
         .await
     }
@@ -67,17 +69,21 @@ impl Feed {
     }
 
     /// It may be empty. With `is_final`, a checkpoint is due however young the last is.
-    pub async fn next(mut self, is_final: bool) -> Result<(Self, Batch), Damage> {
-        blocking(move || self.read(is_final).map(|batch| (self, batch))).await
+    pub async fn next(mut self, is_final: bool, with_heartbeat: bool) -> Result<(Self, Batch), Damage> {
+        blocking(move || self.read(is_final, with_heartbeat).map(|batch| (self, batch))).await
     }
 
-    fn read(&mut self, is_final: bool) -> Result<Batch, Damage> {
+    fn read(&mut self, is_final: bool, with_heartbeat: bool) -> Result<Batch, Damage> {
         let (ledger, mut batch) = (self.outlets.ledger(), Batch::default());
-        let synced = ledger.synced();
+        let synced = ledger.synced().min(self.end);
         self.exporter.advance(ledger, synced, |record| {
             batch.add(record, &mut self.envelope);
             Ok::<_, Damage>(batch.bytes.len() < self.batch_bytes)
         })?;
+        // A gateway whose log has failed takes no calls, so it must not look alive.
+        if with_heartbeat && ledger.failure().is_none() {
+            batch.add(&self.exporter.heartbeat(Time::now()), &mut self.envelope);
+        }
         (batch.end, batch.is_last) = (self.exporter.next(), self.exporter.next() >= synced);
         self.batch_bytes = BATCH_BYTES.min(4 * self.batch_bytes);
         if batch.is_last && (is_final || self.anchored.is_none_or(|(_, at)| at.elapsed() >= CHECKPOINT_INTERVAL)) {

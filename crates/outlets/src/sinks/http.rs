@@ -13,11 +13,13 @@ use sshledger_http::outbound;
 use sshledger_ledger::Secret;
 use sshledger_replay::visible::visible;
 
-use super::{Failure, envelope::otlp_request, receiver::Dropped};
+use super::{Failure, acknowledgements::Acknowledgements, envelope::otlp_request, receiver::Dropped};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
-const ANSWER_BYTES: usize = 16 << 10;
+const ANSWER_BYTES: usize = 64 << 10;
+const NEW_TOKEN: &str = "`sshledger sink resume NAME --token-stdin` takes a new token";
+const HEC_PATH: &str = "/services/collector";
 const QUOTED_CHARACTERS: usize = 200;
 
 pub(super) struct Collector {
@@ -27,6 +29,9 @@ pub(super) struct Collector {
     /// The header's name and value.
     authorization: Option<(String, HeaderValue)>,
     token: Option<Secret>,
+    /// Splunk keeps acknowledgements by this id, and refuses a request without one where they are on.
+    channel: String,
+    pub acknowledgements: Acknowledgements,
 }
 
 impl Collector {
@@ -48,12 +53,44 @@ impl Collector {
             value.set_sensitive(true);
             (name.to_owned(), value)
         });
-        Ok(Self { client: client.map_err(|error| unusable(&error))?, url, kind: sink.kind, authorization, token })
+        let id = format!("{:032x}", rand::random::<u128>());
+        let channel = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
+        let (client, acknowledgements) = (client.map_err(|error| unusable(&error))?, Acknowledgements::default());
+        Ok(Self { client, url, kind: sink.kind, authorization, token, channel, acknowledgements })
     }
 
-    pub async fn send(&self, records: &[u8]) -> Result<Option<Dropped>, Failure> {
+    pub async fn send(&mut self, records: &[u8]) -> Result<Option<Dropped>, Failure> {
         let body = if self.kind == SinkKind::Otlp { otlp_request(records) } else { records.to_vec() };
-        let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body);
+        let answer = self.post(self.url.clone(), body).await?;
+        // Splunk's manual spells it both ways.
+        if let Some(id) = answer["ackId"].as_u64().or(answer["ackID"].as_u64()).filter(|_| self.kind == SinkKind::Hec) {
+            self.acknowledgements.expect(id);
+        }
+        Ok(self.dropped(&answer["partialSuccess"]))
+    }
+
+    /// Asks which of the open requests are stored.
+    pub async fn poll(&mut self) -> Result<(), Failure> {
+        let (open, mut url) = (self.acknowledgements.open(), self.url.clone());
+        if open.is_empty() {
+            return Ok(());
+        }
+        let prefix = self.url.path().split_once(HEC_PATH).map_or("", |(prefix, _)| prefix);
+        url.set_path(&format!("{prefix}{HEC_PATH}/ack"));
+        let answer = self.post(url, serde_json::json!({"acks": open}).to_string().into()).await?;
+        self.acknowledgements.confirm(|id| answer["acks"][id.to_string()] == true);
+        if self.acknowledgements.is_overdue() {
+            return Err(Failure::Broken("it has not acknowledged a request within 5 minutes".into()));
+        }
+        Ok(())
+    }
+
+    /// What may be sent again as it is follows OTLP's list: 429, 502, 503 and 504.
+    async fn post(&self, url: Url, body: Vec<u8>) -> Result<Value, Failure> {
+        let mut request = self.client.post(url).header(CONTENT_TYPE, "application/json").body(body);
+        if self.kind == SinkKind::Hec {
+            request = request.header("x-splunk-request-channel", &self.channel);
+        }
         if let Some((name, value)) = &self.authorization {
             request = request.header(name, value);
         }
@@ -63,22 +100,24 @@ impl Collector {
         let is_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
         let answer = answer(response).await;
         if status.is_success() && !is_page {
-            return Ok(self.dropped(&answer["partialSuccess"]));
+            return Ok(answer);
         }
         let why = format!("it answered {status}{}", self.quote([&answer["text"], &answer["message"]]));
         Err(match status {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                Failure::Paused(format!("{why}. `sshledger sink resume NAME --token-stdin` takes a new token"))
-            }
+            StatusCode::UNAUTHORIZED => Failure::Paused(format!("{why}. {NEW_TOKEN}")),
+            StatusCode::FORBIDDEN => Failure::Barred(format!("{why}. {NEW_TOKEN}")),
             StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY => {
                 Failure::Refused(why)
             }
             // A proxy says that the receiver behind it is gone.
             StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT if retry_after.is_none() => Failure::Broken(why),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT => Failure::Busy { why, retry_after },
-            _ if status.is_server_error() => Failure::Busy { why, retry_after },
+            StatusCode::TOO_MANY_REQUESTS
+            | StatusCode::BAD_GATEWAY
+            | StatusCode::SERVICE_UNAVAILABLE
+            | StatusCode::GATEWAY_TIMEOUT => Failure::Busy { why, retry_after },
+            _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => Failure::Faulted(why),
             _ if status.is_success() => Failure::Paused("it answered with a web page. Check the address".into()),
-            _ => Failure::Paused(format!("{why}. Check the address")),
+            _ => Failure::Barred(format!("{why}. Check the address")),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Delivering the log to SIEMs. Each sink has a task that reads the log behind the calls, at its own pace, so no call
 //! waits for one, and one that is down holds nothing in memory.
 
+mod acknowledgements;
 mod delivery;
 mod envelope;
 mod failure;
@@ -8,6 +9,7 @@ mod feed;
 mod file;
 mod http;
 mod receiver;
+mod removal;
 mod syslog;
 mod window;
 
@@ -18,6 +20,7 @@ use sshledger_events::{OutletId, Seq, Sink};
 use tokio::{task::JoinHandle, time::Instant};
 use tokio_util::sync::CancellationToken;
 
+pub use self::removal::notify as notify_of_removal;
 use self::{failure::Failure, feed::Feed, receiver::Receiver};
 use crate::Outlets;
 
@@ -49,14 +52,21 @@ pub fn deliver(outlets: Arc<Outlets>) -> Task {
         let mut changes = outlets.ledger().configuration_changes();
         loop {
             let configuration = outlets.ledger().configuration();
-            let wanted = configuration.sinks.values().map(|known| ((known.sink.id, known.set_at), &known.sink));
+            let wanted = configuration.sinks.values().chain(configuration.removed_sinks.values());
+            let wanted = wanted.map(|known| ((known.sink.id, known.set_at), known));
             let wanted: HashMap<_, _> = wanted.collect();
             // Nothing is acted on before it is on disk. If the log has failed, what is there is still delivered.
             let _ = outlets.ledger().sync().await;
             end(running.extract_if(|key, _| !wanted.contains_key(key)).map(|(_, task)| task).collect()).await;
-            for (key, sink) in wanted {
-                let start = |closing| delivery::run(Arc::clone(&outlets), sink.clone(), closing);
-                running.entry(key).or_insert_with(|| Task::spawn(start));
+            for (key, known) in wanted {
+                let (outlets, known) = (Arc::clone(&outlets), known.clone());
+                running.entry(key).or_insert_with(|| {
+                    if configuration.sinks.contains_key(&known.sink.id) {
+                        Task::spawn(|closing| delivery::run(outlets, known.sink, closing))
+                    } else {
+                        Task::spawn(|closing| removal::run(outlets, known, closing))
+                    }
+                });
             }
             if closing.run_until_cancelled(changes.changed()).await.is_none() {
                 return end(running.into_values().collect()).await;

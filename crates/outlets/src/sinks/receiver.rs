@@ -1,6 +1,6 @@
 //! The other end of a sink, whatever its kind.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use rustls::ClientConfig;
 use sshledger_events::{Sink, SinkKind};
@@ -9,6 +9,9 @@ use sshledger_ledger::{Secret, blocking};
 
 use super::{Failure, file, http::Collector, syslog::Syslog};
 use crate::Outlets;
+
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const CLOSING_POLLS: usize = 4;
 
 pub(super) enum Receiver {
     Syslog(Box<Syslog>),
@@ -54,6 +57,14 @@ impl Receiver {
         }
     }
 
+    /// For a receiver that says what it has stored.
+    pub fn acknowledging(&mut self) -> Option<&mut Collector> {
+        match self {
+            Self::Http(collector) if collector.acknowledgements.are_on => Some(collector),
+            _ => None,
+        }
+    }
+
     /// Resolves when a receiver that keeps a connection is found to be gone.
     pub async fn broken(&mut self) -> Failure {
         match self {
@@ -66,7 +77,17 @@ impl Receiver {
     pub async fn close(self) -> Result<bool, Failure> {
         match self {
             Self::Syslog(syslog) => syslog.close().await,
-            Self::Http(_) | Self::File(_) => Ok(true),
+            Self::Http(mut collector) => {
+                for _ in 0..CLOSING_POLLS {
+                    collector.poll().await?;
+                    if collector.acknowledgements.open().is_empty() {
+                        return Ok(true);
+                    }
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                Ok(false)
+            }
+            Self::File(_) => Ok(true),
         }
     }
 }

@@ -77,6 +77,7 @@ impl Inquiry {
             Self::History(_) | Self::Changes { .. } | Self::Show { .. } | Self::Jobs { .. } => (false, ""),
             Self::State(_) | Self::Simulate { .. } | Self::Events => (false, ""),
             Self::Checkpoint | Self::Key => (false, ""),
+            Self::Exceptions(_) | Self::Access(_) | Self::HostAccounts { .. } | Self::Reconcile { .. } => (false, ""),
             Self::Export(order) => (order.output, ""),
             Self::Grep(search) => (search.reads_output(), ""),
             Self::Output { call: id, .. } | Self::Replay { id } => (false, id.trim()),
@@ -99,6 +100,9 @@ impl Inquiry {
         let the_one = match (&self, logs) {
             (_, [only]) => only,
             (Self::Show { call } | Self::Output { call, .. }, _) => holder(logs, call, |log| find_call(log, call))?,
+            (Self::HostAccounts { .. } | Self::Reconcile { .. }, _) => {
+                return Err(InquiryError::SeveralGateways(names(logs)));
+            }
             (Self::Replay { id }, _) => holder(logs, id, |log| playback::find(log, id))?,
             (Self::Bundle(order), _) => match order.calls.first() {
                 Some(call) => holder(logs, call, |log| find_call(log, call))?,

@@ -77,7 +77,14 @@ impl Plan {
                 self.differences.extend(self.difference(Subject::Connection(*id)));
             } else {
                 let (change, kind, details) = ("keep".into(), "connection".into(), vec!["not in the file".into()]);
-                self.differences.push(Difference { change, kind, name: name.clone(), id: None, details });
+                self.differences.push(Difference {
+                    change,
+                    kind,
+                    name: name.clone(),
+                    id: None,
+                    details,
+                    weakens: false,
+                });
             }
         }
         let after = Arc::clone(&self.draft.configuration);

@@ -128,7 +128,7 @@ fn summary(who: &SignedIn, record: &CallRecord) -> Markup {
                     (fact("Requested", Some(parts::time(call.requested_at))))
                     (fact("Scheduled for", schedule.as_ref().and_then(|schedule| schedule.scheduled_at).map(parts::time)))
                     @for approval in &call.approvals {
-                        (fact("Approval", Some(html! { (text::line(&approval.by)) ", " (parts::time(approval.at)) @if has_lapsed(record, approval.at) { " " (parts::tag("plain", "lapsed")) } })))
+                        (fact("Approval", Some(html! { (text::line(&approval.by)) ", " (parts::time(approval.at)) (text::line(&approval.circumstances())) @if has_lapsed(record, approval.at) { " " (parts::tag("plain", "lapsed")) } })))
                     }
                     (fact("Decided by", call.deciders().as_deref().map(text::line)))
                     (fact("Grounds", record.why.as_deref().map(text::prose)))

@@ -62,7 +62,7 @@ fn values(view: &CredentialsView) -> Values {
 }
 
 pub async fn set(who: SignedIn, fields: Fields) -> Outcome {
-    who.operator.require(Permission::OwnCredentials)?;
+    who.operator.require_to("set credentials", Permission::OwnCredentials)?;
     let connection: ConnectionView = who.ask(requests::ShowConnection(fields.text("id"))).await?;
     let present = own(&who).await?.iter().find(|own| own.connection == connection.name).map(values);
     let login = if fields.has("forget") {

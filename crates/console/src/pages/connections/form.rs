@@ -211,7 +211,7 @@ pub async fn add(who: SignedIn, fields: Fields) -> Outcome {
 }
 
 pub async fn edit(who: SignedIn, fields: Fields) -> Outcome {
-    who.operator.require(Permission::Administer)?;
+    who.operator.require_to("edit connection", Permission::Administer)?;
     let present = who.ask(requests::ShowConnection(fields.text("id"))).await?;
     let change = change(&fields, &Edit::of(&fields, values(&present))?)?;
     Ok(Reply::Go(page_of(&who.ask(requests::EditConnection(fields.text("id"), change)).await?)))

@@ -35,12 +35,12 @@ pub async fn show(who: SignedIn) -> Response {
         }
         div #result .result aria-live="polite" {}
     };
-    let content = who.operator.require(Permission::Administer).map(|()| content);
+    let content = who.operator.require_to("import connections", Permission::Administer).map(|()| content);
     framed(&who, Section::Connections, "Import connections", content.map_err(Problem::from))
 }
 
 pub async fn import(who: SignedIn, fields: Fields) -> Outcome {
-    who.operator.require(Permission::Administer)?;
+    who.operator.require_to("import connections", Permission::Administer)?;
     let (text, login) = (fields.text("text"), form::login(&fields)?);
     let read = blocking(move || read_upload(&text)).await;
     let (mut hosts, skipped) = read.map_err(|error| invalid(format!("that cannot be imported: {error:#}")))?;

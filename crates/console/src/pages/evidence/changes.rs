@@ -45,12 +45,13 @@ async fn table(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
     })
 }
 
-fn row(DescribedEvent { event, by, what, details, .. }: &DescribedEvent) -> Markup {
+fn row(DescribedEvent { event, by, what, details, weakens, .. }: &DescribedEvent) -> Markup {
     html! {
         tr id={ "event-" (event.seq) } {
             td.wide {
                 details {
                     summary {
+                        @if *weakens { (parts::tag("danger", "weakens")) " " }
                         (text::short(what))
                         @for detail in details { " " code { (text::short(detail)) } }
                     }

@@ -40,7 +40,7 @@ async fn show(who: SignedIn, query: Fields) -> Response {
 }
 
 async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
-    who.operator.require(Permission::Audit)?;
+    who.operator.require_to("see the evidence", Permission::Audit)?;
     let outlets = who.operator.outlets().await.map_err(Problem::from);
     let (outlets, unread) = match outlets {
         Ok(outlets) => (outlets, None),
@@ -110,7 +110,10 @@ async fn verify(who: SignedIn, fields: Fields) -> Outcome {
     Ok(Reply::Show(html! {
         @match &found.damage {
             Some(damage) => p.notice.danger { b { "Not verified. " } (text::sentence(damage)) @if !has_outside { " " (text::sentence(DAMAGE_ADVICE)) } },
-            None => p.notice.ok { b { "Verified. " } (parts::counted(found.events, "event")) " are intact." },
+            None if found.outside_records > 0 => p.notice.ok { b { "Verified. " } (parts::counted(found.events, "event")) " are intact." },
+            None => p.notice.warn {
+                b { "The log agrees with itself. " } (parts::counted(found.events, "event")) " are intact. Only a checkpoint or a receipt kept elsewhere rules out a rewrite."
+            },
         }
         @if found.lost_events > 0 { p.notice.danger { (found.lost_events) " events were lost, as a later epoch records." } }
         dl.facts {

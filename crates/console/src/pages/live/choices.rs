@@ -117,8 +117,8 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
 
 /// The hosts of a group for which this person's approval would count.
 fn approvable<'a>(call: &'a PendingCall, viewer: &Operator) -> Vec<&'a str> {
-    let (hosts, name) = (call.group.iter().flat_map(|group| &group.hosts), viewer.name());
-    hosts.filter(|host| host.demands.excludes(&name).is_none()).map(|host| host.connection.as_str()).collect()
+    let hosts = call.group.iter().flat_map(|group| &group.hosts);
+    hosts.filter(|host| !host.demands.excludes(viewer)).map(|host| host.connection.as_str()).collect()
 }
 
 /// Why this person can only deny.
@@ -126,7 +126,7 @@ fn hindrance(call: &PendingCall, viewer: &Operator) -> Option<Markup> {
     let (demands, name) = (&call.demands, Some(viewer.name()));
     if demands.barred == name {
         Some(html! { "This agent is yours, so someone else must approve." })
-    } else if demands.approved_by == name {
+    } else if demands.excludes(viewer) {
         Some(html! { "You have approved this." })
     } else if call.group.is_some() && approvable(call, viewer).is_empty() {
         Some(html! { "These hosts wait for someone else." })
@@ -168,6 +168,6 @@ pub async fn deny(who: SignedIn, fields: Fields) -> Outcome {
 
 /// Of a plan's waiting steps: those that this person can approve, and all.
 fn own_steps(call: &PendingCall, viewer: &Operator) -> Option<(usize, usize)> {
-    let (plan, name) = (call.plan.as_ref()?, viewer.name());
-    Some((plan.waiting().filter(|step| step.demands.excludes(&name).is_none()).count(), plan.waiting().count()))
+    let plan = call.plan.as_ref()?;
+    Some((plan.waiting().filter(|step| !step.demands.excludes(viewer)).count(), plan.waiting().count()))
 }

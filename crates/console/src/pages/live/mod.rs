@@ -2,6 +2,7 @@
 
 pub mod card;
 mod choices;
+mod second_person;
 mod switches;
 
 use axum::{
@@ -33,6 +34,10 @@ pub fn routes() -> Routes {
         .route("/deny", post(choices::deny))
         .route("/halt", post(switches::halt))
         .route("/resume", post(switches::resume))
+        .route(second_person::APPROVE.path, post(second_person::approve))
+        .route(second_person::DENY.path, post(second_person::deny))
+        .route("/break-glass", post(second_person::open))
+        .route(second_person::END.path, post(second_person::end))
 }
 
 async fn show(who: SignedIn) -> Response {
@@ -51,11 +56,14 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
         div.heading {
             h1 { "Live" }
             button #notify type="button" hidden { "Notify me" }
+            (second_person::break_glass_switch(who))
             (switches::halt_switch(who))
         }
+        div #result .result {}
         div #live .live data-live="beat" {
             div.stack {
                 (switches::notices(who))
+                (second_person::notices(who))
                 section #waiting aria-labelledby="waiting-title" {
                     div.heading {
                         h2 #waiting-title { "Waiting for a decision" }

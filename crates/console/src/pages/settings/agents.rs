@@ -4,7 +4,7 @@ use axum::routing::post;
 use maud::{Markup, html};
 use sshledger_admin::{
     clients::{CLIENTS, output_limit_of, registration_of},
-    operator::{AGENT_SUFFIX, AgentSpec, AgentView},
+    operator::{AgentSpec, AgentView},
     requests,
 };
 use sshledger_identity::Permission;
@@ -46,7 +46,7 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                 td { (tag(if agent.state == "active" { "ok" } else { "plain" }, &agent.state)) }
                 td data-label="owner" { (crate::pages::text::name(&agent.owner)) }
                 td.muted data-label="expires" { @match agent.expires_at { Some(at) => (parts::time(at)), None => "never" } }
-                td { @if changes && agent.state != "revoked" { div.row { @if !agent.name.ends_with(AGENT_SUFFIX) { (ROTATE.on(agent.id, &agent.name)) } (REVOKE.on(agent.id, &agent.name)) } } }
+                td { @if changes && agent.state != "revoked" { div.row { @if !sshledger_events::Agent::is_personal_name(&agent.name) { (ROTATE.on(agent.id, &agent.name)) } (REVOKE.on(agent.id, &agent.name)) } } }
             }
         }
     };

@@ -7,6 +7,7 @@ const MEANINGS: &[(Setting, &str)] = &[
     (Setting::PublicUrl, "Where agents and people reach the gateway"),
     (Setting::RequireSignIn, "Ask for a password on the command line"),
     (Setting::RequireTotp, "Everyone must set up TOTP"),
+    (Setting::RequireSecondAdmin, "Weakening anything, and erasing, take a second admin"),
     (Setting::SignInIdleSec, "How long an unused sign-in lasts"),
     (Setting::ApprovalWaitSec, "How long an agent is kept waiting for a decision"),
     (Setting::ApprovalExpirySec, "How long a request stays in the queue"),
@@ -22,6 +23,7 @@ const MEANINGS: &[(Setting, &str)] = &[
     (Setting::RetentionDays, "How long a call’s content is kept"),
     (Setting::OutputRetentionDays, "How long its output is kept, if that is shorter"),
     (Setting::ArchiveIntervalSec, "How often new events are archived"),
+    (Setting::SinkHeartbeatSec, "How often each sink is told that the gateway is alive"),
     (Setting::FreeSpaceReserveBytes, "Free space below which no call is taken"),
 ];
 

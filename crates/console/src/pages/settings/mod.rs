@@ -100,7 +100,7 @@ pub fn value(setting: &SettingView) -> String {
 
 async fn set(who: SignedIn, fields: Fields) -> Outcome {
     let consent = if fields.has("consent") { Consent::Given } else { Consent::CanBeAsked };
-    who.operator.require(Permission::Administer)?;
+    who.operator.require_to("set setting", Permission::Administer)?;
     let name = fields.needed("name")?;
     let present: SettingView = who.ask(requests::GetSettings(Some(name))).await?;
     let Some(edited) = Edit::of(&fields, Values::default().text("value", value(&present)))?.text("value")? else {

@@ -141,14 +141,14 @@ fn change(fields: &Fields, edit: &Edit) -> Result<PersonChange, Problem> {
 }
 
 async fn add(who: SignedIn, fields: Fields) -> Outcome {
-    who.operator.require(Permission::Administer)?;
+    who.operator.require_to("add person", Permission::Administer)?;
     let change = change(&fields, &Edit::of_new(&fields))?;
     let person: PersonView = who.ask(requests::AddPerson(fields.text("name"), change)).await?;
     Ok(show_link(&person.name, person.url))
 }
 
 async fn edit(who: SignedIn, fields: Fields) -> Outcome {
-    who.operator.require(Permission::Administer)?;
+    who.operator.require_to("edit person", Permission::Administer)?;
     let people: Vec<PersonView> = who.list(requests::ListPeople).await?;
     let present = people.iter().find(|person| person.name == fields.text("name")).map(values);
     let change = change(&fields, &Edit::of(&fields, present.unwrap_or_default())?)?;
@@ -162,7 +162,7 @@ async fn link(who: SignedIn, fields: Fields) -> Outcome {
 }
 
 async fn reset(who: SignedIn, fields: Fields) -> Outcome {
-    who.operator.require(Permission::Administer)?;
+    who.operator.require_to("reset person", Permission::Administer)?;
     // It ends their sign-ins, so this page could not show them the link.
     if fields.text("id").eq_ignore_ascii_case(&who.operator.name()) {
         return Err(invalid("change your own password and TOTP on your account’s page").into());

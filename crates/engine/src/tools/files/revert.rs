@@ -1,29 +1,9 @@
 //! `revert_file`: which file it is about. `change.rs` has what it does there.
 
-use std::sync::Arc;
-
-use sshledger_events::{Action, AgentId, CallId, FileOperation, FileRequest, LogError};
+use sshledger_events::{Action, AgentId, FileOperation, FileRequest, LogError};
 
 use super::change::{ChangeError, NOT_KEPT};
-use crate::{CallError, Caller, Engine, Submission};
-
-impl Engine {
-    /// For a person, who may have to approve it next. It returns once the call is decided, and does not wait for its end.
-    pub async fn request_revert(
-        self: &Arc<Self>,
-        caller: Caller,
-        mut submission: Submission,
-    ) -> Result<CallId, CallError> {
-        let engine = Arc::clone(self);
-        // A task of its own, so that a door which drops this future leaves no call half recorded.
-        let admitting = self.tasks.spawn(async move {
-            engine.health()?;
-            prepare(&engine, caller.agent, &mut submission).await?;
-            Ok(engine.admit(&caller, submission, drop).await?.call())
-        });
-        admitting.await.unwrap_or(Err(CallError::Interrupted))
-    }
-}
+use crate::{CallError, Engine, Submission};
 
 /// Gives a revert the path that the other call changed, and its sudo, so that it is judged on those.
 pub(super) async fn prepare(engine: &Engine, agent: AgentId, submission: &mut Submission) -> Result<(), LogError> {

@@ -1,0 +1,201 @@
+//! Which changes take away some protection. They are marked wherever a change is shown, and can need a second admin.
+
+use std::cmp::Ordering;
+
+use sshledger_events::{
+    Agent, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person, Role, Rule,
+    Safeguards, Setting, SettingValue, WorkSession,
+};
+use sshledger_projections::{Configuration, MadeFromCall};
+
+use super::Subject;
+
+/// Allow rules that let anything run.
+const CATCH_ALLS: [&str; 4] = ["*", "sudo *", "grant any", "sudo grant any"];
+
+/// What a subject is at one moment, as far as that bears on protection.
+pub(super) enum Protection {
+    Connection(Box<Connection>),
+    Rule(Rule),
+    Agent(Agent),
+    Setting(Setting, SettingValue),
+    StandingApproval(ConnectionId),
+    WorkSession(WorkSession),
+    Person(Person),
+    /// A sink, an archive, a hold or the webhook, which protects by being there.
+    Present,
+}
+
+impl Subject {
+    pub(super) fn protection(&self, within: &Configuration) -> Option<Protection> {
+        Some(match self {
+            Self::Connection(id) => Protection::Connection(Box::new(within.connection(*id)?.connection.clone())),
+            Self::Rule(id) => Protection::Rule(within.rules.iter().rfind(|rule| rule.id == *id)?.clone()),
+            Self::Agent(id) => Protection::Agent(within.agents.get(id)?.agent.clone()),
+            Self::Setting(name) => Protection::Setting(*name, within.settings.value(*name)),
+            Self::Script(id) => Protection::StandingApproval(
+                within.scripts.iter().find(|each| each.approval.id == *id)?.approval.connection,
+            ),
+            Self::WorkSession(id) => Protection::WorkSession(within.work_sessions.get(*id)?.session.clone()),
+            Self::Person(name) => Protection::Person(within.people.named(name)?.person.clone()),
+            Self::Hold(_) | Self::Webhook | Self::Sink(_) | Self::Archive(_) => {
+                self.item(within).map(|_| Protection::Present)?
+            }
+            Self::Credentials(..) | Self::Secret(..) | Self::MetricsToken => return None,
+        })
+    }
+}
+
+/// `within` is the configuration after the change.
+pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, within: &Configuration) -> bool {
+    use Protection as It;
+    let has_safeguards =
+        |id: &ConnectionId| within.connection(*id).is_some_and(|known| known.connection.safeguards.any());
+    match (before, after) {
+        (Some(It::Connection(old)), Some(It::Connection(new))) => {
+            is_weaker(&old, &new, within) || (!is_same_account(&old, &new) && is_weaker_than_its_like(&new, within))
+        }
+        (None, Some(It::Connection(new))) => {
+            let plain = Connection::new(new.id, String::new(), String::new(), String::new(), 0, Login::Unset);
+            is_weaker(&Connection { tags: new.tags.clone(), ..plain }, &new, within)
+                || is_weaker_than_its_like(&new, within)
+        }
+        (Some(It::Rule(removed)), None) => removed.effect != Effect::Allow,
+        (None, Some(It::Rule(rule))) => {
+            is_catch_all(&rule, within)
+                || within.connections().any(|known| gets_round(&rule, &known.connection, within))
+        }
+        (None, Some(It::StandingApproval(connection))) => has_safeguards(&connection),
+        (Some(It::WorkSession(old)), Some(It::WorkSession(new))) => {
+            let grows = gains(&old.sudo, &new.sudo)
+                || gains(&old.connections, &new.connections)
+                || new.expires_at > old.expires_at;
+            grows && !new.sudo.is_empty() && new.connections.iter().any(has_safeguards)
+        }
+        // One that an agent asked for was approved under those safeguards.
+        (None, Some(It::WorkSession(new))) => {
+            new.from_call.is_none() && !new.sudo.is_empty() && new.connections.iter().any(has_safeguards)
+        }
+        (Some(It::Agent(old)), Some(It::Agent(new))) => old.requires_work_session && !new.requires_work_session,
+        (Some(It::Setting(name, old)), Some(It::Setting(_, new))) => is_laxer(name, &old, &new),
+        (Some(It::Person(old)), Some(It::Person(new))) => {
+            is_promotion(Some(&old), &new) || (old.totp.is_some() && new.totp.is_none())
+        }
+        (None, Some(It::Person(new))) => within.people.all().len() > 1 && is_promotion(None, &new),
+        (Some(It::Present), None) => true,
+        _ => false,
+    }
+}
+
+/// Whether the event gives one person a way to sign in as another. `before` is the configuration that it met.
+pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &Body) -> bool {
+    let people = &before.people;
+    let (by, known) = match body {
+        Body::PersonSet(set) => {
+            (&set.by, people.named(&set.person.name).filter(|known| known.person.password != set.person.password))
+        }
+        Body::LinkIssued(link) => {
+            (&link.by, link.person.as_ref().and_then(|name| people.named(name)).filter(|known| known.is_claimed()))
+        }
+        _ => return false,
+    };
+    known.is_some_and(|known| people.identify(by, header.seq).name != known.person.name)
+}
+
+/// Whether the person can decide, audit or administer something that they could not before.
+pub(crate) fn is_promotion(old: Option<&Person>, new: &Person) -> bool {
+    match old.filter(|old| !old.disabled) {
+        _ if new.disabled || new.role == Role::Member => false,
+        None => true,
+        Some(old) if old.role != new.role => old.role != Role::Admin,
+        Some(Person { given: old, .. }) => {
+            let (given, is_approver) = (&new.given, new.role == Role::Approver);
+            is_approver
+                && !old.all
+                && (given.all || gains(&old.connections, &given.connections) || gains(&old.tags, &given.tags))
+        }
+    }
+}
+
+fn gains<T: PartialEq>(old: &[T], new: &[T]) -> bool {
+    new.iter().any(|item| !old.contains(item))
+}
+
+fn is_same_account(one: &Connection, other: &Connection) -> bool {
+    one.host.eq_ignore_ascii_case(&other.host) && (one.port, &one.user) == (other.port, &other.user)
+}
+
+/// Or a second connection to an account would be a way round the safeguards of the first.
+fn is_weaker_than_its_like(new: &Connection, within: &Configuration) -> bool {
+    let mut others = within.connections_ever().values().map(|known| &known.connection).filter(|it| it.id != new.id);
+    others.any(|other| is_same_account(other, new) && is_weaker(other, new, within))
+}
+
+fn is_weaker(old: &Connection, new: &Connection, within: &Configuration) -> bool {
+    let loses = |(old, new): (u8, u8)| new < old;
+    // Tags decide which rules reach it.
+    let leaves_a_rule =
+        |rule: &Rule| rule.effect != Effect::Allow && rule.scope.reaches(old) && !rule.scope.reaches(new);
+    let enters_a_rule = |rule: &Rule| !rule.scope.reaches(old) && gets_round(rule, new, within);
+    strictness(old).zip(strictness(new)).any(loses)
+        || gains(&new.mask_patterns, &old.mask_patterns)
+        || within.rules.iter().any(|rule| leaves_a_rule(rule) || enters_a_rule(rule))
+}
+
+/// A number for each of its protections. Higher is stricter.
+fn strictness(connection: &Connection) -> impl Iterator<Item = u8> {
+    let Connection { mode, masking_off, allow_inline_credentials, old_algorithms, personal, .. } = *connection;
+    let Safeguards { two_approvers, no_self_approval, sudo_totp } = connection.safeguards;
+    let switches = [
+        two_approvers,
+        no_self_approval,
+        sudo_totp,
+        personal,
+        !masking_off,
+        !allow_inline_credentials,
+        !old_algorithms,
+    ];
+    let mode = match mode {
+        Mode::Auto => 0,
+        Mode::Ask => 1,
+        Mode::Locked => 2,
+    };
+    let guards = Guard::ALL.iter().map(|guard| match connection.guard_level(*guard) {
+        GuardLevel::Off => 0,
+        GuardLevel::Ask => 1,
+        GuardLevel::Deny => 2,
+    });
+    switches.map(u8::from).into_iter().chain([mode]).chain(guards)
+}
+
+/// A grant that an approver gives with an approval is part of their work.
+fn is_catch_all(rule: &Rule, within: &Configuration) -> bool {
+    let is_from_a_call = || within.made_from_calls.iter().any(|(_, made)| *made == MadeFromCall::Rule(rule.id));
+    rule.effect == Effect::Allow && CATCH_ALLS.contains(&rule.pattern.trim()) && !is_from_a_call()
+}
+
+/// Whether it lets calls run there past the connection's safeguards, or past approval altogether.
+fn gets_round(rule: &Rule, connection: &Connection, within: &Configuration) -> bool {
+    rule.effect == Effect::Allow
+        && rule.scope.reaches(connection)
+        && (connection.safeguards.any() || is_catch_all(rule, within))
+}
+
+fn is_laxer(name: Setting, old: &SettingValue, new: &SettingValue) -> bool {
+    use Setting::*;
+    let laxer = match name {
+        RequireSignIn | RequireTotp | RequireSecondAdmin => Ordering::Less,
+        RetentionDays | OutputRetentionDays | ExecStoredOutputLimitBytes | JobStoredOutputLimitBytes => Ordering::Less,
+        SignInIdleSec | ArchiveIntervalSec | SinkHeartbeatSec => Ordering::Greater,
+        ApprovalWaitSec | ApprovalExpirySec | PurposeWaitSec | ScheduleGraceSec | ExecOutputLimitBytes | PublicUrl => {
+            return false;
+        }
+        FreeSpaceReserveBytes | TransferUrlLifetimeSec | TransferMaxBytes => return false,
+        AgentCallsPerMinute | AgentBytesPerMinute => return false,
+    };
+    match (old, new) {
+        (SettingValue::Number(old), SettingValue::Number(new)) => new.cmp(old) == laxer,
+        (SettingValue::Switch(old), SettingValue::Switch(new)) => new.cmp(old) == laxer,
+        _ => false,
+    }
+}
