@@ -235,7 +235,7 @@ impl Configuration {
         if let (Body::PersonSet(first), []) = (body, self.people.all()) {
             self.agents.values_mut().for_each(|known| known.agent.owner.clone_from(&first.person.name));
         }
-        self.people.apply(header, body);
+        self.people.apply(header, body, &self.oversight);
         let known_connection = connection.and_then(|id| self.connections.get_mut(&id));
         let known_agent = agent.and_then(|id| self.agents.get_mut(&id));
         match (body, known_connection, known_agent) {

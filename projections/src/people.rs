@@ -11,7 +11,7 @@ use sshledger_events::{
     Role, SecretId, Seq, Time,
 };
 
-use crate::{Call, Configuration, SignIn, sign_ins::SignIns};
+use crate::{Call, Configuration, Oversight, SignIn, sign_ins::SignIns};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct People {
@@ -135,11 +135,15 @@ impl People {
         self.known.iter_mut().for_each(|known| known.sign_ins.end(|each| now.since(each.renewed_at) >= idle));
     }
 
-    pub(crate) fn apply(&mut self, header: &Header, body: &Body) -> Option<()> {
+    pub(crate) fn apply(&mut self, header: &Header, body: &Body, oversight: &Oversight) -> Option<()> {
         let (time, connection) = (header.time, header.labels.connection);
         match body {
             Body::PersonSet(set) => {
+                let had_password = self.named(&set.person.name).and_then(|known| known.person.password);
                 self.set(header, &Person { id: Some(set.person.id()), ..set.person.clone() }, &set.by);
+                if had_password != set.person.password {
+                    self.hand_out(&set.by, &set.person.name, header, oversight);
+                }
                 let oldest = self.admins().next()?.id();
                 if self.oldest_admins.last().is_none_or(|(_, last)| *last != oldest) {
                     self.oldest_admins.push((header.seq, oldest));
@@ -148,6 +152,7 @@ impl People {
             Body::LinkIssued(link) => {
                 self.links.insert(link.person.clone(), link.clone());
                 let name = link.person.as_ref()?;
+                self.hand_out(&link.by, name, header, oversight);
                 let known_to = self.others_behind(&link.by, name, header);
                 self.known_mut(name)?.sign_ins.issue_link(known_to);
             }
@@ -170,6 +175,14 @@ impl People {
             _ => {}
         }
         Some(())
+    }
+
+    fn hand_out(&mut self, by: &Actor, to: &str, header: &Header, oversight: &Oversight) {
+        let (others, under_break_glass) =
+            (self.others_behind(by, to, header), oversight.has_break_glass(&by.name, header.time));
+        if let Some(known) = self.known_mut(to).filter(|_| by.name != to) {
+            known.sign_ins.hand_out(&others, under_break_glass);
+        }
     }
 
     /// Whoever may be the actor of this event, other than the person `except`.

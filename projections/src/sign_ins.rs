@@ -3,7 +3,7 @@
 //! An admin can issue a colleague's link or set their password, and could then act as that colleague. The gateway cannot
 //! tell that from the colleague's own sign-in, so such a sign-in is no second person to that admin.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{Digest, SignedIn, Time};
@@ -30,6 +30,9 @@ pub(crate) struct SignIns {
     link_known_to: Vec<String>,
     /// Who may have chosen the password. That counts for whatever was requested before the time.
     password_known_to: Vec<(String, Time)>,
+    /// Who gave the person a link or a password under break-glass, and so without a second admin. That counts until
+    /// someone else gives them one.
+    held_by: Vec<String>,
 }
 
 impl SignIns {
@@ -39,11 +42,19 @@ impl SignIns {
 
     /// Without a sign-in, it is about the password.
     pub fn known_to(&self, sign_in: Option<&SignIn>, requested_at: Time) -> Vec<String> {
-        if let Some(sign_in) = sign_in.filter(|sign_in| sign_in.by_link) {
-            return sign_in.known_to.clone();
+        let recent = self.password_known_to.iter().filter(|(_, until)| requested_at < *until).map(|(name, _)| name);
+        let by_link = sign_in.filter(|sign_in| sign_in.by_link);
+        let names: BTreeSet<_> = by_link.map_or_else(|| recent.collect(), |sign_in| sign_in.known_to.iter().collect());
+        names.into_iter().chain(&self.held_by).cloned().collect()
+    }
+
+    /// For each link or password that these people give.
+    pub fn hand_out(&mut self, by: &[String], under_break_glass: bool) {
+        if under_break_glass {
+            self.held_by = by.to_vec();
+        } else if !by.is_empty() && by.iter().all(|name| !self.held_by.contains(name)) {
+            self.held_by.clear();
         }
-        let recent = self.password_known_to.iter().filter(|(_, until)| requested_at < *until);
-        recent.map(|(name, _)| name.clone()).collect()
     }
 
     /// Who else may be acting as this person now.

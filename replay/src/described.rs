@@ -36,6 +36,8 @@ impl DescribedEvent {
         let about: Vec<_> = about.into_iter().flatten().collect();
         let difference = difference.flatten();
         let weakens = difference.as_ref().is_some_and(|difference| difference.weakens);
+        let by = actor_of(header, body, configuration);
+        let proposer = by.as_ref().and_then(|by| by.proposed_by.as_ref()).map(|name| format!("proposed by {name}"));
         let (what, details) = match difference {
             Some(difference) => (difference.headline(), difference.details),
             None if after_crash => ("Started, after a run that ended without a recorded stop".into(), Vec::new()),
@@ -43,8 +45,8 @@ impl DescribedEvent {
         };
         Self {
             event: EventRow::new(header, Some(body)),
-            by: actor_of(header, body, configuration).map(|by| by.name),
-            details: details.iter().map(|detail| shortened(detail, LONGEST_DETAIL)).collect(),
+            details: details.iter().chain(&proposer).map(|detail| shortened(detail, LONGEST_DETAIL)).collect(),
+            by: by.map(|by| by.name),
             what,
             about,
             after_crash,
@@ -88,7 +90,7 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
             let address = refused.address.as_ref().map(|address| format!("from {address}"));
             let count = (refused.count > 1).then(|| format!("the last of {} more in a minute", refused.count));
             let details = [Some(refused.why.clone()), about, call, address, count];
-            (format!("Was not allowed to {}", refused.action), details.into_iter().flatten().collect())
+            (format!("Was refused `{}`", refused.action), details.into_iter().flatten().collect())
         }
         Body::ChangeProposed(proposal) => (format!("Proposed the change {}", proposal.id), proposal.changes.clone()),
         Body::ChangeSettled(settled) => {

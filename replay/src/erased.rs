@@ -17,6 +17,8 @@ pub struct ErasureNote {
     pub at: Time,
     /// Absent for the daily expiry.
     pub by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposed_by: Option<String>,
     pub reason: String,
     pub output_only: bool,
 }
@@ -24,14 +26,16 @@ pub struct ErasureNote {
 impl From<&Erasure> for ErasureNote {
     fn from(erasure: &Erasure) -> Self {
         let by = erasure.by.as_ref().map(|person| person.name.clone());
-        Self { at: erasure.at, by, reason: erasure.reason.clone(), output_only: erasure.output_only }
+        let proposed_by = erasure.by.as_ref().and_then(|person| person.proposed_by.clone());
+        Self { at: erasure.at, by, proposed_by, reason: erasure.reason.clone(), output_only: erasure.output_only }
     }
 }
 
 impl fmt::Display for ErasureNote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = if self.output_only { "output erased" } else { "erased" };
-        let by = self.by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+        let names = self.proposed_by.iter().chain(&self.by).zip([" by ", " and "]);
+        let by: String = names.map(|(name, joint)| format!("{joint}{name}")).collect();
         write!(f, "{what} {:.0}{by}: {}", self.at.timestamp(), self.reason)
     }
 }

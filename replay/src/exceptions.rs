@@ -112,6 +112,10 @@ pub(crate) fn in_events(
     let mut search = Search { evidence, filter, visit, latest, starts_after_crash, configuration, promotions };
     for seq in earlier {
         let (header, body) = evidence.reader().event(seq)?;
+        if !matches!(header.kind, Kind::PersonSet | Kind::BreakGlassOpened) {
+            search.configuration.apply(&header, &body);
+            continue;
+        }
         let mut found = search.in_event(&header, &body).into_iter();
         let is_open = |it: &Exception| it.kind == ExceptionKind::BreakGlass && it.reviewed_by.is_none();
         found.find(is_open).map_or(Ok(()), &mut *search.visit)?;
@@ -160,7 +164,7 @@ impl<E: Evidence> Search<'_, E> {
             )
         };
         let Some(approval) = row.approvals.iter().find(|approval| approval.seq == header.seq) else {
-            return Ok(vec![exception(ExceptionKind::Interruption, None, "The end is unknown of")]);
+            return Ok(vec![exception(ExceptionKind::Interruption, None, "Interrupted, with its end unknown:")]);
         };
         let is_own = row.self_approved == Some(true) && approval.by_owner == Some(true);
         // Whoever makes a call themselves has read it before.

@@ -11,14 +11,14 @@ use super::{
 };
 
 #[derive(clap::Args)]
-pub struct Access {
+pub struct ListAccess {
     #[command(flatten)]
     csv: Csv,
     #[command(flatten)]
     hosts: Hosts,
 }
 
-impl Access {
+impl ListAccess {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let rows = door.list(inquiries::Access(self.hosts.filter()?))?;
         let titles = ["CONNECTION", "WHO", "THROUGH", "OWNER", "ACCOUNT", "FROM", "UNTIL", "MAY"];

@@ -41,9 +41,9 @@ impl Command {
                 let ProposalView { by, changes, .. } = &approved.proposal;
                 out.done(&approved, &format!("Made the change that {by} proposed: {}", changes.join(". ")))?;
                 output::warn(&approved.warnings);
-                if let Some(url) = approved.url.filter(|_| !out.json) {
-                    note("Send them this link. It works once, within a day:");
-                    output::line(url.expose())?;
+                if let Some((what, secret)) = approved.to_pass_on().filter(|_| !out.json) {
+                    note(what);
+                    output::line(secret.expose())?;
                 }
             }
             Self::Deny { id } => {

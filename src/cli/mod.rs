@@ -169,7 +169,7 @@ enum Command {
     /// Show connections, rules, agents and open calls as they were at an earlier point
     State(Examining<past::State>),
     /// List who could do what on which host in a period
-    Access(Examining<access::Access>),
+    Access(Examining<access::ListAccess>),
     /// List the exceptions since the last review, and sign them off
     Review(Examining<review::Review>),
     /// Find the logins in a host's sshd log that did not come through the gateway
@@ -323,7 +323,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::State(state) => state.examine(&context()?, past::State::run),
         Command::Change(command) => command.run(&context()?),
         Command::BreakGlass(glass) => glass.run(&context()?),
-        Command::Access(access) => access.examine(&context()?, access::Access::run),
+        Command::Access(access) => access.examine(&context()?, access::ListAccess::run),
         Command::Review(review) => review.examine(&context()?, review::Review::run),
         Command::Reconcile(reconcile) => reconcile.examine(&context()?, reconcile::Reconcile::run),
         Command::Report(report) => report.verify(&context()?, report::Report::run),

@@ -72,15 +72,36 @@ impl Reconcile {
         self.check(&log, &users)?;
 
         let found: Reconciliation = door.ask(inquiries::Reconcile { connection, logins: log.logins })?;
+        ensure!(
+            found.matched > 0 || !found.unmatched.is_empty(),
+            "all of this log's logins are from before the connection was added, or outside the bundle, so nothing was checked"
+        );
+        let others = log.logins_read - found.matched - found.out_of_reach - found.unmatched.len() as u64;
         let titles = ["TIME", "ACCOUNT", "FROM", "PORT", "METHOD", "KEY"];
-        out.listing(self.csv, &found.unmatched, "No login went round the gateway.", titles, |login| {
-            let HostLogin { at, user, source_address, source_port, method, key } = login.clone();
-            (
-                None,
-                [or_blank(at.map(output::time)), user, source_address, source_port.to_string(), method, or_blank(key)],
-            )
-        })?;
+        out.listing(
+            self.csv,
+            &found.unmatched,
+            &format!("No login of {users} went round the gateway."),
+            titles,
+            |login| {
+                let HostLogin { at, user, source_address, source_port, method, key } = login.clone();
+                (
+                    None,
+                    [
+                        or_blank(at.map(output::time)),
+                        user,
+                        source_address,
+                        source_port.to_string(),
+                        method,
+                        or_blank(key),
+                    ],
+                )
+            },
+        )?;
         note(&visible(&format!("Logins of {users}: {} by the gateway, {} not.", found.matched, found.unmatched.len())));
+        if others > 0 {
+            note(&format!("Lines of other accounts, hosts or times, or given twice: {others}."));
+        }
         output::warn(&doubts(&found, log.doubtful, door));
         if found.unmatched.is_empty() { Ok(()) } else { bail!(Reported) }
     }

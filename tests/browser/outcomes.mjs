@@ -38,16 +38,16 @@ await page.goto("/");
 await see(page.locator("#running"), "sleep 317");
 assert.equal(await page.getByText("Nothing is running").count(), 0);
 
-// The chart counts what the rows say.
+// The chart counts what the rows say, but for the lines that sum up a group or a plan.
 await page.goto("/history");
 for (const tone of ["ok", "busy", "warn"]) {
-  const rows = await page.locator(`#calls td:nth-child(2) .tag.${tone}`).count();
+  const rows = await page.locator(`#calls tr:not(:has(.tag:text-matches("^(group|plan)$"))) td:nth-child(2) .tag.${tone}`).count();
   assert.equal(parseInt(await page.locator(`.legend.${tone}`).textContent()), rows, tone);
 }
-assert.equal(await page.locator(".legend.warn").textContent(), "7 failed or stopped");
+assert.equal(await page.locator(".legend.warn").textContent(), "5 failed or stopped");
 await page.goto("/sessions");
 await see(page, "Tune the workers");
-await see(page.locator("#sessions tr", { hasText: "Look for leaks" }), "5 failed or stopped");
+await see(page.locator("#sessions tr", { hasText: "Look for leaks" }), "4 failed or stopped");
 
 await page.goto("/jobs");
 await press(page, "Cancel job");

@@ -94,7 +94,17 @@ await see(page, "No standing approvals");
 
 await page.goto("/evidence");
 await press(page, "Verify the whole log");
-await see(page, "Verified.");
+await see(page, "The log agrees with itself.");
+await page.goto("/access");
+await see(page, "change it, add agents");
+await inspect(page, "access");
+await page.goto("/review");
+await see(page, "No one has reviewed");
+await inspect(page, "review");
+await fill(page, { Note: "All as planned" });
+await press(page, "Sign off what is shown");
+await see(page, "There are no exceptions");
+await page.goto("/evidence");
 await unfold(page, "Place a hold");
 await fill(page, { "Reason, which stays in the log for good": "Incident review", Connection: "web" });
 await press(page, "Place the hold");

@@ -41,6 +41,15 @@ await page.goto("/");
 await see(cardOf(page, call), "someone else must approve");
 await first.bringToFront();
 await ready(first, call);
+// The agent's owner issued the link, so it takes the person's own password.
+await press(first, "Approve");
+await see(first, "no second person");
+await refused(422);
+await first.goto("/account");
+await press(first, "Sign out");
+await fill(first, { Name: "on-call", Password: "a long enough password" });
+await press(first, "Sign in");
+await ready(first, call);
 await press(first, "Approve");
 await see(cardOf(first, call), "You have approved this.");
 await see(cardOf(second, call), "By on-call");

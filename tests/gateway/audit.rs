@@ -37,11 +37,12 @@ impl Company {
         gateway.cli(&["rule", "add", "allow", "uptime", "--connection", "web"]);
         gateway.cli(&["rule", "add", "deny", "reboot", "--connection", "db"]);
         gateway.cli(&["connection", "edit", "db", "--two-approvers"]);
+        // Giving out the roles of approver and auditor is on the first day's list.
         let builder = Agent::new(
             &gateway.url(),
             gateway.log_in("dev").row(&["agent", "add", "builder"])["token"].as_str().unwrap(),
         );
-        let planted = vec![("weakening", 0, "admin".into()); 3];
+        let planted = vec![("weakening", 0, "admin".into()); 2];
         Some(Self {
             builder,
             approver: gateway.log_in("approver"),
@@ -326,4 +327,15 @@ fn a_call_is_found_by_path_ticket_and_checksum_and_what_was_not_stored_is_told()
         gateway.cli_fails(1, &["grep", "^content$", "--tool", "upload"]),
         "never stored, in whole or in part, and could not be searched: 1",
     );
+}
+
+#[test]
+fn a_report_in_json_loses_no_row() {
+    let Some(Scene { mut gateway, agent, host: _host }) = Scene::new("locked") else { return };
+    let denied = agent.exec("true");
+    gateway.stop();
+    gateway.repeat_call(&denied, 600);
+    gateway.rewrite(&gateway.signing_seed(), |_| ());
+    assert_eq!(gateway.row(&["report"])["findings"]["denials"]["first"].as_array().unwrap().len(), 601);
+    assert_says(gateway.cli(&["report"]), "the first 500 of 601");
 }

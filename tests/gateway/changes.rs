@@ -20,7 +20,7 @@ fn a_dry_run_the_report_the_console_and_exports_use_the_same_words() {
     let expected = [("change connection db-1", "twoApprovers true -> false"), (&removed, r#"connections ["db-1"]"#)];
 
     let dry_run = gateway.cli(&["config", "apply", &file, "--dry-run"]);
-    let lines = expected.map(|(what, detail)| format!("{what} {detail}"));
+    let lines = expected.map(|(what, detail)| format!("{what} [weakens] {detail}"));
     assert_eq!(Vec::from_iter(dry_run.split_whitespace()).join(" "), lines.join(" "));
     gateway.cli(&["config", "apply", &file]);
     assert!(exported_changes(&gateway).ends_with(&expected.map(|(what, detail)| format!("{what}: {detail}"))));

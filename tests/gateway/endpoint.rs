@@ -36,8 +36,10 @@ fn only_a_live_token_from_this_origin_gets_in() {
 
     gateway.stop();
     let summaries = gateway.events("strangers_refused");
-    assert_eq!(summaries.iter().map(|summary| summary["body"]["count"].as_u64().unwrap()).sum::<u64>(), 6);
+    assert_eq!(summaries.iter().map(|summary| summary["body"]["count"].as_u64().unwrap()).sum::<u64>(), 3);
     assert!(summaries.len() <= 2);
+    let named = gateway.events("action_refused");
+    assert_eq!(named.iter().map(|event| event["body"]["count"].as_u64().unwrap()).sum::<u64>(), 3);
 }
 
 #[test]

@@ -63,8 +63,10 @@ impl Fixture {
             events.iter().find(|event| event["kind"] == "requested" && event["body"]["action"]["group"].is_string());
         let member = history.as_array().unwrap().iter().find(|row| row["callId"] == member.unwrap()["callId"]).cloned();
         for row in history.as_array_mut().unwrap() {
-            if row["erased"]["outputOnly"] == false {
-                row["sudo"] = Value::Null;
+            if row["erased"]["outputOnly"] == false && row.get("selfApproved").is_none() {
+                let dispatched =
+                    events.iter().find(|event| event["kind"] == "dispatched" && event["callId"] == row["callId"]);
+                (row["sudo"], row["startedAt"]) = (Value::Null, dispatched.unwrap()["time"].clone());
             }
             if row["tool"] == "execute_command_multi_server" {
                 row["decidedBy"] = member.as_ref().unwrap()["decidedBy"].clone();
@@ -167,4 +169,14 @@ fn a_new_fixture_can_be_made() {
     let directory = std::env::var_os("NEW_FIXTURE").map_or(scratch.path().join("fixture"), Into::into);
     let Some(()) = make::fixture(&directory) else { return };
     Fixture::open(&directory).assert_reads_as_it_did(&[]);
+}
+
+#[test]
+fn what_format_1_did_not_keep_of_an_erased_call_is_shown_as_unknown() {
+    let Fixture { gateway, .. } = Fixture::open(&in_repository("tests/fixtures/format-1"));
+    let table = gateway.cli(&["history", "--limit", "1000"]);
+    let line = table.lines().find(|line| line.contains("(erased")).unwrap();
+    assert!(line.contains("  unknown  ") && line.contains("[sudo unknown]"), "{line}");
+    assert_says(gateway.cli_fails(0, &["history", "--sudo"]), "Erased calls that may match, and are not listed: 1");
+    assert_eq!(gateway.row(&["report"])["findings"]["unknownCalls"], 1);
 }

@@ -246,7 +246,7 @@ fn the_report_counts_what_happened_and_keeps_all_text_as_text() {
     assert_eq!(gateway.row(&["report", "--until", "1h"])["findings"]["total"]["calls"], 0);
     let page = gateway.cli(&["report", "--since", "1d"]);
     for text in [
-        "The log verifies",
+        "was checked against nothing else",
         "&lt;script&gt;",
         "&lt;U+202E&gt;",
         "without a recorded stop",

@@ -74,7 +74,7 @@ fn doctor_finds_what_is_wrong_with_a_home() {
 
 #[test]
 fn doctor_and_the_console_tell_of_the_outside_anchor_and_of_a_sink_that_fails() {
-    let gateway = Gateway::start();
+    let mut gateway = Gateway::start();
     fs::create_dir(gateway.path("logs")).unwrap();
     gateway.cli(&["sink", "add", "copy", "file", &gateway.write("logs/copy", "")]);
     wait_until("the file has a checkpoint", || gateway.row(&["sink", "list"])["anchor"].is_object());
@@ -88,8 +88,17 @@ fn doctor_and_the_console_tell_of_the_outside_anchor_and_of_a_sink_that_fails() 
     // Its kernel takes what little is sent.
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     gateway.cli(&["sink", "add", "siem", "syslog", &format!("tcp://{}", server.local_addr().unwrap())]);
-    wait_until("there is an outside anchor", || level(&gateway, "anchor") == "ok");
-    assert!(page().contains("It was given a checkpoint"));
+    wait_until("it has a checkpoint", || gateway.rows(&["sink", "list"]).iter().all(|sink| sink["anchor"].is_object()));
+    assert!(level(&gateway, "anchor") == "warning" && page().contains("none known"));
+
+    // No test reaches another machine, so this says that one was reached.
+    gateway.stop();
+    let cursor = gateway.home().join("cursors").join(gateway.rows(&["sink", "list"])[1]["id"].as_str().unwrap());
+    fs::write(&cursor, fs::read_to_string(&cursor).unwrap().replace("\"outside\":false", "\"outside\":true")).unwrap();
+    assert_eq!([level(&gateway, "anchor"), level(&gateway, "retention")], ["ok", "ok"]);
+    gateway.cli(&["settings", "set", "retentionDays", "90", "--yes"]);
+    assert_eq!(level(&gateway, "retention"), "warning");
+    gateway.serve();
     gateway.cli(&["sink", "remove", "siem"]);
     fs::rename(gateway.path("logs"), gateway.path("moved")).unwrap();
     gateway.cli(&["halt"]);

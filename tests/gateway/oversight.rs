@@ -130,7 +130,7 @@ fn each_weakening_is_marked_and_its_reverse_is_not() {
         (format!("{edit} --description x"), "rule add allow uptime --connection web".into(), "add rule allow uptime"),
         (format!("{edit} --sudo-totp"), format!("{edit} --two-approvers=false"), "twoApprovers true -> false"),
         (format!("{edit} --guard tunnel=deny"), format!("{edit} --guard tunnel=ask"), r#""deny" -> "ask""#),
-        (format!("{edit} --tag eu"), format!("{edit} --untag prod"), r#"["prod","eu"] -> ["eu"]"#),
+        (format!("{edit} --tag eu"), format!("{edit} --remove-tag prod"), r#"["eu","prod"] -> ["eu"]"#),
         ("rule add allow id --connection twin".into(), format!("{edit} --masking off"), "masking true -> false"),
         ("rule add deny halt".into(), "rule add allow * --connection twin".into(), "add rule allow *"),
         ("settings set retentionDays 500".into(), "settings set retentionDays 450 --yes".into(), "500 -> 450"),
@@ -160,7 +160,7 @@ fn each_weakening_is_marked_and_its_reverse_is_not() {
 
 #[test]
 fn a_second_admin_must_approve_weakening_erasing_and_turning_that_off() {
-    let Some(Scene { mut gateway, agent, host: _host }) = Scene::new("auto") else { return };
+    let Some(Scene { mut gateway, agent, host }) = Scene::new("auto") else { return };
     assert_says(gateway.cli_fails(1, &["settings", "set", "requireSecondAdmin", "true"]), "two admins");
     let ([first, second], call) = (two_admins(&gateway), agent.exec("true"));
     first.cli(&["settings", "set", "requireSecondAdmin", "true"]);
@@ -186,7 +186,7 @@ fn a_second_admin_must_approve_weakening_erasing_and_turning_that_off() {
     let file = gateway.write("config.toml", first.cli(&["config", "export"]).replace("\"ask\"", "\"auto\""));
     let back_doors: [&[&str]; 5] = [
         &["config", "apply", &file],
-        &["rule", "add", "allow", "*"],
+        &["rule", "add", "allow", "sh *"],
         &["user", "add", "invented", "--role", "admin"],
         &["user", "reset", "second"],
         &["settings", "set", "requireSecondAdmin", "false"],
@@ -196,10 +196,17 @@ fn a_second_admin_must_approve_weakening_erasing_and_turning_that_off() {
     }
     assert_eq!((mode(), first.rows(&["change", "list"]).len()), ("ask".into(), 0));
 
+    // Another name for the same host, and the token of another's agent, would get round the safeguards.
+    first.cli(&["connection", "edit", "web", "--no-self-approval"]);
+    let (key, alias) = (host.key().file.display().to_string(), host.address().replace("127.0.0.1", "localhost"));
+    first.cli(&["connection", "add", "alias", &alias, "--key", &key]);
+    propose(&first, &["connection", "trust", "alias", "--fingerprint", &host.host_key().fingerprint()]);
+    propose(&first, &["agent", "add", "borrowed", "--owner", "second"]);
+
     let change = propose(&first, &["erase", id(&call), "--reason", "a leak"]);
     assert!(first.row(&["show", id(&call)])["erased"].is_null());
     second.cli(&["change", "approve", &change]);
-    assert_eq!(first.row(&["show", id(&call)])["erased"]["reason"], "a leak");
+    assert_fields(&first.row(&["show", id(&call)])["erased"], json!({"by": "second", "proposedBy": "first"}));
 
     let added = second.row(&["change", "approve", &propose(&first, &["user", "add", "third", "--role", "admin"])]);
     follow_link(&gateway, &added, PERSONS_PASSWORD);
@@ -223,7 +230,7 @@ fn break_glass_does_without_a_second_person_and_stays_open_until_another_reviews
     assert_says(gateway.cli(&["doctor"]), "needs no second person");
     first.cli(&["approve", id(&call)]);
     assert_fields(&agent.outcome(&call), json!({"exitCode": 0}));
-    first.cli(&["settings", "set", "retentionDays", "399", "--yes"]);
+    first.cli_with_input(&["user", "add", "invented", "--role", "admin", "--password-stdin"], PERSONS_PASSWORD);
     propose(&second, &["settings", "set", "retentionDays", "398", "--yes"]);
 
     // What it approved does not outlast it.
@@ -233,11 +240,14 @@ fn break_glass_does_without_a_second_person_and_stays_open_until_another_reviews
     first.cli(&["approve", id(&later)]);
     second.cli(&["break-glass", "--end", "first"]);
     wait_until("its approval lapses", || gateway.events("approval_lapsed").len() == 1);
-    propose(&first, &["settings", "set", "retentionDays", "397", "--yes"]);
+    let (change, invented) =
+        (propose(&first, &["settings", "set", "retentionDays", "397", "--yes"]), gateway.log_in("invented"));
+    assert_says(invented.cli_fails(1, &["change", "approve", &change]), "no second person");
     assert_eq!(scene.file("ran"), "once\n");
 
     assert_eq!(first.rows(&["review", "--kind", "break-glass"]).len(), 3);
     assert_fields(&first.row(&["review", "--sign-off", "--note", "all mine"]), json!({"stillOpen": 1}));
+    assert_fields(&invented.row(&["review", "--sign-off", "--note", "fine"]), json!({"stillOpen": 1}));
     assert_fields(&first.row(&["review"]), json!({"kind": "break_glass", "by": "first", "reviewedBy": null}));
     let page = gateway.browser_of("second").page("/review");
     let through = page.split("name=\"through\" value=\"").nth(1).unwrap().split('"').next().unwrap();
@@ -251,6 +261,6 @@ fn break_glass_does_without_a_second_person_and_stays_open_until_another_reviews
     );
     // What came after the list that was signed off is still open.
     assert_fields(&first.row(&["review"]), json!({"kind": "refusal", "by": "second"}));
-    let note = gateway.write("note", gateway.events("reviewed")[1]["body"]["checkpoint"].as_str().unwrap());
+    let note = gateway.write("note", gateway.events("reviewed")[2]["body"]["checkpoint"].as_str().unwrap());
     gateway.cli(&["verify", "--checkpoint", &note]);
 }

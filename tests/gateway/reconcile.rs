@@ -85,6 +85,17 @@ fn a_log_that_shows_nothing_is_no_all_clear() {
         assert_says(gateway.cli_fails_with_input(1, &["reconcile", "web", "-"], &log), why);
     }
     gateway.cli_with_input(&["reconcile", "web", "-", "--host", "web-1"], &central);
+    // With no login of the gateway to show the zone, an early time does not excuse a line.
+    let stranger = |time: jiff::Timestamp| {
+        format!(
+            "{} web-1 sshd[7]: Accepted password for {} from 192.0.2.1 port 9 ssh2",
+            time.strftime("%b %e %T"),
+            host.user()
+        )
+    };
+    let hours_ago = |hours: u64| stranger(jiff::Timestamp::now() - std::time::Duration::from_secs(hours * 3600));
+    assert_says(gateway.cli_fails_with_input(1, &["reconcile", "web", "-"], &hours_ago(8)), "1 not");
+    assert_says(gateway.cli_fails_with_input(1, &["reconcile", "web", "-"], &hours_ago(80)), "nothing was checked");
 }
 
 #[test]

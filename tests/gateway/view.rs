@@ -73,7 +73,7 @@ fn a_call_says_who_where_and_why_and_once_erased_does_not_guess() {
     gateway.cli(&["erase", id(&session), "--reason", "a test"]);
     assert_fields(&gateway.row(&["show", id(&write)]), json!({"ticket": null, "path": "~/link"}));
     gateway.cli(&["erase", id(&write), "--reason", "a test"]);
-    assert_fields(&gateway.row(&["show", id(&write)]), json!({"sudo": null, "path": null, "connection": "web"}));
+    assert_fields(&gateway.row(&["show", id(&write)]), json!({"sudo": false, "path": null, "connection": "web"}));
 }
 
 #[test]

@@ -34,7 +34,9 @@ pub use decision::is_in_force;
 pub use env::{env_changes_what_runs, looks_secret};
 pub use judge::{Judgement, Request, judge, work_session_connections};
 pub use objection::Objection;
-pub use pattern::{PatternError, check_pattern, file_request, grant_pattern, input_warning, preset_pattern};
+pub use pattern::{
+    PatternError, allows_anything, check_pattern, file_request, grant_pattern, input_warning, preset_pattern,
+};
 pub use preset::searches_directories;
 pub use proposal::{Proposal, proposals};
 pub use purpose::Purpose;

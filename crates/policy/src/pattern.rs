@@ -90,6 +90,14 @@ pub fn check_pattern(effect: Effect, pattern: &str) -> Result<Option<String>, Pa
     }
 }
 
+/// Whether an allow rule with this pattern lets any command run.
+pub fn allows_anything(pattern: &str) -> bool {
+    match Pattern::parse(pattern) {
+        Ok(Pattern::Command(command)) => hands_over_shell(&command),
+        parsed => matches!(parsed, Ok(Pattern::Grant { .. })),
+    }
+}
+
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, PatternError> {
         let text = text.trim_start_matches('\u{FEFF}').trim();

@@ -23,21 +23,38 @@ pub struct Actor {
     /// The name of that OS user, where `name` is a person's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub os_user: Option<String>,
+    /// The other admin, where this one carries out a change that they proposed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposed_by: Option<String>,
 }
 
 impl Actor {
     /// For what the gateway does by itself, in an event that must name someone.
     pub fn gateway() -> Self {
-        Self { name: "sshledger".into(), person_id: None, via: "gateway".into(), uid: None, os_user: None }
+        Self {
+            name: "sshledger".into(),
+            person_id: None,
+            via: "gateway".into(),
+            uid: None,
+            os_user: None,
+            proposed_by: None,
+        }
     }
 
     /// Whoever can open the home, and is not yet known as a person.
     pub fn os_user(name: impl Into<String>, uid: u32) -> Self {
-        Self { name: name.into(), person_id: None, via: "cli".into(), uid: Some(uid), os_user: None }
+        Self { name: name.into(), person_id: None, via: "cli".into(), uid: Some(uid), os_user: None, proposed_by: None }
     }
 
     pub fn signed_in(person: &Person, via: &str) -> Self {
-        Self { name: person.name.clone(), person_id: Some(person.id()), via: via.into(), uid: None, os_user: None }
+        Self {
+            name: person.name.clone(),
+            person_id: Some(person.id()),
+            via: via.into(),
+            uid: None,
+            os_user: None,
+            proposed_by: None,
+        }
     }
 
     /// The same OS user and interface, under this person's name.

@@ -70,7 +70,10 @@ impl<'a> Plan<'a> {
         let (mut owners, mut open, reader) = (Owners::default(), HashMap::new(), source.reader);
         let (mut changes, mut deciders) = (Vec::new(), HashSet::new());
         source.headers(|header| {
-            if matches!(header.kind, Kind::ConnectionSet | Kind::RuleAdded | Kind::RuleRemoved | Kind::PersonSet) {
+            if matches!(
+                header.kind,
+                Kind::AgentSet | Kind::ConnectionSet | Kind::RuleAdded | Kind::RuleRemoved | Kind::PersonSet
+            ) {
                 changes.push(*header);
             }
             if header.kind == Kind::Erased
@@ -131,17 +134,21 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Those who decided a chosen call, whom its headers name only by id. With them comes the first person, who took
-    /// over the agents that there were.
+    /// Those who decided a chosen call, whom its headers name only by id. With them come the agents' owners, and the first
+    /// person, who took over the agents that there were.
     fn find_people(&mut self, changes: &[(Header, Body)], deciders: HashSet<PersonId>) {
-        let people = changes.iter().filter_map(|(header, body)| match body {
-            Body::PersonSet(set) => Some((header.seq, set.person.id())),
-            _ => None,
-        });
-        let needed = people
-            .enumerate()
-            .filter(|(place, (_, id))| deciders.contains(id) || (*place == 0 && !deciders.is_empty()));
-        self.explaining.extend(needed.map(|(_, (seq, _))| seq));
+        let (mut people, mut owners) = (Vec::new(), HashSet::new());
+        for (header, body) in changes.iter().filter(|_| !deciders.is_empty()) {
+            match body {
+                Body::PersonSet(set) => people.push((header.seq, &set.person)),
+                Body::AgentSet(set) if self.agents.contains(&set.agent.id) => drop(owners.insert(&set.agent.owner)),
+                _ => {}
+            }
+        }
+        owners.extend(people.first().map(|(_, first)| &first.name));
+        let needed =
+            people.iter().filter(|(_, person)| deciders.contains(&person.id()) || owners.contains(&person.name));
+        self.explaining.extend(needed.map(|(seq, _)| seq));
     }
 
     pub fn chooses(&self, header: &Header, owners: &mut Owners) -> bool {

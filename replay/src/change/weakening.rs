@@ -3,19 +3,17 @@
 use std::cmp::Ordering;
 
 use sshledger_events::{
-    Agent, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person, Role, Rule,
-    Safeguards, Setting, SettingValue, WorkSession,
+    Agent, AgentSet, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person, Role,
+    Rule, Safeguards, Setting, SettingValue, WorkSession,
 };
-use sshledger_projections::{Configuration, MadeFromCall};
+use sshledger_policy::allows_anything;
+use sshledger_projections::{Configuration, KnownConnection, KnownPerson, MadeFromCall};
 
 use super::Subject;
 
-/// Allow rules that let anything run.
-const CATCH_ALLS: [&str; 4] = ["*", "sudo *", "grant any", "sudo grant any"];
-
 /// What a subject is at one moment, as far as that bears on protection.
 pub(super) enum Protection {
-    Connection(Box<Connection>),
+    Connection(Box<KnownConnection>),
     Rule(Rule),
     Agent(Agent),
     Setting(Setting, SettingValue),
@@ -29,7 +27,7 @@ pub(super) enum Protection {
 impl Subject {
     pub(super) fn protection(&self, within: &Configuration) -> Option<Protection> {
         Some(match self {
-            Self::Connection(id) => Protection::Connection(Box::new(within.connection(*id)?.connection.clone())),
+            Self::Connection(id) => Protection::Connection(Box::new(within.connection(*id)?.clone())),
             Self::Rule(id) => Protection::Rule(within.rules.iter().rfind(|rule| rule.id == *id)?.clone()),
             Self::Agent(id) => Protection::Agent(within.agents.get(id)?.agent.clone()),
             Self::Setting(name) => Protection::Setting(*name, within.settings.value(*name)),
@@ -53,12 +51,13 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
         |id: &ConnectionId| within.connection(*id).is_some_and(|known| known.connection.safeguards.any());
     match (before, after) {
         (Some(It::Connection(old)), Some(It::Connection(new))) => {
-            is_weaker(&old, &new, within) || (!is_same_account(&old, &new) && is_weaker_than_its_like(&new, within))
+            is_weaker(&old.connection, &new.connection, within) || is_weaker_than_its_like(Some(&old), &new, within)
         }
         (None, Some(It::Connection(new))) => {
-            let plain = Connection::new(new.id, String::new(), String::new(), String::new(), 0, Login::Unset);
-            is_weaker(&Connection { tags: new.tags.clone(), ..plain }, &new, within)
-                || is_weaker_than_its_like(&new, within)
+            let Connection { id, ref tags, .. } = new.connection;
+            let plain = Connection::new(id, String::new(), String::new(), String::new(), 0, Login::Unset);
+            is_weaker(&Connection { tags: tags.clone(), ..plain }, &new.connection, within)
+                || is_weaker_than_its_like(None, &new, within)
         }
         (Some(It::Rule(removed)), None) => removed.effect != Effect::Allow,
         (None, Some(It::Rule(rule))) => {
@@ -87,12 +86,22 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
     }
 }
 
-/// Whether the event gives one person a way to sign in as another. `before` is the configuration that it met.
+/// Whether the event gives one person a way to act as another. `before` is the configuration that it met.
 pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &Body) -> bool {
     let people = &before.people;
     let (by, known) = match body {
         Body::PersonSet(set) => {
             (&set.by, people.named(&set.person.name).filter(|known| known.person.password != set.person.password))
+        }
+        // With the token of another's agent, one could approve one's own calls.
+        Body::AgentSet(AgentSet { by, agent }) => {
+            let has_new_token = before.agents.get(&agent.id).is_none_or(|known| known.agent.token != agent.token);
+            let bars_owners = |owner: &&KnownPerson| {
+                before
+                    .connections()
+                    .any(|it| it.connection.safeguards.no_self_approval && owner.is_given(&it.connection))
+            };
+            (by, people.named(&agent.owner).filter(bars_owners).filter(|_| has_new_token))
         }
         Body::LinkIssued(link) => {
             (&link.by, link.person.as_ref().and_then(|name| people.named(name)).filter(|known| known.is_claimed()))
@@ -121,14 +130,19 @@ fn gains<T: PartialEq>(old: &[T], new: &[T]) -> bool {
     new.iter().any(|item| !old.contains(item))
 }
 
-fn is_same_account(one: &Connection, other: &Connection) -> bool {
-    one.host.eq_ignore_ascii_case(&other.host) && (one.port, &one.user) == (other.port, &other.user)
+/// A host has many names, and its key tells that they are one.
+fn is_same_account(one: &KnownConnection, other: &KnownConnection) -> bool {
+    let has_same_key = one.trusted.iter().any(|key| !key.authority && other.trusted.contains(key));
+    let (one, other) = (&one.connection, &other.connection);
+    one.user == other.user && (has_same_key || (one.host.eq_ignore_ascii_case(&other.host) && one.port == other.port))
 }
 
-/// Or a second connection to an account would be a way round the safeguards of the first.
-fn is_weaker_than_its_like(new: &Connection, within: &Configuration) -> bool {
-    let mut others = within.connections_ever().values().map(|known| &known.connection).filter(|it| it.id != new.id);
-    others.any(|other| is_same_account(other, new) && is_weaker(other, new, within))
+/// Whether it has just come to lead to the account of a stricter connection, which would be a way round that.
+fn is_weaker_than_its_like(old: Option<&KnownConnection>, new: &KnownConnection, within: &Configuration) -> bool {
+    let others = within.connections_ever().values().filter(|other| other.connection.id != new.connection.id);
+    let mut alike =
+        others.filter(|other| is_same_account(other, new) && !old.is_some_and(|old| is_same_account(other, old)));
+    alike.any(|other| is_weaker(&other.connection, &new.connection, within))
 }
 
 fn is_weaker(old: &Connection, new: &Connection, within: &Configuration) -> bool {
@@ -171,7 +185,7 @@ fn strictness(connection: &Connection) -> impl Iterator<Item = u8> {
 /// A grant that an approver gives with an approval is part of their work.
 fn is_catch_all(rule: &Rule, within: &Configuration) -> bool {
     let is_from_a_call = || within.made_from_calls.iter().any(|(_, made)| *made == MadeFromCall::Rule(rule.id));
-    rule.effect == Effect::Allow && CATCH_ALLS.contains(&rule.pattern.trim()) && !is_from_a_call()
+    rule.effect == Effect::Allow && !is_from_a_call() && allows_anything(&rule.pattern)
 }
 
 /// Whether it lets calls run there past the connection's safeguards, or past approval altogether.

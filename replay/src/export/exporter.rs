@@ -73,7 +73,10 @@ impl Exporter {
         })?;
         for seq in skipped {
             let (header, body) = evidence.reader().event(seq)?;
-            self.fold(&header, &body);
+            match body {
+                Body::EpochStarted(epoch) => self.origin = epoch.origin,
+                body => self.configuration.apply(&header, &body),
+            }
         }
         self.calls.clear();
         self.next = first;

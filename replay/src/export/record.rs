@@ -172,7 +172,7 @@ impl<'a> Record<'a> {
             decision: call.decision,
             decided_by: call.decided_by.as_deref(),
             approved_by: call.approved_by.as_deref(),
-            endorsed_by: call.endorsed_by.as_deref(),
+            endorsed_by: details.by.and_then(|by| by.proposed_by.as_deref()).or(call.endorsed_by.as_deref()),
 
             status: call.status,
             exit_code: details.exit_code,

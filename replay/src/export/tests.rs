@@ -36,7 +36,7 @@ fn written(command: &str, env: &[String], format: ExportFormat, limit: usize) ->
 #[test]
 fn cef_escapes_what_would_start_another_field_or_record() {
     let line = written("a|b \\ suser=root\r\n\u{1b}é", &[], ExportFormat::Cef, usize::MAX);
-    assert!(line.contains(r" cs1=a|b \\ suser\=root\r\n<U+001B>é cs2Label="), "{line}");
+    assert!(line.contains(r" cs1=a|b \\ suser\=root\r\n<U+001B>é sshledgerCwd="), "{line}");
     assert!(line.contains("|requested|requested: start_job|1|externalId=log/1:7 rt=0 "), "{line}");
 }
 
@@ -53,8 +53,8 @@ proptest! {
         for &format in ExportFormat::ALL {
             let (whole, line) = (written(&command, &env, format, usize::MAX), written(&command, &env, format, 7500));
             prop_assert!(line.len() <= 7500 && !line.contains(is_hidden) && line.contains("log/1:7"), "{}", line);
-            let is_marked = line.contains("runcated\":true") || line.ends_with("sshledgerTruncated=true");
-            prop_assert_eq!(is_marked, whole != line);
+            let is_marked = line.contains("runcated\":true") || line.contains(" sshledgerTruncated=true ");
+                prop_assert_eq!(is_marked, whole != line || whole.contains("…[cut]"));
             if format == ExportFormat::Jsonl {
                 let [whole, line] = [whole, line].map(|json| serde_json::from_str::<Value>(&json).unwrap());
                 prop_assert_eq!(whole["body"]["action"]["command"].as_str(), Some(&command[..]));

@@ -97,9 +97,10 @@ pub fn reconcile(
         ..Filter::default()
     };
     let (all, skew) = (found.unmatched.len(), found.skew_seconds.saturating_mul(1_000_000));
-    // A line's time is often cut to the second.
-    let latest = |at: Time| Time(at.0.saturating_add_signed(-skew)).plus(Duration::from_secs(1));
-    found.unmatched.retain(|line| line.at.is_none_or(|at| reach.is_in_period(latest(at))));
+    // A line's time is often cut to the second. Unless a match has shown the host's zone, it can be a day off.
+    let slack = if found.matched > 0 { Duration::from_secs(1) } else { WITH_PORT };
+    let reach = Filter { since: reach.since.map(|since| since.minus(slack)), ..reach };
+    found.unmatched.retain(|line| line.at.is_none_or(|at| reach.is_in_period(Time(at.0.saturating_add_signed(-skew)))));
     found.out_of_reach = (all - found.unmatched.len()) as u64;
     Ok(found)
 }
@@ -123,8 +124,10 @@ fn own_logins(
     let address_of =
         |id| known.get(&id).map(|known| (&known.connection.host, known.connection.port, known.connection.jump));
     let is_same_host = |other: ConnectionId| {
-        address_of(other) == address_of(connection)
-            || keys_of(other).any(|key| keys_of(connection).any(|own| own == key))
+        let [theirs, own] = [other, connection].map(address_of);
+        // Two servers of one machine may share their keys.
+        let has_same_port = theirs.map(|(_, port, _)| port) == own.map(|(_, port, _)| port);
+        theirs == own || (has_same_port && keys_of(other).any(|key| keys_of(connection).any(|own| own == key)))
     };
     let same_host: BTreeSet<_> = known.keys().copied().filter(|id| is_same_host(*id)).collect();
     let mut logins = Vec::new();

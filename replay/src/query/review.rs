@@ -53,6 +53,13 @@ pub fn exceptions_in(
 
 /// Without a period, the open ones. Past the filter's limit, the rest are left out.
 pub fn list(evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result<(), QueryError> {
+    if evidence
+        .bundle()
+        .and_then(|bundle| bundle.verification.bundle.as_ref())
+        .is_some_and(|it| !it.selection.is_whole_gateway())
+    {
+        rows.note("Reviews, and events about other calls and connections, are not in this bundle.")?;
+    }
     let mut wanted = 0..filter.limit.unwrap_or(usize::MAX);
     let mut send = |found| Ok(wanted.next().map_or(Ok(()), |_| rows.send(&ReviewRow::Exception(Box::new(found))))?);
     if filter.since.or(filter.until).is_some() {

@@ -101,7 +101,7 @@ fn verdict(audit: &Audit) -> Markup {
                 p {
                     strong { "This report is made from a bundle, and covers only what that holds: " }
                     (visible(&bundle::claim(contents))) "."
-                    @if audit.partial { " Other events, such as sign-ins and other people’s access, are not in this bundle." }
+                    @if audit.partial { " Other events, such as sign-ins, reviews and other people’s access, are not in this bundle." }
                 }
             }
         }
@@ -122,7 +122,7 @@ fn sections(findings: &Findings, audit: &Audit) -> Markup {
     ];
     html! {
         (section("Exceptions", "What a reviewer must look at, and who has signed it off.",
-            tables::exceptions(&lists.exceptions, if audit.partial { "There are none among the events of this bundle." } else { "There are none." })))
+            tables::exceptions(&lists.exceptions, audit.partial)))
         (section("Activity", "A call is one request by an agent, and counts in the period in which it was made. A call to many hosts counts once for each host, and a plan once for each step.", html! {
             dl.figures { @for (label, count) in figures { div { dt { (label) } dd { (number(count)) } } } }
             @if findings.erased_calls > 0 {

@@ -55,7 +55,7 @@ pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
             td { (time(call.requested_at)) small.id { (call.call_id) } }
             td { (visible(&call.agent)) small { (visible(&or_blank(call.connection.as_ref()))) } }
             td {
-                @if call.uses_sudo() { span.tag { "sudo" } " " }
+                @if call.uses_sudo() && !call.command.starts_with("sudo ") { span.tag { "sudo" } " " }
                 @if call.sudo.is_none() { span.tag { "sudo unknown" } " " }
                 code { (visible(&call.command)) }
                 @if let Some(erased) = call.erased.as_ref().filter(|erased| !erased.output_only) { em { (visible(&erased.to_string())) } }
@@ -82,13 +82,15 @@ pub fn described(list: &List<DescribedEvent>, if_empty: &str) -> Markup {
     })
 }
 
-pub fn exceptions(list: &List<Exception>, if_empty: &str) -> Markup {
+/// `is_partial` says that the sign-offs are not in the bundle.
+pub fn exceptions(list: &List<Exception>, is_partial: bool) -> Markup {
+    let if_empty = if is_partial { "There are none among the events of this bundle." } else { "There are none." };
     listing(list, if_empty, "events", &["Time", "By", "Exception", "Reviewed by"], |found| {
         html! {
             td { (time(found.at)) @if let Some(call) = found.call_id { small.id { (call) } } }
             td { (visible(&or_blank(found.by.as_ref()))) small { (visible(&or_blank(found.connection.as_ref()))) } }
             td { span.tag { (found.kind.words()) } " " (visible(&found.what)) }
-            td { @match &found.reviewed_by { Some(name) => (visible(name)), None => strong { "open" } } }
+            td { @match &found.reviewed_by { Some(name) => (visible(name)), None if is_partial => "not in this bundle", None => strong { "open" } } }
         }
     })
 }

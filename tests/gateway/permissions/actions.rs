@@ -102,7 +102,7 @@ fn operations() -> Vec<(Roles, Value)> {
         (APPROVERS, json!({"OpenBreakGlass": {"reason": ""}})),
         (APPROVERS, json!({"EndBreakGlass": null})),
         (AUDITORS, json!({"SignOff": {"note": "", "through": 0}})),
-        (APPROVERS, json!({"FetchHostLog": {"connection": none, "files": []}})),
+        (ADMINS, json!({"FetchHostLog": {"connection": none, "files": []}})),
         (ADMINS, json!("Repair")),
         (ADMINS, json!("RotateKey")),
         (EVERYONE, json!("ShowAccount")),
@@ -201,7 +201,7 @@ fn each_action_keeps_to_its_roles() {
     for (role, browser) in ROLES.iter().zip(&browsers) {
         for (_, message) in messages().filter(|(roles, _)| roles.contains(role)) {
             let (status, answer) = send(browser.token().1, &message);
-            let is_refused = answer.contains("may not do this") || answer.contains("does not understand");
+            let is_refused = answer.contains("may not do this. Ask") || answer.contains("does not understand");
             assert!(status.is_success() && !is_refused, "{role}: {message}: {answer}");
         }
     }

@@ -54,16 +54,21 @@ impl Gateway {
         for path in self.volumes() {
             let volume = fjall::Database::builder(path).open().unwrap();
             let [headers, bodies] = ["headers", "bodies"].map(|name| volume.keyspace(name, Default::default).unwrap());
-            let first = events.len() as u64;
+            let before = events.len();
             for (key, header) in headers.iter().map(|found| found.into_inner().unwrap()).collect::<Vec<_>>() {
                 events.push((Header::decode(&header).unwrap(), bodies.get(&key).unwrap().map(|body| body.to_vec())));
                 headers.remove(key.clone()).and_then(|()| bodies.remove(key)).unwrap();
             }
-            volumes.push((first, headers, bodies, volume));
+            volumes.push((events.get(before).map(|(first, _): &Event| first.seq), headers, bodies, volume));
         }
+        events.sort_by_key(|(header, _)| header.seq);
+        // Only the volume that is being written can be empty.
+        volumes.sort_by_key(|(first, ..)| first.unwrap_or(u64::MAX));
+        let end = events.len() as u64;
         change(&mut events);
         for (header, body) in &events {
-            let (_, headers, bodies, _) = volumes.iter().rfind(|(first, ..)| *first <= header.seq).unwrap();
+            let (_, headers, bodies, _) =
+                volumes.iter().rfind(|(first, ..)| first.unwrap_or(end) <= header.seq).unwrap();
             headers.insert(header.seq.to_be_bytes(), header.encode()).unwrap();
             body.iter().for_each(|body| bodies.insert(header.seq.to_be_bytes(), body).unwrap());
         }

@@ -53,7 +53,12 @@ impl Operator {
             let until = glass.expires_at.timestamp();
             ("break-glass".into(), (Level::Warning, format!("{} needs no second person until {until:.0}", glass.by)))
         });
-        let all = own.await.chain(each).chain(glass).chain([("anchor".into(), anchor(&outlets))]);
+        let configuration = self.configuration();
+        let is_alone =
+            configuration.settings.is_on(Setting::RequireSecondAdmin) && configuration.people.admins().count() < 2;
+        let advice = "requireSecondAdmin is on, and only one admin is left. Add another under `sshledger break-glass`";
+        let admins = is_alone.then(|| ("admins".into(), (Level::Warning, advice.into())));
+        let all = own.await.chain(each).chain(glass).chain(admins).chain([("anchor".into(), anchor(&outlets))]);
         Ok(all.map(|(check, (level, message))| Finding { check, level, message }).collect())
     }
 }

@@ -126,7 +126,7 @@ pub enum OperatorError {
     PlanOnlyOnce,
 
     #[error(
-        "{0} could have made both this sign-in and the other person's, by issuing a link or setting a password, so this is no second person. Use a password of your own from before the request, or ask someone else"
+        "{0} could have made this sign-in, by issuing its link or setting its password, so this is no second person. If you came by a link, sign out, and in again with your password. Otherwise ask someone else"
     )]
     SharedSignIn(String),
     #[error(
@@ -207,7 +207,7 @@ pub enum OversightError {
         "nothing has changed yet, since this takes a second admin. Ask another admin to run `sshledger change approve {0}` within a day, or to approve it in the console"
     )]
     Proposed(ProposalId),
-    #[error("you proposed this change, so another admin must approve it")]
+    #[error("you proposed this change, so another admin must approve it. Under break-glass, repeat your command")]
     OwnProposal,
     #[error("{0} changes wait for a second admin, which is the limit. Approve or deny some of them")]
     TooManyProposals(usize),

@@ -12,7 +12,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sshledger_engine::Assent;
-use sshledger_events::{Body, ChangeSettled, Header, Labels, Proposal, ProposalId, Setting, Time};
+use sshledger_events::{Actor, Body, ChangeSettled, Header, Labels, Proposal, ProposalId, Setting, Time};
 use sshledger_ledger::Secret;
 use sshledger_projections::Configuration;
 use sshledger_replay::Difference;
@@ -39,11 +39,15 @@ pub struct ApprovedChange {
     /// A sign-in link that it made, for the approver to pass on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<Secret>,
+    /// The same for an agent's token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<Secret>,
     /// What the request would have told whoever sent it.
     pub warnings: Vec<String>,
 }
 
 pub(super) struct Approving {
+    proposer: String,
     changes: Vec<String>,
     /// The request has come as far as the change that was proposed. What follows belongs to it, such as a reset's link.
     is_confirmed: AtomicBool,
@@ -55,8 +59,18 @@ pub(super) struct Approving {
 struct Remarks {
     url: Option<Secret>,
     warning: Option<String>,
+    token: Option<Secret>,
     warnings: Vec<String>,
     not_reached: Vec<Leftover>,
+}
+
+impl ApprovedChange {
+    /// What it made that is shown only now, with the words to go before it.
+    pub fn to_pass_on(&self) -> Option<(&'static str, &Secret)> {
+        let token =
+            self.token.as_ref().map(|token| ("Give this token to the agent's owner. It is not shown again:", token));
+        token.or(self.url.as_ref().map(|url| ("Send them this link. It works once, within a day:", url)))
+    }
 }
 
 impl From<&Proposal> for ProposalView {
@@ -66,6 +80,14 @@ impl From<&Proposal> for ProposalView {
 }
 
 impl Operator {
+    /// As events name them.
+    pub fn by(&self) -> Actor {
+        Actor {
+            proposed_by: self.approving.as_ref().map(|approving| approving.proposer.clone()),
+            ..self.principal.by()
+        }
+    }
+
     pub(crate) fn needs_second_admin(&self) -> bool {
         self.configuration().settings.is_on(Setting::RequireSecondAdmin) && !self.has_break_glass()
     }
@@ -142,11 +164,18 @@ impl Operator {
             change.commit(None, None, Body::ChangeSettled(settled)).await?;
             drop(change);
 
-            let approving = Approving { changes: proposal.changes.clone(), is_confirmed: AtomicBool::new(false) };
+            let approving = Approving {
+                proposer: proposal.by.name.clone(),
+                changes: proposal.changes.clone(),
+                is_confirmed: AtomicBool::new(false),
+            };
             let rows = request.carry_out(&Self { approving: Some(Arc::new(approving)), ..self.clone() }).await?;
-            let mut approved = ApprovedChange { proposal: (&proposal).into(), url: None, warnings: Vec::new() };
-            for Remarks { url, warning, warnings, not_reached } in rows.into_iter().flat_map(serde_json::from_value) {
-                approved.url = approved.url.or(url);
+            let mut approved =
+                ApprovedChange { proposal: (&proposal).into(), url: None, token: None, warnings: Vec::new() };
+            for Remarks { url, token, warning, warnings, not_reached } in
+                rows.into_iter().flat_map(serde_json::from_value)
+            {
+                (approved.url, approved.token) = (approved.url.or(url), approved.token.or(token));
                 approved
                     .warnings
                     .extend(warning.into_iter().chain(warnings).chain(not_reached.iter().map(Leftover::message)));

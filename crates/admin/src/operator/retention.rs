@@ -20,7 +20,9 @@ const CALLS_PER_LOCK: usize = 8192;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RetentionError {
-    #[error("a reason or note is needed, of at most {LONGEST_REASON} bytes. It stays in the log for good")]
+    #[error(
+        "a reason is needed, or for a review a note, of at most {LONGEST_REASON} bytes. It stays in the log for good"
+    )]
     Reason,
     #[error("no text to search for was given")]
     NoText,

@@ -161,7 +161,7 @@ operations! {
         [operator.break_glass(&reason, length).await?];
     EndBreakGlass(person: Option<String>) -> BreakGlassView, needs Decide = [operator.end_break_glass(person).await?];
     SignOff { note: String, through: Seq } -> SignedOff, needs Review = [operator.sign_off(&note, through).await?];
-    FetchHostLog { connection: String, files: Vec<String> } -> OwnCall, needs Decide =
+    FetchHostLog { connection: String, files: Vec<String> } -> OwnCall, needs Administer =
         [operator.fetch_host_log(&connection, &files).await?];
 
     ListArchives -> ArchiveView, needs Audit = operator.archives().await?;

@@ -100,6 +100,8 @@ impl PageFile {
         let _ = fs::remove_file(self.origin.directory.join(ROOT));
         let origin = Origin { directory: self.origin.directory.clone(), ..Origin::default() };
         let (file, mut state) = (Self::create(&Arc::new(origin)).ok()?, State::default());
+        // No later start has a use for it.
+        let _ = fs::remove_file(file.path());
         let replayed = Position::default().advance(reader, self.end.load(Relaxed), None, |header, body| {
             state.apply(header, body);
             file.take_if_due(&state);

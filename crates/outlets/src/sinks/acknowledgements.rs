@@ -8,7 +8,7 @@ use std::{
 
 use sshledger_events::Seq;
 
-/// Splunk's advice for when to take a request as lost.
+/// After this long, a request is taken as lost.
 const TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const MOST_OPEN: usize = 1000;
 

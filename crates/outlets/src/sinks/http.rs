@@ -62,7 +62,7 @@ impl Collector {
     pub async fn send(&mut self, records: &[u8]) -> Result<Option<Dropped>, Failure> {
         let body = if self.kind == SinkKind::Otlp { otlp_request(records) } else { records.to_vec() };
         let answer = self.post(self.url.clone(), body).await?;
-        // Splunk's manual spells it both ways.
+        // Receivers spell it both ways.
         if let Some(id) = answer["ackId"].as_u64().or(answer["ackID"].as_u64()).filter(|_| self.kind == SinkKind::Hec) {
             self.acknowledgements.expect(id);
         }

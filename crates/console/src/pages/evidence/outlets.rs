@@ -74,7 +74,7 @@ pub fn outside_anchor(outlets: &[OutletStatus]) -> Markup {
             },
             None => {
                 (parts::tag("warn", "none known"))
-                " Add a sink or an archive, or keep a copy of this checkpoint elsewhere. A rewrite shows only against a copy, or against the receipts that agents hold."
+                " Add a sink or an archive on another machine, or keep a copy of this checkpoint elsewhere. A rewrite shows only against a copy, or against the receipts that agents hold."
             },
         }
     }

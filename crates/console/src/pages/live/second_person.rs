@@ -65,11 +65,12 @@ pub fn notices(who: &SignedIn) -> Markup {
 }
 
 pub async fn approve(who: SignedIn, fields: Fields) -> Outcome {
-    let ApprovedChange { url, warnings, .. } = who.ask(requests::ApproveChange(fields.text("id"))).await?;
-    Ok(match url {
-        Some(url) => Reply::Show(
-            html! { p.notice.ok { "Changed. Send them this link, which works once: " (parts::code(url.expose())) } },
-        ),
+    let approved: ApprovedChange = who.ask(requests::ApproveChange(fields.text("id"))).await?;
+    let warnings = &approved.warnings;
+    Ok(match approved.to_pass_on() {
+        Some((what, secret)) => {
+            Reply::Show(html! { p.notice.ok { "Changed. " (what) " " (parts::code(secret.expose())) } })
+        }
         None if warnings.is_empty() => Reply::Done("Changed.".into()),
         None => Reply::Partly(format!("Changed. {}", warnings.join(" "))),
     })
