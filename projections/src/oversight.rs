@@ -1,13 +1,20 @@
 //! Changes that wait for a second admin, break-glass, and reviews.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use sshledger_events::{Body, BreakGlass, Header, Proposal, Seq, Time};
+
+/// A break-glass that is over is remembered for a while, so that it is announced however short it was.
+const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+const MOST_REMEMBERED: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Oversight {
     /// Oldest first. One that has expired stays until the next change of the configuration.
     pub(crate) proposals: Vec<Proposal>,
-    break_glass: Vec<BreakGlass>,
+    /// The open ones and the latest others, oldest first. Each has whether a person ended it.
+    break_glass: Vec<(BreakGlass, bool)>,
     /// Oldest first.
     pub sign_offs: Vec<SignOff>,
 }
@@ -29,7 +36,24 @@ impl Oversight {
     }
 
     pub fn open_break_glass(&self, now: Time) -> impl Iterator<Item = &BreakGlass> {
-        self.break_glass.iter().filter(move |glass| now < glass.expires_at)
+        self.break_glass
+            .iter()
+            .filter(move |(glass, is_ended)| !is_ended && now < glass.expires_at)
+            .map(|(glass, _)| glass)
+    }
+
+    /// Also those that were over within about the last day.
+    pub fn recent_break_glass(&self, now: Time) -> impl Iterator<Item = &BreakGlass> {
+        self.break_glass.iter().map(|(glass, _)| glass).filter(move |glass| now < glass.expires_at.plus(REMEMBERED_FOR))
+    }
+
+    fn end_break_glass(&mut self, person: &str) {
+        self.break_glass
+            .iter_mut()
+            .filter(|(glass, _)| glass.by.name == person)
+            .for_each(|(_, is_ended)| *is_ended = true);
+        let excess = self.break_glass.len().saturating_sub(MOST_REMEMBERED);
+        self.break_glass.extract_if(..excess, |(_, is_ended)| *is_ended).for_each(drop);
     }
 
     pub fn has_break_glass(&self, person: &str, now: Time) -> bool {
@@ -38,15 +62,15 @@ impl Oversight {
 
     pub(crate) fn apply(&mut self, header: &Header, body: &Body) {
         self.proposals.retain(|proposal| header.time < proposal.expires_at);
-        self.break_glass.retain(|glass| header.time < glass.expires_at);
+        self.break_glass.retain(|(glass, _)| header.time < glass.expires_at.plus(REMEMBERED_FOR));
         match body {
             Body::ChangeProposed(proposal) => self.proposals.push(proposal.clone()),
             Body::ChangeSettled(settled) => self.proposals.retain(|proposal| proposal.id != settled.proposal),
             Body::BreakGlassOpened(opened) => {
-                self.break_glass.retain(|glass| glass.by.name != opened.by.name);
-                self.break_glass.push(opened.clone());
+                self.end_break_glass(&opened.by.name);
+                self.break_glass.push((opened.clone(), false));
             }
-            Body::BreakGlassClosed(closed) => self.break_glass.retain(|glass| glass.by.name != closed.person),
+            Body::BreakGlassClosed(closed) => self.end_break_glass(&closed.person),
             Body::Reviewed(review) => {
                 let (by, through) = (review.by.name.clone(), review.through);
                 self.sign_offs.push(SignOff {

@@ -6,6 +6,8 @@ use sshledger_projections::{Call, People};
 
 /// For what format 1 did not keep of an erased call.
 pub(crate) const UNKNOWN: &str = "unknown";
+/// Who acts while there are no people.
+pub(crate) const HOME_OWNER: &str = "the home's owner";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -85,7 +87,7 @@ pub(crate) fn person_deciding(header: &Header, body: &Body, people: &People) -> 
 pub(crate) fn person_in_header(header: &Header, keeps_facts: bool, people: &People) -> String {
     match header.labels.person {
         Some(id) => people.with_id(id).map_or_else(|| format!("person {id}"), |known| known.person.name.clone()),
-        None if keeps_facts => "the home's owner".into(),
+        None if keeps_facts => HOME_OWNER.into(),
         None => UNKNOWN.into(),
     }
 }

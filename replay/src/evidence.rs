@@ -37,6 +37,12 @@ pub trait Evidence: Sync {
         None
     }
 
+    /// It is a bundle of some calls or connections, which lacks most of the configuration.
+    fn is_partial(&self) -> bool {
+        let contents = self.bundle().and_then(|bundle| bundle.verification.bundle.as_ref());
+        contents.is_some_and(|contents| !contents.selection.is_whole_gateway())
+    }
+
     /// A bundle's reader has only a part of the log.
     fn bundle(&self) -> Option<&Bundle> {
         None

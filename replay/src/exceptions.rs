@@ -134,9 +134,10 @@ impl<E: Evidence> Search<'_, E> {
             }
             _ if header.kind.is_erasable() || matches!(header.kind, Kind::SshLogin | Kind::OutputRead) => return Ok(()),
             _ => {
-                let mut found = self.in_event(header, &self.evidence.reader().event(header.seq)?.1);
-                found.retain(|_| self.filter.takes_event(header, &self.latest));
-                found
+                let (_, body) = self.evidence.reader().event(header.seq)?;
+                let is_taken = self.filter.takes_event(header, &body, &self.configuration, &self.latest);
+                let found = self.in_event(header, &body);
+                if is_taken { found } else { Vec::new() }
             }
         };
         found.into_iter().try_for_each(&mut *self.visit)
@@ -258,7 +259,7 @@ pub(crate) fn days_without_review(
 ) -> Result<Vec<Exception>, QueryError> {
     let verified = evidence.verified();
     let (bundle, archive) = (verified.and_then(|it| it.bundle.as_ref()), verified.and_then(|it| it.archive.as_ref()));
-    if bundle.is_some_and(|contents| !contents.selection.is_whole_gateway()) {
+    if evidence.is_partial() {
         return Ok(Vec::new());
     }
     let ends =

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Agent, AgentId, CallId, ConnectionId, Header, SessionId, Status, Time, Tool, ToolGroup, WorkSessionId,
+    Agent, AgentId, Body, CallId, ConnectionId, Header, SessionId, Status, Time, Tool, ToolGroup, WorkSessionId,
 };
 use sshledger_projections::{Call, Configuration, KnownConnection, Visibility};
 
@@ -179,11 +179,35 @@ impl Filter {
     }
 
     /// For an event of no call: it is in the period, and is not about another connection or agent.
-    pub(crate) fn takes_event(&self, header: &Header, configuration: &Configuration) -> bool {
-        let connection = header.labels.connection.and_then(|id| configuration.connections_ever().get(&id));
-        let agent = header.labels.agent.and_then(|id| configuration.agents.get(&id));
+    /// `before` is the configuration that it met.
+    pub(crate) fn takes_event(
+        &self,
+        header: &Header,
+        body: &Body,
+        before: &Configuration,
+        latest: &Configuration,
+    ) -> bool {
+        let rule = match body {
+            Body::RuleAdded(added) => Some(&added.rule),
+            Body::RuleRemoved(removed) => before.rules.iter().find(|rule| rule.id == removed.rule),
+            _ => None,
+        };
+        let connections: Vec<ConnectionId> = match (body, rule) {
+            (_, Some(rule)) => before
+                .connections()
+                .map(|known| &known.connection)
+                .filter(|it| rule.scope.reaches(it))
+                .map(|it| it.id)
+                .collect(),
+            (Body::WorkSessionSet(set), _) => set.work_session.connections.clone(),
+            _ => Vec::from_iter(header.labels.connection),
+        };
+        let is_taken = |id: &ConnectionId| {
+            latest.connections_ever().get(id).is_none_or(|known| self.takes_connection(known, header.time))
+        };
+        let agent = header.labels.agent.and_then(|id| latest.agents.get(&id));
         self.is_in_period(header.time)
-            && connection.is_none_or(|known| self.takes_connection(known, header.time))
+            && any(&connections, is_taken)
             && agent.is_none_or(|known| self.takes_agent(&known.agent))
     }
 
@@ -195,9 +219,8 @@ impl Filter {
     /// is asked for by its tool or its id.
     pub(crate) fn counts(&self, call: &Call) -> bool {
         let has_id = |ids: RangeInclusive<CallId>| ids.contains(&call.id);
-        !call.has_members
-            || !(self.tool.is_empty() && self.call.is_empty())
-            || self.text.iter().filter_map(|text| ids_in(text)).any(has_id)
+        let is_asked_for = !self.tool.is_empty() || !self.call.is_empty();
+        !call.has_members || is_asked_for || self.text.iter().filter_map(|text| ids_in(text)).any(has_id)
     }
 
     /// It only chooses a stretch of the history, in which calls that do not count are listed too.

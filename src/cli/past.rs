@@ -70,7 +70,13 @@ fn described(connection: &ConnectionView) -> String {
     let ConnectionView { name, user, host, port, mode, sudo, .. } = connection;
     let trust = if connection.host_key_trusted { "" } else { ", no trusted key" };
     let tags = connection.tags.iter().map(|tag| format!(", tag {tag}"));
-    let more: String = tags.chain(connection.safeguards.names().into_iter().map(|name| format!(", {name}"))).collect();
+    let way = connection
+        .jump
+        .iter()
+        .map(|jump| format!(", through {jump}"))
+        .chain(connection.personal.then(|| ", personal logins".into()));
+    let more: String =
+        way.chain(tags).chain(connection.safeguards.names().into_iter().map(|name| format!(", {name}"))).collect();
     format!("{name}: {}, mode {mode}, sudo {sudo}{more}{trust}", address(user, host, *port))
 }
 

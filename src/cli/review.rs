@@ -1,6 +1,6 @@
 //! `review`.
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use sshledger_admin::{
     operator::SignedOff,
     requests::{self, inquiries},
@@ -17,6 +17,7 @@ use super::{
     output,
     output::{Csv, note, or_blank, visible},
 };
+use crate::control::DoorError;
 
 #[derive(clap::Args)]
 pub struct Review {
@@ -40,6 +41,7 @@ pub struct Review {
 
 impl Review {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
+        ensure!(!self.sign_off || context.door.bundle.is_none(), DoorError::NotForBundles);
         let through = match self.through {
             Some(through) => Some(through),
             None => self.list(context)?,

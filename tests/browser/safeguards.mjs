@@ -98,4 +98,21 @@ await press(page, "Save the webhook");
 await see(page.locator("#webhook"), "on, as slack");
 await press(page, "Turn it off");
 await see(page.locator("#webhook"), "off");
+
+// A change waits for a second admin, and break-glass shows to everyone.
+cli("user", "edit", "on-call", "--role", "admin");
+cli("settings", "set", "requireSecondAdmin", "true");
+assert.throws(() => cli("connection", "edit", "web", "--masking", "off"));
+await first.goto("/");
+await see(first, "masking true -> false");
+await press(first, "Break-glass");
+await fill(first, { Reason: "The disk is full" });
+await press(first, "Open it");
+await see(first, "needs no second person");
+await inspect(first, "second-admin");
+await press(first, "End it");
+await see(first, "It has ended.");
+await press(first, "Approve");
+await see(first, "Changed.");
+assert.equal(cli("connection", "show", "web")[0].masking, false);
 await finish();

@@ -316,6 +316,10 @@ fn a_call_is_found_by_path_ticket_and_checksum_and_what_was_not_stored_is_told()
     }
     assert_eq!(gateway.rows(&["history", "--path", &real.to_str().unwrap()[..real.as_os_str().len() - 1]]).len(), 0);
     assert_says(gateway.cli(&["state"]), "CHG-42 new build");
+    let bundle = gateway.path("bundle").display().to_string();
+    gateway.cli(&["bundle", "--call", id(&upload), "--output", &bundle]);
+    assert_eq!(gateway.row(&["history", "--ticket", "CHG-42", "--from", &bundle])["callId"], upload["callId"]);
+    assert_says(gateway.cli_fails(0, &["access", "--from", &bundle]), "not in this bundle");
 
     gateway.cli(&["settings", "set", "execStoredOutputLimitBytes", "16MiB"]);
     let long =

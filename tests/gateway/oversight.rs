@@ -115,6 +115,7 @@ fn an_admin_is_no_second_person_through_a_colleagues_link_or_password() {
 fn each_weakening_is_marked_and_its_reverse_is_not() {
     let gateway = Gateway::start();
     two_admins(&gateway);
+    gateway.add_person("on-call", &["--tag", "pci"]);
     gateway.add_person("member", &[]);
     gateway.cli(&["connection", "add", "web", "ops@127.0.0.1:1", "--agent-auth", "--tag", "prod"]);
     gateway.cli(&["rule", "add", "deny", "reboot", "--tag", "prod"]);
@@ -133,6 +134,13 @@ fn each_weakening_is_marked_and_its_reverse_is_not() {
         (format!("{edit} --tag eu"), format!("{edit} --remove-tag prod"), r#"["eu","prod"] -> ["eu"]"#),
         ("rule add allow id --connection twin".into(), format!("{edit} --masking off"), "masking true -> false"),
         ("rule add deny halt".into(), "rule add allow * --connection twin".into(), "add rule allow *"),
+        ("user edit on-call --role member".into(), "user edit on-call --role approver".into(), "change user on-call"),
+        (format!("{edit} --add-tag us"), format!("{edit} --add-tag pci"), "pci"),
+        (
+            "work-session create OPS-1 --connection twin --sudo id".into(),
+            "work-session create OPS-2 --connection twin --sudo *".into(),
+            "sudo *",
+        ),
         ("settings set retentionDays 500".into(), "settings set retentionDays 450 --yes".into(), "500 -> 450"),
         (
             "user edit member --connection web".into(),
@@ -152,6 +160,12 @@ fn each_weakening_is_marked_and_its_reverse_is_not() {
         let [record] = &marked()[before..] else { panic!("{weaker}") };
         assert_says(record["change"].as_str().unwrap(), words);
     }
+    for url in ["http://127.0.0.1:1/old", "http://127.0.0.1:1/new"] {
+        gateway.cli_with_input(&["webhook", "set"], url);
+    }
+    assert_eq!(marked().last().unwrap()["change"], "change webhook: url replaced");
+    let about_twin = gateway.row(&["report", "--connection", "twin"])["findings"]["exceptions"].to_string();
+    assert!(about_twin.contains("OPS-2") && !about_twin.contains("uptime"), "{about_twin}");
     let ocsf = gateway.cli(&["export", "--format", "ocsf"]);
     let high =
         ocsf.lines().flat_map(serde_json::from_str::<Value>).filter(|record| record["severity"] == "High").count();

@@ -46,8 +46,8 @@ fn a_waiting_call_is_announced_once_it_gets_through_and_its_words_stay_text() {
     assert_eq!(next(), json!({"event": "test"}));
 
     gateway.cli(&["break-glass", "--reason", "an outage"]);
-    assert_fields(&next(), json!({"event": "break_glass", "text": "an outage"}));
     gateway.cli(&["break-glass", "--end"]);
+    assert_fields(&next(), json!({"event": "break_glass", "text": "an outage"}));
 
     // The first still waits, and is not announced again.
     gateway.cli_with_input(&["webhook", "set"], &url);

@@ -1,6 +1,9 @@
 //! Announcing waiting calls, waiting changes and break-glass to a webhook. It only watches, so no call ever waits for it.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use crate::{Gateway, operator::Delivery};
 use serde_json::{Value, json};
@@ -34,7 +37,7 @@ enum NoticeError {
 
 /// A call is tried again for as long as it waits, and announced again after a restart.
 pub async fn announce(operator: Operator) {
-    let (mut announced, mut alerted, mut pause) = (HashSet::new(), Vec::new(), INTERVAL);
+    let (mut announced, mut alerted, mut pause) = (HashSet::new(), HashSet::new(), INTERVAL);
     loop {
         tokio::time::sleep(pause).await;
         pause = match announce_next(&operator, &mut announced, &mut alerted).await {
@@ -50,13 +53,15 @@ pub async fn announce(operator: Operator) {
 async fn announce_next(
     operator: &Operator,
     announced: &mut HashSet<CallId>,
-    alerted: &mut Vec<Value>,
+    alerted: &mut HashSet<Time>,
 ) -> Result<(), NoticeError> {
     let Some((url, format)) = operator.gateway().webhook()? else { return Ok(()) };
     let alerts = alerts(operator, format);
-    alerted.retain(|alert| alerts.contains(alert));
-    if let Some(alert) = alerts.into_iter().find(|alert| !alerted.contains(alert)) {
-        return send(operator.gateway(), &url, &alert).await.map(|()| alerted.push(alert));
+    alerted.retain(|end| alerts.contains_key(end));
+    if let Some((end, alert)) = alerts.into_iter().find(|(end, _)| !alerted.contains(end)) {
+        send(operator.gateway(), &url, &alert).await?;
+        alerted.insert(end);
+        return Ok(());
     }
     let waiting: HashSet<_> = operator.gateway().pending_ids().into_iter().collect();
     announced.retain(|id| waiting.contains(id));
@@ -79,10 +84,11 @@ async fn announce_next(
     Ok(())
 }
 
-/// A notice for each open break-glass, and each change that waits for a second admin.
-fn alerts(operator: &Operator, format: NoticeFormat) -> Vec<Value> {
+/// A notice for each recent break-glass, and each change that waits for a second admin. The microsecond at which one
+/// expires tells it from the others.
+fn alerts(operator: &Operator, format: NoticeFormat) -> BTreeMap<Time, Value> {
     let link = format!("{}/", operator.gateway().engine.endpoint.base_url());
-    let alert = |event: &str, headline: &str, by: String, what: &str, expires_at: Time| match format {
+    let alert = |event: &str, headline: &str, by: &str, what: &str, expires_at: Time| match format {
         NoticeFormat::Json => {
             json!({"event": event, "url": link, "by": by, "text": excerpt(what), "expiresAt": expires_at})
         }
@@ -91,14 +97,17 @@ fn alerts(operator: &Operator, format: NoticeFormat) -> Vec<Value> {
             json!({"text": text, "blocks": [markup_block(&text), block(&excerpt(what))], "unfurl_links": false})
         }
     };
-    let glass = operator.open_break_glass().into_iter();
-    let glass = glass.map(|it| alert("break_glass", "has opened break-glass", it.by, &it.reason, it.expires_at));
-    let changes = operator.proposals().into_iter();
-    glass
-        .chain(changes.map(|it| {
-            alert("change_proposed", "waits for a second admin", it.by, &it.changes.join("; "), it.expires_at)
-        }))
-        .collect()
+    let configuration = operator.gateway().ledger.configuration();
+    let glass = configuration.oversight.recent_break_glass(Time::now());
+    let glass = glass
+        .map(|it| (it.expires_at, alert("break_glass", "opened break-glass", &it.by.name, &it.reason, it.expires_at)));
+    let changes = configuration.oversight.proposals(Time::now()).map(|it| {
+        (
+            it.expires_at,
+            alert("change_proposed", "waits for a second admin", &it.by.name, &it.changes.join("; "), it.expires_at),
+        )
+    });
+    glass.chain(changes).collect()
 }
 
 pub(crate) async fn send_test(gateway: &Gateway) -> Result<(), OperatorError> {

@@ -5,13 +5,23 @@ use std::{
     ops::RangeInclusive,
 };
 
-use sshledger_events::{AgentId, Body, CallId, ConnectionId, Header, Kind, PersonId, Seq};
+use sshledger_events::{AgentId, Body, CallId, ConnectionId, Header, Kind, PersonId, Seq, WorkSessionId};
 
 use super::{Selection, check::is_context, selection::Owners, write::Source};
 use crate::Damage;
 
 /// How many passes over the headers `Plan::new` makes.
 pub(super) const PASSES: u64 = 2;
+/// Only the body of such an event tells whether it is needed.
+const LOOKED_INTO: [Kind; 7] = [
+    Kind::AgentSet,
+    Kind::ConnectionSet,
+    Kind::RuleAdded,
+    Kind::RuleRemoved,
+    Kind::PersonSet,
+    Kind::WorkSessionSet,
+    Kind::WorkSessionClosed,
+];
 
 pub(super) struct Plan<'a> {
     selection: &'a Selection,
@@ -24,7 +34,7 @@ pub(super) struct Plan<'a> {
     last_chosen: Seq,
     connections: HashSet<ConnectionId>,
     agents: HashSet<AgentId>,
-    /// The logins, rules and people that explain the chosen events.
+    /// The logins, rules, work sessions and people that explain the chosen events.
     explaining: HashSet<Seq>,
     /// First and last of each run of bodies that were erased with a chosen call.
     erased: BTreeMap<Seq, Seq>,
@@ -68,12 +78,9 @@ impl<'a> Plan<'a> {
 
     fn find_context<E: From<Damage>>(&mut self, source: &mut Source<'_, E>) -> Result<(), E> {
         let (mut owners, mut open, reader) = (Owners::default(), HashMap::new(), source.reader);
-        let (mut changes, mut deciders) = (Vec::new(), HashSet::new());
+        let (mut changes, mut deciders, mut cited) = (Vec::new(), HashSet::new(), HashSet::new());
         source.headers(|header| {
-            if matches!(
-                header.kind,
-                Kind::AgentSet | Kind::ConnectionSet | Kind::RuleAdded | Kind::RuleRemoved | Kind::PersonSet
-            ) {
+            if LOOKED_INTO.contains(&header.kind) {
                 changes.push(*header);
             }
             if header.kind == Kind::Erased
@@ -93,6 +100,11 @@ impl<'a> Plan<'a> {
             if let Some(chain) = labels.call {
                 let _ = if labels.last { open.remove(&chain) } else { open.insert(chain, header.seq) };
             }
+            if header.kind == Kind::Requested
+                && let Ok((_, Body::Requested(request))) = reader.event(header.seq)
+            {
+                cited.extend(request.context.work_session_id.and_then(|id| id.trim().parse::<WorkSessionId>().ok()));
+            }
             // An erased one names no login. A damaged one is caught when it is written.
             if header.kind == Kind::Started
                 && let Ok((_, Body::Started(started))) = reader.event(header.seq)
@@ -106,6 +118,12 @@ impl<'a> Plan<'a> {
         // One that another bundle has only as a header stays out.
         let changes: Vec<_> = changes.iter().filter_map(|header| reader.event(header.seq).ok()).collect();
         self.find_rules(&changes);
+        let is_cited = |body: &Body| match body {
+            Body::WorkSessionSet(set) => cited.contains(&set.work_session.id),
+            Body::WorkSessionClosed(closed) => cited.contains(&closed.work_session),
+            _ => false,
+        };
+        self.explaining.extend(changes.iter().filter(|(_, body)| is_cited(body)).map(|(header, _)| header.seq));
         self.find_people(&changes, deciders);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use sshledger_events::{
     Agent, AgentSet, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person, Role,
-    Rule, Safeguards, Setting, SettingValue, WorkSession,
+    Rule, Safeguards, SecretId, Setting, SettingValue, WorkSession,
 };
 use sshledger_policy::allows_anything;
 use sshledger_projections::{Configuration, KnownConnection, KnownPerson, MadeFromCall};
@@ -20,7 +20,9 @@ pub(super) enum Protection {
     StandingApproval(ConnectionId),
     WorkSession(WorkSession),
     Person(Person),
-    /// A sink, an archive, a hold or the webhook, which protects by being there.
+    /// Where its URL is kept.
+    Webhook(SecretId),
+    /// A sink, an archive or a hold, which protects by being there.
     Present,
 }
 
@@ -36,9 +38,8 @@ impl Subject {
             ),
             Self::WorkSession(id) => Protection::WorkSession(within.work_sessions.get(*id)?.session.clone()),
             Self::Person(name) => Protection::Person(within.people.named(name)?.person.clone()),
-            Self::Hold(_) | Self::Webhook | Self::Sink(_) | Self::Archive(_) => {
-                self.item(within).map(|_| Protection::Present)?
-            }
+            Self::Webhook => Protection::Webhook(within.webhook?.url),
+            Self::Hold(_) | Self::Sink(_) | Self::Archive(_) => self.item(within).map(|_| Protection::Present)?,
             Self::Credentials(..) | Self::Secret(..) | Self::MetricsToken => return None,
         })
     }
@@ -49,9 +50,15 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
     use Protection as It;
     let has_safeguards =
         |id: &ConnectionId| within.connection(*id).is_some_and(|known| known.connection.safeguards.any());
+    let is_wide = |session: &WorkSession| {
+        session.sudo.iter().any(|pattern| allows_anything(pattern) || session.connections.iter().any(has_safeguards))
+    };
     match (before, after) {
         (Some(It::Connection(old)), Some(It::Connection(new))) => {
-            is_weaker(&old.connection, &new.connection, within) || is_weaker_than_its_like(Some(&old), &new, within)
+            let is_new_to = |known: &KnownPerson| known.is_given(&new.connection) && !known.is_given(&old.connection);
+            within.people.all().iter().any(|known| known.person.role == Role::Approver && is_new_to(known))
+                || is_weaker(&old.connection, &new.connection, within)
+                || is_weaker_than_its_like(Some(&old), &new, within)
         }
         (None, Some(It::Connection(new))) => {
             let Connection { id, ref tags, .. } = new.connection;
@@ -69,19 +76,18 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
             let grows = gains(&old.sudo, &new.sudo)
                 || gains(&old.connections, &new.connections)
                 || new.expires_at > old.expires_at;
-            grows && !new.sudo.is_empty() && new.connections.iter().any(has_safeguards)
+            grows && is_wide(&new)
         }
         // One that an agent asked for was approved under those safeguards.
-        (None, Some(It::WorkSession(new))) => {
-            new.from_call.is_none() && !new.sudo.is_empty() && new.connections.iter().any(has_safeguards)
-        }
+        (None, Some(It::WorkSession(new))) => new.from_call.is_none() && is_wide(&new),
         (Some(It::Agent(old)), Some(It::Agent(new))) => old.requires_work_session && !new.requires_work_session,
         (Some(It::Setting(name, old)), Some(It::Setting(_, new))) => is_laxer(name, &old, &new),
         (Some(It::Person(old)), Some(It::Person(new))) => {
             is_promotion(Some(&old), &new) || (old.totp.is_some() && new.totp.is_none())
         }
         (None, Some(It::Person(new))) => within.people.all().len() > 1 && is_promotion(None, &new),
-        (Some(It::Present), None) => true,
+        (Some(It::Webhook(old)), Some(It::Webhook(new))) => old != new,
+        (Some(It::Present | It::Webhook(_)), None) => true,
         _ => false,
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Agent, Body, Connection, ConnectionId, Effect, Header, Kind, Login, Mode, Role, Seq, SudoAccess, Time,
+    Agent, Body, Connection, ConnectionId, Effect, Header, Kind, Login, Mode, Role, Seq, SudoAccess, Time, WorkSession,
 };
 use sshledger_projections::{Configuration, KnownAgent};
 
 use super::QueryError;
-use crate::{Evidence, Filter, Tabular};
+use crate::{Evidence, Filter, Tabular, approval::HOME_OWNER};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,6 +84,8 @@ pub fn list(evidence: &impl Evidence, filter: &Filter) -> Result<Vec<AccessRow>,
         }
     }
     let mut rows = periods.closed;
+    // A bundle may lack the people of a gateway that has some.
+    rows.retain(|row| row.right.who != HOME_OWNER || !evidence.is_partial());
     rows.iter_mut().for_each(|row| row.gateway = evidence.gateway());
     rows.sort_by_cached_key(|row| (row.connection.clone(), row.right.through.clone(), row.right.who.clone(), row.from));
     rows.truncate(filter.limit.unwrap_or(usize::MAX));
@@ -155,7 +157,7 @@ fn rights(within: &Configuration, connection: &Connection, now: Time) -> Rights 
     let approve = if safeguards.is_empty() { "approve".into() } else { format!("approve ({safeguards})") };
     let administer = format!("change it, add agents, {approve}");
     if within.people.all().is_empty() {
-        add(Right::new("admin", "the home's owner", &administer), None);
+        add(Right::new("admin", HOME_OWNER, &administer), None);
     }
     for known in within.people.all().iter().filter(|known| known.is_given(connection)) {
         let (name, role) = (&known.person.name, known.person.role);
@@ -195,7 +197,8 @@ fn rights(within: &Configuration, connection: &Connection, now: Time) -> Rights 
         }
     }
     let sessions = within.work_sessions.all().filter(|known| known.is_open(now)).map(|known| &known.session);
-    for session in sessions.filter(|session| session.connections.contains(&connection.id)) {
+    let can_be_used = |session: &&WorkSession| session.agent.is_none_or(|id| agents.iter().any(|agent| agent.id == id));
+    for session in sessions.filter(|session| session.connections.contains(&connection.id)).filter(can_be_used) {
         let who = session.agent.map_or("any agent".into(), |id| within.agent_name(id));
         session
             .sudo

@@ -250,11 +250,12 @@ fn send_events(evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result
         if header.kind.is_erasable() || matches!(header.kind, Kind::SshLogin | Kind::SignInRenewed | Kind::CodeUsed) {
             return Ok(());
         }
-        if filter.takes_event(&header, &latest) {
-            let (body, after_crash) = (reader.event(header.seq)?.1, crashes.binary_search(&header.seq).is_ok());
+        let (_, body) = reader.event(header.seq)?;
+        if filter.takes_event(&header, &body, &configuration, &latest) {
+            let after_crash = crashes.binary_search(&header.seq).is_ok();
             rows.send(&AuditRow::Event(Box::new(DescribedEvent::of(&mut configuration, &header, &body, after_crash))))?;
         } else if header.kind.is_configuration() {
-            configuration.apply(&header, &reader.event(header.seq)?.1);
+            configuration.apply(&header, &body);
         }
         Ok(())
     })

@@ -53,11 +53,7 @@ pub fn exceptions_in(
 
 /// Without a period, the open ones. Past the filter's limit, the rest are left out.
 pub fn list(evidence: &impl Evidence, filter: &Filter, rows: &Rows) -> Result<(), QueryError> {
-    if evidence
-        .bundle()
-        .and_then(|bundle| bundle.verification.bundle.as_ref())
-        .is_some_and(|it| !it.selection.is_whole_gateway())
-    {
+    if evidence.is_partial() {
         rows.note("Reviews, and events about other calls and connections, are not in this bundle.")?;
     }
     let mut wanted = 0..filter.limit.unwrap_or(usize::MAX);

@@ -149,7 +149,14 @@ impl Inquiry {
             Self::Simulate { proposal, filter } => return proposal.simulate(evidence, &filter, rows),
             Self::Report { filter, outside } => audit::report(evidence, filter, &outside, rows),
             Self::Exceptions(filter) => review::list(evidence, &filter, rows),
-            Self::Access(filter) => Ok(access::list(evidence, &filter)?.iter().try_for_each(|row| rows.send(row))?),
+            Self::Access(filter) => {
+                if evidence.is_partial() {
+                    rows.note(
+                        "People, agents and work sessions that its calls do not involve are not in this bundle.",
+                    )?;
+                }
+                Ok(access::list(evidence, &filter)?.iter().try_for_each(|row| rows.send(row))?)
+            }
             Self::HostAccounts { connection } => Ok(rows.send(&reconcile::accounts(evidence, &connection)?)?),
             Self::Reconcile { connection, logins } => {
                 Ok(rows.send(&reconcile::reconcile(evidence, &connection, logins, rows)?)?)

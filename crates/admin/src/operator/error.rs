@@ -204,7 +204,7 @@ impl From<TargetError> for OperatorError {
 #[derive(Debug, thiserror::Error)]
 pub enum OversightError {
     #[error(
-        "nothing has changed yet, since this takes a second admin. Ask another admin to run `sshledger change approve {0}` within a day, or to approve it in the console"
+        "nothing has changed yet, since this takes a second admin. Ask another admin to run `sshledger change approve {0}` within a day, or to approve it in the console. If there is none, see `sshledger break-glass`"
     )]
     Proposed(ProposalId),
     #[error("you proposed this change, so another admin must approve it. Under break-glass, repeat your command")]

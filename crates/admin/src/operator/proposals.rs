@@ -164,14 +164,14 @@ impl Operator {
             change.commit(None, None, Body::ChangeSettled(settled)).await?;
             drop(change);
 
-            let approving = Approving {
-                proposer: proposal.by.name.clone(),
-                changes: proposal.changes.clone(),
-                is_confirmed: AtomicBool::new(false),
-            };
-            let rows = request.carry_out(&Self { approving: Some(Arc::new(approving)), ..self.clone() }).await?;
+            let (proposer, changes) = (proposal.by.name.clone(), proposal.changes.clone());
+            let approving = Arc::new(Approving { proposer, changes, is_confirmed: AtomicBool::new(false) });
+            let rows = request.carry_out(&Self { approving: Some(Arc::clone(&approving)), ..self.clone() }).await?;
             let mut approved =
                 ApprovedChange { proposal: (&proposal).into(), url: None, token: None, warnings: Vec::new() };
+            if !approving.is_confirmed.load(Ordering::Relaxed) {
+                approved.warnings.push("What it weakens was in effect already, so that part changed nothing.".into());
+            }
             for Remarks { url, token, warning, warnings, not_reached } in
                 rows.into_iter().flat_map(serde_json::from_value)
             {

@@ -51,7 +51,7 @@ impl Operator {
         }
     }
 
-    /// A login is put on record once, however often its log is checked. It blocks.
+    /// A login is put on record once, however often its log is checked, and for whichever connection. It blocks.
     pub(crate) fn record_reconciliation(&self, runtime: &Handle, found: &Reconciliation) -> Result<(), OperatorError> {
         let (ledger, mut known) = (&self.gateway.ledger, Known::new());
         let changes = ledger
@@ -62,9 +62,7 @@ impl Operator {
             .copied()
             .collect::<Vec<_>>();
         for (seq, _) in changes {
-            if let (header, Body::Reconciled(earlier)) = ledger.reader().event(seq)?
-                && header.labels.connection == Some(found.connection)
-            {
+            if let (_, Body::Reconciled(earlier)) = ledger.reader().event(seq)? {
                 earlier
                     .logins
                     .into_iter()

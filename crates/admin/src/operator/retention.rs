@@ -236,7 +236,8 @@ impl Operator {
         let erased = ErasedCall { call_id: named.id, bodies: selection.bodies(), not_reached };
         if erased.bodies > 0 {
             let event = Entry::Erased(selection.into_event(Some(self.by()), reason, output_only));
-            guard.record(Labels { parent: Some(named.id), ..Labels::default() }, event)?;
+            guard
+                .record(Labels { parent: Some(named.id), connection: named.connection, ..Labels::default() }, event)?;
         }
         Ok(erased)
     }
