@@ -120,6 +120,14 @@ impl Configuration {
         self.connections.get(&id).filter(|known| !known.removed)
     }
 
+    pub fn has_safeguards(&self, id: ConnectionId) -> bool {
+        self.connection(id).is_some_and(|known| known.connection.safeguards.any())
+    }
+
+    pub fn reached_by(&self, rule: &Rule) -> impl Iterator<Item = ConnectionId> {
+        self.connections().map(|known| &known.connection).filter(|it| rule.scope.reaches(it)).map(|it| it.id)
+    }
+
     /// By name in any letter case, or else by its whole id.
     pub fn connection_named(&self, name: &str) -> Option<&KnownConnection> {
         let name = name.trim();

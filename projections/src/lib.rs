@@ -141,6 +141,11 @@ impl State {
         }
     }
 
+    /// Where the configuration events of the wanted kinds are, oldest first.
+    pub fn changes(&self, is_wanted: impl Fn(Kind) -> bool) -> impl Iterator<Item = Seq> {
+        self.configuration_events.iter().filter(move |(_, kind)| is_wanted(*kind)).map(|(seq, _)| *seq)
+    }
+
     /// Oldest first.
     pub fn open_calls(&self) -> impl Iterator<Item = Call> {
         self.queue.open().into_iter().filter_map(|id| self.history.get(id))

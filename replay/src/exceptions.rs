@@ -144,12 +144,15 @@ impl<E: Evidence> Search<'_, E> {
     }
 
     fn in_call(&self, chain: CallId, header: &Header) -> Result<Vec<Exception>, QueryError> {
+        // The period is about the event, which may come long after the request.
+        if !self.filter.is_in_period(header.time) {
+            return Ok(Vec::new());
+        }
         let id = self.evidence.look(|state| state.call_behind(chain))?;
         let Some(Found { call, row, .. }) = found(self.evidence, id)? else { return Ok(Vec::new()) };
-        // The period is about the event, which may come long after the request.
         let any_time = Filter { since: None, until: None, ..self.filter.clone() };
         let is_taken = any_time.on_rows(&self.latest)(&call) && any_time.on_text(&row) != Some(false);
-        if !is_taken || call.has_members || !self.filter.is_in_period(header.time) {
+        if !is_taken || call.has_members {
             return Ok(Vec::new());
         }
         let command = if row.is_erased() { "(erased)".into() } else { shortened(&row.command, LONGEST_COMMAND) };

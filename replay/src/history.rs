@@ -193,12 +193,7 @@ impl Filter {
             _ => None,
         };
         let connections: Vec<ConnectionId> = match (body, rule) {
-            (_, Some(rule)) => before
-                .connections()
-                .map(|known| &known.connection)
-                .filter(|it| rule.scope.reaches(it))
-                .map(|it| it.id)
-                .collect(),
+            (_, Some(rule)) => before.reached_by(rule).collect(),
             (Body::WorkSessionSet(set), _) => set.work_session.connections.clone(),
             _ => Vec::from_iter(header.labels.connection),
         };

@@ -48,8 +48,7 @@ impl Subject {
 /// `within` is the configuration after the change.
 pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, within: &Configuration) -> bool {
     use Protection as It;
-    let has_safeguards =
-        |id: &ConnectionId| within.connection(*id).is_some_and(|known| known.connection.safeguards.any());
+    let has_safeguards = |id: &ConnectionId| within.has_safeguards(*id);
     let is_wide = |session: &WorkSession| {
         session.sudo.iter().any(|pattern| allows_anything(pattern) || session.connections.iter().any(has_safeguards))
     };
@@ -69,7 +68,7 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
         (Some(It::Rule(removed)), None) => removed.effect != Effect::Allow,
         (None, Some(It::Rule(rule))) => {
             is_catch_all(&rule, within)
-                || within.connections().any(|known| gets_round(&rule, &known.connection, within))
+                || (rule.effect == Effect::Allow && within.reached_by(&rule).any(|id| within.has_safeguards(id)))
         }
         (None, Some(It::StandingApproval(connection))) => has_safeguards(&connection),
         (Some(It::WorkSession(old)), Some(It::WorkSession(new))) => {

@@ -56,10 +56,8 @@ struct Periods<'a> {
 
 /// By connection, then by kind of right. Of the filter, the period, the connections and the tags apply.
 pub fn list(evidence: &impl Evidence, filter: &Filter) -> Result<Vec<AccessRow>, QueryError> {
-    let (latest, changes) = evidence.look(|state| {
-        let changes = state.configuration_events.iter().filter(|(_, kind)| bears_on_access(*kind));
-        (state.configuration.clone(), changes.map(|(seq, _)| *seq).collect::<Vec<Seq>>())
-    })?;
+    let (latest, changes) =
+        evidence.look(|state| (state.configuration.clone(), state.changes(bears_on_access).collect::<Vec<Seq>>()))?;
     let mut periods = Periods { filter, latest: &latest, open: BTreeMap::new(), closed: Vec::new() };
     let (mut configuration, mut start) = (Configuration::default(), filter.since);
     let end = filter.until.map_or(Time::now(), |until| until.min(Time::now()));
@@ -107,8 +105,7 @@ fn touched_by(header: &Header, body: &Body, before: &Configuration) -> Option<Ve
         Body::WorkSessionSet(_) | Body::WorkSessionClosed(_) => return None,
         _ => return header.labels.connection.map(|id| vec![id]),
     };
-    let reached = before.connections().map(|known| &known.connection).filter(|it| rule.scope.reaches(it));
-    Some(reached.map(|connection| connection.id).collect())
+    Some(before.reached_by(rule).collect())
 }
 
 impl Periods<'_> {

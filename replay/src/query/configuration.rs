@@ -7,7 +7,7 @@ use sshledger_events::{Kind, Seq, Time};
 use sshledger_projections::Configuration;
 
 use super::{QueryError, Rows};
-use crate::{DescribedEvent, Evidence};
+use crate::{DescribedEvent, Evidence, Filter};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,18 +25,16 @@ pub fn history(evidence: &impl Evidence, wanted: &Changes, rows: &Rows) -> Resul
     use Kind::{CodeUsed, SignInRenewed, SignedIn, SignedOut};
     let is_change = |kind| !matches!(kind, SignedIn | SignInRenewed | SignedOut | CodeUsed);
     let places: Vec<Seq> = evidence.look(|state| {
-        let changes = state.configuration_events.iter().filter(|(_, kind)| is_change(*kind));
-        changes.map(|(seq, _)| *seq).take_while(|seq| wanted.before.is_none_or(|before| *seq < before)).collect()
+        state.changes(is_change).take_while(|seq| wanted.before.is_none_or(|before| *seq < before)).collect()
     })?;
     let text = wanted.text.as_deref().map(str::to_lowercase);
+    let period = Filter { since: wanted.since, until: wanted.until, ..Filter::default() };
     let takes_all = text.is_none() && wanted.since.or(wanted.until).is_none();
     let first = if takes_all { places.len().saturating_sub(wanted.limit) } else { 0 };
     let (mut configuration, mut found) = (Configuration::default(), VecDeque::new());
     for (index, seq) in places.into_iter().enumerate() {
         let (header, body) = evidence.reader().event(seq)?;
-        let is_in_period = wanted.since.is_none_or(|since| since <= header.time)
-            && wanted.until.is_none_or(|until| header.time < until);
-        if index < first || !is_in_period {
+        if index < first || !period.is_in_period(header.time) {
             configuration.apply(&header, &body);
             continue;
         }

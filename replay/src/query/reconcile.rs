@@ -48,9 +48,8 @@ impl Tabular for HostLogin {
 
 pub fn accounts(evidence: &impl Evidence, name: &str) -> Result<Accounts, QueryError> {
     let (configuration, changes) = evidence.look(|state| {
-        let changes = state.configuration_events.iter();
-        let changes = changes.filter(|(_, kind)| matches!(kind, Kind::ConnectionSet | Kind::CredentialsSet));
-        (state.configuration.clone(), changes.map(|(seq, _)| *seq).collect::<Vec<Seq>>())
+        let changes = state.changes(|kind| matches!(kind, Kind::ConnectionSet | Kind::CredentialsSet));
+        (state.configuration.clone(), changes.collect::<Vec<Seq>>())
     })?;
     let present = configuration.connection_named(name).map(|known| vec![known.connection.id]);
     let connection = match present.unwrap_or_else(|| Filter::connections_named(name, &configuration))[..] {
@@ -91,15 +90,14 @@ pub fn reconcile(
     let own = own_logins(evidence, connection, &lines, rows)?;
     let mut found = Pairing::of(&lines, &own).into_result(connection);
 
-    let reach = Filter {
-        since: contents.and_then(|it| it.selection.since).max(Some(since)),
-        until: contents.map(|it| it.selection.until.map_or(it.ends_at, |until| until.min(it.ends_at))),
-        ..Filter::default()
-    };
     let (all, skew) = (found.unmatched.len(), found.skew_seconds.saturating_mul(1_000_000));
     // A line's time is often cut to the second. Unless a match has shown the host's zone, it can be a day off.
     let slack = if found.matched > 0 { Duration::from_secs(1) } else { WITH_PORT };
-    let reach = Filter { since: reach.since.map(|since| since.minus(slack)), ..reach };
+    let reach = Filter {
+        since: contents.and_then(|it| it.selection.since).max(Some(since)).map(|since| since.minus(slack)),
+        until: contents.map(|it| it.selection.until.map_or(it.ends_at, |until| until.min(it.ends_at))),
+        ..Filter::default()
+    };
     found.unmatched.retain(|line| line.at.is_none_or(|at| reach.is_in_period(Time(at.0.saturating_add_signed(-skew)))));
     found.out_of_reach = (all - found.unmatched.len()) as u64;
     Ok(found)

@@ -54,14 +54,8 @@ impl Operator {
     /// A login is put on record once, however often its log is checked, and for whichever connection. It blocks.
     pub(crate) fn record_reconciliation(&self, runtime: &Handle, found: &Reconciliation) -> Result<(), OperatorError> {
         let (ledger, mut known) = (&self.gateway.ledger, Known::new());
-        let changes = ledger
-            .state()
-            .configuration_events
-            .iter()
-            .filter(|(_, kind)| *kind == Kind::Reconciled)
-            .copied()
-            .collect::<Vec<_>>();
-        for (seq, _) in changes {
+        let changes: Vec<_> = ledger.state().changes(|kind| kind == Kind::Reconciled).collect();
+        for seq in changes {
             if let (_, Body::Reconciled(earlier)) = ledger.reader().event(seq)? {
                 earlier
                     .logins

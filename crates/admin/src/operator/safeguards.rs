@@ -97,10 +97,7 @@ impl Operator {
             );
             let is_alone = demands.two_approvers && first.is_none_or(|first| first.shared_with(own).is_some());
             let break_glass = is_alone && self.has_break_glass();
-            let has_safeguards = call
-                .connection
-                .and_then(|id| configuration.connection(id))
-                .is_some_and(|known| known.connection.safeguards.any());
+            let has_safeguards = call.connection.is_some_and(|id| configuration.has_safeguards(id));
             if let Some(excluded) = self.objection(&configuration, &call, &timeline) {
                 objection = Some(excluded);
                 continue;
