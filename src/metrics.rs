@@ -60,8 +60,17 @@ fn families(figures: &Figures) -> Vec<MetricFamily> {
         gauge("queue_age_seconds", "The age of the oldest of them.", only(figures.longest_wait.as_secs())),
         histogram("commit_seconds", "The time to write and sync a batch.", &figures.commits),
         gauge("free_bytes", "Free space on the home's file system.", figures.free_bytes.map(only).unwrap_or_default()),
+        gauge(
+            "forks",
+            "Witnesses that have cosigned events which this log lacks.",
+            only(figures.outlets.iter().filter(|it| it.fork).count() as u64),
+        ),
         gauge("sink_up", "Whether its last delivery succeeded.", by_outlet(|it| Some(it.trouble.is_none().into()))),
-        gauge("sink_lag_events", "Events that a sink or archive is behind.", by_outlet(|it| Some(it.lag_events))),
+        gauge(
+            "sink_lag_events",
+            "Events that a sink, archive or witness is behind.",
+            by_outlet(|it| Some(it.lag_events)),
+        ),
         gauge("sink_lag_seconds", "The age of the oldest of them.", by_outlet(|it| Some(it.lag_seconds))),
         counter("sink_rejected_total", "Records that its receiver refused for good.", rejected),
         gauge("sink_checkpoint_timestamp_seconds", "When it was last given a checkpoint.", anchored),

@@ -18,6 +18,7 @@ mod stdio;
 mod support;
 mod times;
 mod transfers;
+mod witnesses;
 
 use std::io::Write;
 
@@ -37,6 +38,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("fleet", fleet::run),
     ("export", export::formats),
     ("sinks", export::dead_sinks),
+    ("witnesses", witnesses::run),
 ];
 
 fn main() {

@@ -4,9 +4,11 @@ use std::{fmt, str::FromStr};
 
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
-use sha2::{Digest, Sha256};
 
-use crate::Hash;
+use crate::{
+    Hash,
+    note::{NoteKey, signature_lines, text_of},
+};
 
 const ED25519: u8 = 1;
 
@@ -18,6 +20,10 @@ pub enum NoteError {
     MalformedCheckpoint,
     #[error("a verifier key is `name+hash+base64`, as `sshledger key` prints it")]
     MalformedKey,
+    #[error("a witness's key is `name+hash+base64`, as the witness prints it")]
+    MalformedWitnessKey,
+    #[error("that is no witness's key, which is for cosignatures by Ed25519 or ML-DSA-44. Is it the log's own?")]
+    NoWitnessKey,
     #[error("it has no valid signature by the key {0}")]
     NotSigned(String),
 }
@@ -80,13 +86,13 @@ impl FromStr for Checkpoint {
 /// A public key under a name, which for sshledger is the origin that it signs for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VerifierKey {
-    name: String,
+    named: NoteKey,
     key: VerifyingKey,
 }
 
 impl VerifierKey {
     pub fn name(&self) -> &str {
-        &self.name
+        &self.named.name
     }
 
     /// True also across epochs, where one key goes by several names.
@@ -96,33 +102,17 @@ impl VerifierKey {
 
     /// The text of `note`, if this key signed it. Other keys' signatures are passed over.
     pub fn open<'a>(&self, note: &'a str) -> Result<&'a str, NoteError> {
-        let signed = note.rfind("\n\n").map(|end| note.split_at(end + 1)).filter(|(text, signatures)| {
-            signatures
-                .split('\n')
-                .filter_map(|line| self.signature(line))
-                .any(|signature| self.key.verify_strict(text.as_bytes(), &signature).is_ok())
-        });
-        signed.map(|(text, _)| text).ok_or_else(|| NoteError::NotSigned(self.to_string()))
-    }
-
-    fn signature(&self, line: &str) -> Option<Signature> {
-        let encoded = line.strip_prefix("\u{2014} ")?.strip_prefix(&self.name)?.strip_prefix(' ')?;
-        Signature::from_slice(BASE64.decode(encoded).ok()?.strip_prefix(&self.id())?).ok()
-    }
-
-    fn typed_key(&self) -> Vec<u8> {
-        [&[ED25519][..], self.key.as_bytes()].concat()
-    }
-
-    fn id(&self) -> [u8; 4] {
-        let hash = Sha256::new().chain_update(&self.name).chain_update("\n").chain_update(self.typed_key()).finalize();
-        [hash[0], hash[1], hash[2], hash[3]]
+        let signatures =
+            signature_lines(note).filter_map(|line| Signature::from_slice(&self.named.signature(line)?).ok());
+        let signatures: Vec<_> = signatures.collect();
+        let is_signed = |text: &&str| signatures.iter().any(|it| self.key.verify_strict(text.as_bytes(), it).is_ok());
+        text_of(note).filter(is_signed).ok_or_else(|| NoteError::NotSigned(self.to_string()))
     }
 }
 
 impl fmt::Display for VerifierKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}+{}+{}", self.name, hex::encode(self.id()), BASE64.encode(self.typed_key()))
+        self.named.fmt(f)
     }
 }
 
@@ -130,13 +120,8 @@ impl FromStr for VerifierKey {
     type Err = NoteError;
 
     fn from_str(text: &str) -> Result<Self, NoteError> {
-        let mut parts = text.trim().splitn(3, '+');
-        let mut parse = || {
-            let (name, id, typed) = (parts.next()?, parts.next()?, BASE64.decode(parts.next()?).ok()?);
-            let key = VerifyingKey::try_from(typed.strip_prefix(&[ED25519])?).ok()?;
-            Some(Self { name: name.to_owned(), key }).filter(|key| hex::encode(key.id()).eq_ignore_ascii_case(id))
-        };
-        parse().ok_or(NoteError::MalformedKey)
+        let named = NoteKey::parse(text).filter(|named| named.algorithm == ED25519).ok_or(NoteError::MalformedKey)?;
+        Ok(Self { key: VerifyingKey::try_from(&named.public[..]).map_err(|_| NoteError::MalformedKey)?, named })
     }
 }
 
@@ -151,7 +136,8 @@ impl Signer {
     /// `origin` must hold no space and no `+`.
     pub fn new(origin: &str, seed: &[u8; 32]) -> Self {
         let key = SigningKey::from_bytes(seed);
-        Self { verifier: VerifierKey { name: origin.to_owned(), key: key.verifying_key() }, key }
+        let named = NoteKey { name: origin.into(), algorithm: ED25519, public: key.verifying_key().as_bytes().into() };
+        Self { verifier: VerifierKey { named, key: key.verifying_key() }, key }
     }
 
     /// The same key for another origin.
@@ -165,8 +151,7 @@ impl Signer {
 
     /// `text` must end with a newline.
     pub fn sign(&self, text: &str) -> String {
-        let signature = [&self.verifier.id()[..], &self.key.sign(text.as_bytes()).to_bytes()].concat();
-        format!("{text}\n\u{2014} {} {}\n", self.verifier.name, BASE64.encode(signature))
+        format!("{text}\n{}", self.verifier.named.line(&self.key.sign(text.as_bytes()).to_bytes()))
     }
 }
 

@@ -93,7 +93,7 @@ ids! {
     HoldId(u32);
     /// A change that waits for a second admin.
     ProposalId(u32);
-    /// A sink or an archive.
+    /// A sink, an archive or a witness.
     OutletId(u32);
     /// Names an entry of the secret store, and says nothing of its content.
     SecretId(u64);

@@ -4,12 +4,15 @@
 
 mod body;
 mod checkpoint;
+mod consistency;
+mod cosignature;
 mod decider;
 mod event;
 mod explain;
 mod header;
 mod id;
 mod log;
+mod note;
 mod seal;
 mod sha256;
 mod time;
@@ -18,6 +21,8 @@ mod vocabulary;
 
 pub use body::*;
 pub use checkpoint::{Checkpoint, NoteError, Receipt, Signer, VerifierKey};
+pub use consistency::{consistency_ranges, is_consistent};
+pub use cosignature::{Cosigned, Cosigner, MOST_COSIGNATURES, WitnessKey, without_cosignatures};
 pub use decider::Decider;
 pub use event::{Digest, EventError, Sealed, StoredEvent};
 pub use explain::explain;

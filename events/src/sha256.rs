@@ -14,7 +14,7 @@ impl Default for Sha256 {
 }
 
 impl Sha256 {
-    pub(crate) fn of(parts: &[&[u8]]) -> Hash {
+    pub fn of(parts: &[&[u8]]) -> Hash {
         let mut hasher = Self::default();
         parts.iter().for_each(|part| hasher.update(part));
         hasher.finish()

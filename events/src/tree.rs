@@ -59,6 +59,11 @@ impl Tree {
         Receipt { size: self.size, root: self.root() }
     }
 
+    /// Where the right subtree of two or more leaves begins.
+    pub fn split(leaves: &std::ops::Range<u64>) -> u64 {
+        leaves.start + (1 << (leaves.end - leaves.start - 1).ilog2())
+    }
+
     pub fn leaf(header: &[u8]) -> Hash {
         Sha256::of(&[&[0], header])
     }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Header, Hold, HostKey, Labels,
+    AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Fork, Header, Hold, HostKey, Labels,
     NamedSecret, OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, SecretPlace, Seq, Setting, SudoAccess,
-    Time, Tool, Webhook,
+    Time, Tool, Webhook, Witness,
 };
 
 use crate::{KnownSink, Oversight, People, Settings, WorkSessions};
@@ -28,6 +28,10 @@ pub struct Configuration {
     pub made_from_calls: Vec<(CallId, MadeFromCall)>,
     /// Oldest first.
     pub archives: Vec<Archive>,
+    /// Oldest first.
+    pub witnesses: Vec<Witness>,
+    /// Those that are not cleared, each with the time of its report.
+    pub forks: Vec<(Time, Fork)>,
     pub settings: Settings,
     pub people: People,
     pub work_sessions: WorkSessions,
@@ -124,6 +128,10 @@ impl Configuration {
         self.connection(id).is_some_and(|known| known.connection.safeguards.any())
     }
 
+    pub fn fork_at(&self, witness: OutletId) -> Option<&(Time, Fork)> {
+        self.forks.iter().find(|(_, fork)| fork.witness == witness)
+    }
+
     pub fn reached_by(&self, rule: &Rule) -> impl Iterator<Item = ConnectionId> {
         self.connections().map(|known| &known.connection).filter(|it| rule.scope.reaches(it)).map(|it| it.id)
     }
@@ -193,6 +201,8 @@ impl Configuration {
             scripts: _,
             made_from_calls: _,
             archives,
+            witnesses: _,
+            forks: _,
             settings: _,
             people,
             work_sessions: _,
@@ -326,6 +336,13 @@ impl Configuration {
                     self.removed_sinks.insert(removed.sink, KnownSink { set_at: header.seq, ..known });
                 }
             }
+            (Body::WitnessAdded(added), ..) => self.witnesses.push(added.witness.clone()),
+            (Body::WitnessRemoved(removed), ..) => {
+                self.witnesses.retain(|witness| witness.id != removed.witness);
+                self.forks.retain(|(_, fork)| fork.witness != removed.witness);
+            }
+            (Body::ForkReported(fork), ..) => self.forks.push((header.time, fork.clone())),
+            (Body::ForkCleared(cleared), ..) => self.forks.retain(|(_, fork)| fork.witness != cleared.witness),
             (Body::SinkClosed(closed), ..) => drop(self.removed_sinks.remove(&closed.sink)),
             (Body::MetricsTokenSet(set), ..) => self.metrics_token = set.token,
             (Body::Halted(_), ..) => self.halts.extend([Halt { agent, connection }]),

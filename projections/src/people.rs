@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
     Actor, AgentId, Body, Connection, ConnectionId, Digest, Header, LinkIssued, Person, PersonId, PersonalAccount,
-    Role, SecretId, Seq, Time,
+    PersonalKey, Role, SecretId, Seq, SignInMethod, Time,
 };
 
 use crate::{Call, Configuration, Oversight, SignIn, sign_ins::SignIns};
@@ -33,6 +33,10 @@ pub struct KnownPerson {
     pub spent_step: u64,
     /// How often their TOTP was set up or removed.
     pub totp_changes: u64,
+    /// Oldest first. With any, each of their approvals must be signed.
+    pub keys: Vec<PersonalKey>,
+    /// How often those have changed.
+    pub key_changes: u64,
     sign_ins: SignIns,
 }
 
@@ -40,6 +44,10 @@ impl KnownPerson {
     /// None if it has ended, or has been idle for too long.
     pub fn sign_in(&self, id: Digest, idle: Duration, now: Time) -> Option<&SignIn> {
         self.sign_ins.get(id).filter(|sign_in| now.since(sign_in.renewed_at) < idle)
+    }
+
+    pub fn has_passkey(&self) -> bool {
+        self.keys.iter().any(|key| key.passkey.is_some())
     }
 
     /// Someone has, or was given, a way to sign in as this person.
@@ -171,6 +179,24 @@ impl People {
                 accounts.remove(&set.person);
                 accounts.extend(set.account.clone().map(|account| (set.person.clone(), account)));
             }
+            Body::KeyAdded(added) => {
+                let others = self.others_behind(&added.by, &added.person, header);
+                let known = self.known_mut(&added.person)?;
+                // With no password to show, whoever had the link could have made this way to sign in.
+                if added.key.passkey.is_some() && known.person.password.is_none() {
+                    known.sign_ins.set_password(others, true, time);
+                }
+                known.keys.push(added.key.clone());
+                known.key_changes += 1;
+            }
+            Body::KeysRemoved(removed) => {
+                let known = self.known_mut(&removed.person)?;
+                let is_removed = |key: &mut PersonalKey| removed.fingerprints.contains(&key.fingerprint);
+                if known.keys.extract_if(.., is_removed).filter(|key| key.passkey.is_some()).count() > 0 {
+                    known.sign_ins.end(|each| each.method == SignInMethod::Passkey);
+                }
+                known.key_changes += 1;
+            }
             Body::CodeUsed(used) => self.known_mut(&used.person)?.spent_step = used.step,
             _ => {}
         }
@@ -212,6 +238,8 @@ impl People {
                 signed_in_at: None,
                 spent_step: 0,
                 totp_changes: 0,
+                keys: Vec::new(),
+                key_changes: 0,
                 sign_ins,
             });
         };

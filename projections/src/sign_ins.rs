@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Digest, SignedIn, Time};
+use sshledger_events::{Digest, SignInMethod, SignedIn, Time};
 
 /// A further one ends that person's least recently used.
 const SIGN_INS_PER_PERSON: usize = 32;
@@ -17,7 +17,7 @@ const TAKEOVER_NOTICED_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct SignIn {
     pub id: Digest,
     pub renewed_at: Time,
-    pub by_link: bool,
+    pub method: SignInMethod,
     /// For one by link: who had the link.
     known_to: Vec<String>,
 }
@@ -43,7 +43,7 @@ impl SignIns {
     /// Without a sign-in, it is about the password.
     pub fn known_to(&self, sign_in: Option<&SignIn>, requested_at: Time) -> Vec<String> {
         let recent = self.password_known_to.iter().filter(|(_, until)| requested_at < *until).map(|(name, _)| name);
-        let by_link = sign_in.filter(|sign_in| sign_in.by_link);
+        let by_link = sign_in.filter(|sign_in| sign_in.method == SignInMethod::Link);
         let names: BTreeSet<_> = by_link.map_or_else(|| recent.collect(), |sign_in| sign_in.known_to.iter().collect());
         names.into_iter().chain(&self.held_by).cloned().collect()
     }
@@ -72,7 +72,7 @@ impl SignIns {
 
     pub fn begin(&mut self, signed_in: &SignedIn, now: Time) {
         let known_to = if signed_in.by_link { std::mem::take(&mut self.link_known_to) } else { Vec::new() };
-        self.open.push(SignIn { id: signed_in.sign_in, renewed_at: now, by_link: signed_in.by_link, known_to });
+        self.open.push(SignIn { id: signed_in.sign_in, renewed_at: now, method: signed_in.method(), known_to });
         self.open.drain(..self.open.len().saturating_sub(SIGN_INS_PER_PERSON));
     }
 

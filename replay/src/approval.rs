@@ -25,6 +25,9 @@ pub struct ApprovalNote {
     pub sign_in: Option<Authentication>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub break_glass: bool,
+    /// The fingerprint of the key that signed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed_with: Option<String>,
 }
 
 impl ApprovalNote {
@@ -38,7 +41,14 @@ impl ApprovalNote {
         let by = person_deciding(header, body, people)?;
         // Without people, every agent is the home's owner's, and no one else approves.
         let by_owner = Some(by.name == owner || !had_people);
-        Some(Self { by_owner, sign_in: sign_in.clone(), break_glass, ..Self::new(call, header, by.name, by.person_id) })
+        let signed_with = crate::signed::of(body).map(|signed| sshledger_signing::fingerprint(&signed.key));
+        Some(Self {
+            signed_with,
+            by_owner,
+            sign_in: sign_in.clone(),
+            break_glass,
+            ..Self::new(call, header, by.name, by.person_id)
+        })
     }
 
     /// What follows its person and time, for people. It starts with a comma unless it is empty.
@@ -49,7 +59,12 @@ impl ApprovalNote {
             (None, _) => "at the gateway, with their password".into(),
         });
         let own = (self.by_owner == Some(true)).then(|| "as the agent's owner".into());
-        let parts = [own, self.break_glass.then(|| "under break-glass".into()), sign_in];
+        let parts = [
+            own,
+            self.break_glass.then(|| "under break-glass".into()),
+            sign_in,
+            self.signed_with.as_ref().map(|key| format!("signed with {key}")),
+        ];
         parts.into_iter().flatten().map(|part: String| format!(", {part}")).collect()
     }
 
@@ -62,7 +77,7 @@ impl ApprovalNote {
 
     fn new(call: &Call, header: &Header, by: String, person_id: Option<PersonId>) -> Self {
         let (at, seq, wait_ms) = (header.time, header.seq, header.time.since(call.requested_at).as_millis() as u64);
-        Self { by, person_id, at, seq, wait_ms, by_owner: None, sign_in: None, break_glass: false }
+        Self { by, person_id, at, seq, wait_ms, by_owner: None, sign_in: None, break_glass: false, signed_with: None }
     }
 }
 

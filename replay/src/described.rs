@@ -126,13 +126,13 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
         Body::LinkIssued(link) => {
             plain(format!("Issued a sign-in link for {}", link.person.as_deref().unwrap_or("the first person")))
         }
-        Body::SignedIn(signed) => {
-            plain(format!("Signed in by {} from {}", if signed.by_link { "link" } else { "password" }, signed.address))
-        }
+        Body::SignedIn(signed) => plain(format!("Signed in by {} from {}", signed.method(), signed.address)),
         Body::SignInFailed(failed) => (
             format!("Refused a sign-in from {}: wrong {}", failed.address, failed.cause),
             Vec::from_iter(failed.person.clone()),
         ),
+        Body::ForkReported(fork) => plain(fork.to_string()),
+        Body::ForkCleared(fork) => plain(format!("The witness {} has cosigned the log again", fork.name)),
         Body::SignedOut(_) => plain("Signed out".into()),
         Body::KeysRehashed(_) => plain("Carried idempotency keys over to a new secret store".into()),
         Body::HomeLearned(learned) => {

@@ -33,6 +33,7 @@ pub enum ExceptionKind {
     BreakGlass,
     Interruption,
     UnmatchedLogin,
+    Fork,
     NoReview,
 }
 
@@ -79,6 +80,7 @@ impl ExceptionKind {
             Self::BreakGlass => "break-glass",
             Self::Interruption => "interruption",
             Self::UnmatchedLogin => "unmatched login",
+            Self::Fork => "fork",
             Self::NoReview => "no review",
         }
     }
@@ -196,6 +198,7 @@ impl<E: Evidence> Search<'_, E> {
             Body::ActionRefused(_) | Body::SignInFailed(_) | Body::StrangersRefused(_) => Some(Refusal),
             Body::HostKeyRefused(_) | Body::Throttled(_) => Some(Refusal),
             Body::BreakGlassOpened(_) => Some(BreakGlass),
+            Body::ForkReported(_) => Some(ExceptionKind::Fork),
             Body::GatewayStarted(_) if after_crash => Some(Interruption),
             Body::LogRewritten(_) | Body::ClockJumped(_) => Some(Interruption),
             Body::EpochStarted(epoch)

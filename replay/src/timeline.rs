@@ -66,7 +66,7 @@ impl Timeline {
     }
 
     /// Its denial, or else its approval unless that has lapsed.
-    pub(crate) fn review(&self) -> Option<&(Header, Body)> {
+    pub fn review(&self) -> Option<&(Header, Body)> {
         let last = |kind| self.events.iter().rfind(|(header, _)| header.kind == kind);
         last(Kind::Denied).or(self.approval().and(last(Kind::Approved)))
     }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Anchors, Body, CallId, EventError, Header, Kind, LogError, Reader, Receipt, Seq, StoredEvent, VerifierKey,
+    Anchors, Body, CallId, Cosigned, EventError, Fork, Header, Kind, LogError, Reader, Receipt, Seq, StoredEvent,
+    VerifierKey, WitnessRemoved,
 };
 
 use crate::{
-    Contents, Damage, Epoch, Evidence, Progress,
+    Contents, Damage, Epoch, Evidence, Pinned, Progress, Quorum,
     archive::Holdings,
     walk::{Record, Walk},
 };
@@ -20,6 +21,14 @@ pub struct Trust {
     pub keys: Vec<VerifierKey>,
     pub checkpoints: Vec<String>,
     pub receipts: Vec<Receipt>,
+    /// The witnesses that must have cosigned.
+    pub quorum: Option<Quorum>,
+}
+
+impl Trust {
+    fn is_cosigned(&self, note: &str) -> bool {
+        self.quorum.as_ref().is_some_and(|quorum| quorum.has_cosigned(note))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +48,12 @@ pub struct Verification {
     /// False if the only key was the one that the log itself names.
     pub key_given: bool,
     pub outside_records: usize,
+    /// Present where witnesses were asked for, and it verifies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<Pinned>,
+    /// What witnesses have reported, by the log's own record, and have not taken back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forks: Vec<Fork>,
     pub damage: Option<String>,
     pub first_damaged_seq: Option<Seq>,
     /// Present for a bundle that verifies, and then `events` counts the chosen ones.
@@ -91,17 +106,34 @@ pub(crate) struct Verifier {
     /// Runs of events without a body, as first and last.
     pub bodiless: Vec<(Seq, Seq)>,
     pub erased: Vec<(Seq, Seq)>,
+    forks: Vec<Fork>,
 }
 
 impl Verifier {
     pub fn expect(&mut self, anchors: &Anchors, trust: &Trust) -> Result<(), Damage> {
         self.walk.expect_anchors(anchors)?;
-        self.expect_outside(trust)
+        self.expect_outside(trust)?;
+        self.expect_cosigned(&anchors.cosigned, trust)
+    }
+
+    /// For those that come with the log. What no trusted witness has cosigned proves nothing, and is passed over.
+    pub fn expect_cosigned(&mut self, cosigned: &Cosigned, trust: &Trust) -> Result<(), Damage> {
+        let mut trusted = cosigned.notes().iter().filter(|note| trust.is_cosigned(note));
+        trusted.try_for_each(|note| self.walk.expect_note(Record::Witness, note))
+    }
+
+    pub fn require_trusted(&self, trust: &Trust) -> Result<(), Damage> {
+        self.walk.require_any_key(&trust.keys)?;
+        let lacks = |quorum: &Quorum| {
+            !quorum.is_met_by(|_| false) && quorum.pinned(&self.walk.notes(), self.walk.tail.next).is_none()
+        };
+        if trust.quorum.as_ref().is_some_and(lacks) { Err(Damage::NotWitnessed) } else { Ok(()) }
     }
 
     pub fn expect_outside(&mut self, trust: &Trust) -> Result<(), Damage> {
         trust.receipts.iter().for_each(|receipt| self.walk.expect_receipt(*receipt));
-        trust.checkpoints.iter().try_for_each(|note| self.walk.expect_note(Record::OutsideCheckpoint, note))
+        let record = |note| if trust.is_cosigned(note) { Record::Witness } else { Record::OutsideCheckpoint };
+        trust.checkpoints.iter().try_for_each(|note| self.walk.expect_note(record(note), note))
     }
 
     pub fn step(&mut self, event: &StoredEvent) -> Result<Header, Damage> {
@@ -121,6 +153,15 @@ impl Verifier {
             // An erasure accounts only for what came before it.
             self.erased.extend(erasure.ranges.into_iter().filter(|(_, last)| *last < seq));
         }
+        if matches!(header.kind, Kind::ForkReported | Kind::ForkCleared | Kind::WitnessRemoved) {
+            match body(&header)? {
+                Body::ForkReported(fork) => self.forks.push(fork),
+                Body::ForkCleared(Fork { witness, .. }) | Body::WitnessRemoved(WitnessRemoved { witness, .. }) => {
+                    self.forks.retain(|fork| fork.witness != witness)
+                }
+                _ => {}
+            }
+        }
         let Some(call) = header.labels.call else { return Ok(header) };
         let previous = if header.labels.last { self.chains.remove(&call) } else { self.chains.insert(call, seq) };
         if previous != header.labels.previous {
@@ -135,7 +176,7 @@ impl Verifier {
             return Err(LogError::Event { seq, cause: EventError::BodyMissing }.into());
         }
         let signed = self.walk.finish()?;
-        self.walk.require_any_key(&trust.keys)?;
+        self.require_trusted(trust)?;
         Ok(signed)
     }
 
@@ -166,6 +207,12 @@ impl Verifier {
             epochs: self.walk.epochs.clone(),
             key_given: !trust.keys.is_empty(),
             outside_records: trust.checkpoints.len() + trust.receipts.len(),
+            pinned: trust
+                .quorum
+                .as_ref()
+                .filter(|_| damage.is_none())
+                .and_then(|quorum| quorum.pinned(&self.walk.notes(), self.walk.tail.next)),
+            forks: self.forks.clone(),
             damage: damage.map(ToString::to_string),
             gateway: None,
             bundle: None,

@@ -35,6 +35,8 @@ pub enum Damage {
     Archive(#[from] Fault),
     #[error("{0} ends among events that the bundle hides. Ask for a bundle made with that --receipt or --checkpoint")]
     Hidden(Record),
+    #[error("the witnesses that you ask for have not cosigned any checkpoint of this log, or too few of them have")]
+    NotWitnessed,
 }
 
 impl Damage {
@@ -58,6 +60,7 @@ pub enum Record {
     Bundle,
     Segment,
     OutsideCheckpoint,
+    Witness,
     Receipt,
     NextEpoch,
     SecretStore,
@@ -73,6 +76,7 @@ impl fmt::Display for Record {
             Self::Bundle => "the bundle's checkpoint",
             Self::Segment => "its checkpoint",
             Self::OutsideCheckpoint => "the given checkpoint",
+            Self::Witness => "a witness's checkpoint",
             Self::SecretStore => "the secret store",
             Self::Snapshot => "the snapshot of the projections",
             Self::Receipt => "the given receipt",
@@ -98,7 +102,7 @@ pub struct Epoch {
 impl Epoch {
     /// Whether it follows a `recover` or a `restore`.
     pub fn follows_a_loss(&self) -> bool {
-        self.cause.as_deref().is_some_and(|cause| ![PreviousEpoch::ROTATE, PreviousEpoch::CLOCK].contains(&cause))
+        self.cause.as_deref().is_some_and(PreviousEpoch::may_lose_events)
     }
 
     pub fn sets_clock_back(&self) -> bool {
@@ -107,7 +111,7 @@ impl Epoch {
 }
 
 /// The root of each complete subtree of this height is kept.
-const SUBTREE_HEIGHT: u8 = 10;
+pub const SUBTREE_HEIGHT: u8 = 10;
 
 /// How far a log has been walked, with all that it takes to go on from there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -261,6 +265,11 @@ impl Walk {
         self.claims.iter().find(|claim| claim.record == record)?.met
     }
 
+    /// The signed notes that held, each with the event after those that it covers.
+    pub fn notes(&self) -> Vec<(&str, Seq)> {
+        self.claims.iter().filter_map(|claim| claim.note.as_deref().zip(claim.met)).collect()
+    }
+
     fn start_epoch(&mut self, seq: Seq, started: EpochStarted) -> Result<(), Damage> {
         let inconsistent = |problem| Damage::Inconsistent { seq, problem };
         if started.format > FORMAT {
@@ -281,9 +290,7 @@ impl Walk {
                     let first = self.epochs.last().map_or(0, |epoch| epoch.first);
                     return Err(self.narrowed(first, seq - 1, Record::NextEpoch));
                 }
-                let handover = PreviousEpoch::handover_text(&kept, &started.key);
-                old_key.same_key_as(&key)
-                    || previous.handover.as_ref().is_some_and(|note| old_key.open(note) == Ok(&handover))
+                previous.vouches(old_key, &kept, &key)
             }
         };
         let (cause, lost) = started.previous.map_or((None, 0), |previous| (Some(previous.cause), previous.lost));
@@ -346,7 +353,7 @@ impl Walk {
         match self.trail.damaged_end(intact) {
             Some(end) => Damage::Differs { first: intact, last: last.min(end - 1), record },
             // Whoever rewrote the log with its key may have rewritten the trail to agree.
-            None if matches!(record, Record::OutsideCheckpoint | Record::Receipt) => {
+            None if matches!(record, Record::OutsideCheckpoint | Record::Witness | Record::Receipt) => {
                 Damage::Differs { first, last, record }
             }
             None => Damage::Differs { first: intact, last, record },

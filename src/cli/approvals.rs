@@ -12,11 +12,14 @@ use sshledger_admin::{
     requests,
 };
 use sshledger_events::Time;
+use sshledger_signing::Namespace;
 
 use super::{
     Context, input, output,
     output::{fields, note, or_blank, visible},
-    rule, script, when,
+    rule, script,
+    signing::SignWith,
+    when,
 };
 use crate::control::DoorError;
 
@@ -28,6 +31,8 @@ pub struct Pending {
     /// Keep showing calls as they arrive; at a terminal, decide each with one key
     #[arg(long)]
     watch: bool,
+    #[command(flatten)]
+    signer: SignWith,
 }
 
 #[derive(clap::Args)]
@@ -49,6 +54,8 @@ pub struct Approve {
     /// Also let this exact script run again without approval, for up to 90 days [default: what the agent asked for, or 30]
     #[arg(long, value_name = "DAYS", value_parser = days)]
     standing: Option<Option<u64>>,
+    #[command(flatten)]
+    signer: SignWith,
 }
 
 fn days(text: &str) -> Result<u64, &'static str> {
@@ -67,6 +74,9 @@ pub struct Deny {
 impl Pending {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         let by_key = self.watch && !context.out.json && io::stdin().is_terminal() && Term::stdout().is_term();
+        for fork in context.door.list::<sshledger_events::Fork>(requests::ListForks)? {
+            note(&visible(&format!("ALARM: {fork}.")));
+        }
         let mut shown = HashSet::new();
         let (mut idle, mut was_down) = (false, false);
         loop {
@@ -86,7 +96,7 @@ impl Pending {
             for call in unseen.into_iter().take(if by_key { 1 } else { usize::MAX }) {
                 shown.insert(call.call_id);
                 context.out.show(call, |call| card(call) + "\n")?;
-                match by_key.then(|| decide_by_key(context, call)).transpose()? {
+                match by_key.then(|| decide_by_key(context, call, &self.signer)).transpose()? {
                     Some(Next::Leave) => return Ok(()),
                     Some(Next::SameCall) => drop(shown.remove(&call.call_id)),
                     Some(Next::OtherCall) | None => {}
@@ -150,6 +160,7 @@ fn approver_fields(call: &PendingCall) -> Fields {
                     .then(|| format!("two; so far {}", call.demands.approved_by.as_deref().unwrap_or("no one"))),
             ),
         ),
+        ("signature", or_blank(call.demands.needs_signature.then_some("needed of every approver"))),
         ("not by", or_blank(call.demands.barred.as_ref().map(|owner| format!("{owner}, who owns the agent")))),
     ]
 }
@@ -224,7 +235,7 @@ enum Next {
     Leave,
 }
 
-fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<Next> {
+fn decide_by_key(context: &Context, call: &PendingCall, signer: &SignWith) -> anyhow::Result<Next> {
     // A key that was pressed before the card appeared was not meant for it.
     rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
     let widens = call.demands.offers_more(true) && call.plan.is_none();
@@ -243,16 +254,15 @@ fn decide_by_key(context: &Context, call: &PendingCall) -> anyhow::Result<Next> 
         or_blank(script.map(|script| format!("approve [t]his script for {} days  ", script.standing_days))),
         if widens { "[g]rant 30 minutes  " } else { "" },
     ));
-    let (id, plain) = (call.call_id.to_string(), Approval { shown: Some(call.shown), ..Approval::default() });
+    let (id, plain) = (call.call_id.to_string(), Approval::default());
+    let approve = |approval| approve_as_shown(context, call, approval, signer);
     let reviewed = loop {
         break match Term::stdout().read_key()? {
-            Key::Char('a') => approve(context, id, plain),
-            Key::Char('r') if offer_rule => approve(context, id, Approval { add_rules: true, ..plain }),
-            Key::Char('t') if script.is_some() => {
-                approve(context, id, Approval { standing: Some(Standing::default()), ..plain })
-            }
+            Key::Char('a') => approve(plain),
+            Key::Char('r') if offer_rule => approve(Approval { add_rules: true, ..plain }),
+            Key::Char('t') if script.is_some() => approve(Approval { standing: Some(Standing::default()), ..plain }),
             Key::Char('g') if widens => {
-                approve(context, id, Approval { grant_until: Some(Time::now().plus(GRANT_BY_KEY)), ..plain })
+                approve(Approval { grant_until: Some(Time::now().plus(GRANT_BY_KEY)), ..plain })
             }
             Key::Char('d') => {
                 Deny { id, message: Some(input::answer("Message for the agent, or Enter:")?) }.run(context)
@@ -280,8 +290,15 @@ impl Approve {
             grant_sudo: self.grant_sudo,
             standing: self.standing.map(|days| Standing { days }),
             shown: None,
+            signature: None,
         };
-        approve(context, self.id, approval)
+        if !self.signer.is_given() {
+            return approve(context, self.id, approval);
+        }
+        let call: PendingCall = context.door.ask(requests::FindPending(self.id))?;
+        note(&format!("{}\n", card(&call)));
+        anyhow::ensure!(!input::can_prompt() || input::confirm("Sign and approve this?")?, "nothing was approved");
+        approve_as_shown(context, &call, approval, &self.signer)
     }
 }
 
@@ -289,6 +306,17 @@ impl Deny {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
         report(context, &context.door.ask(requests::Deny { call: self.id, message: self.message })?)
     }
+}
+
+/// What is signed comes from the card, so a gateway that showed one thing has no signature for another.
+fn approve_as_shown(
+    context: &Context,
+    call: &PendingCall,
+    approval: Approval,
+    signer: &SignWith,
+) -> anyhow::Result<()> {
+    let signature = signer.sign(Namespace::Approval, &call.statement(&approval).text)?;
+    approve(context, call.call_id.to_string(), Approval { shown: Some(call.shown), signature, ..approval })
 }
 
 /// Asks for a TOTP code if the gateway wants one.

@@ -10,9 +10,14 @@ use sshledger_replay::{
     query::{CheckpointRow, EventRow, KeyRow, Outside, events::RawEventRow},
 };
 
+use sshledger_signing::AllowedSigners;
+
 use super::{
-    Context, Reported, bundle, output,
-    output::{fields, or_blank, visible},
+    Context, Reported, output,
+    output::{or_blank, visible},
+    verdict::{Verdict, check_signers},
+    when,
+    witnessed::Witnessed,
 };
 use crate::control::Door;
 
@@ -27,6 +32,12 @@ pub struct Events {
 pub struct Verify {
     #[command(flatten)]
     known: Known,
+    /// An allowed_signers file that you keep; every approval that none of its keys made is named
+    #[arg(long, value_name = "FILE")]
+    signers: Option<PathBuf>,
+    /// Hold only the approvals from this time on against the signers
+    #[arg(long, value_name = "WHEN", requires = "signers", value_parser = when::past)]
+    since: Option<Time>,
 }
 
 #[derive(clap::Args)]
@@ -37,6 +48,8 @@ pub struct Known {
     /// A receipt from an agent's transcript that the log must extend; may be repeated
     #[arg(long)]
     receipt: Vec<Receipt>,
+    #[command(flatten)]
+    witnessed: Witnessed,
 }
 
 impl Events {
@@ -76,13 +89,29 @@ pub(super) fn key(Context { door, out }: &Context) -> anyhow::Result<()> {
 
 impl Verify {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
-        let (outside, mut all_hold) = (self.known.read(door)?, true);
-        let has_outside = outside.key.is_some() || !outside.checkpoints.is_empty() || !outside.receipts.is_empty();
-        door.stream(inquiries::Verify(outside), |found: Verification| {
-            all_hold &= found.ok;
-            out.show(&found, verdict)
-        })?;
-        if !all_hold && !has_outside && door.bundle.is_none() && !out.json {
+        let signers = self.signers.as_deref().map(text_file).transpose()?;
+        signers.as_deref().map(str::parse::<AllowedSigners>).transpose()?;
+        let outside = self.known.read(door)?;
+        let has_outside = outside.key.is_some()
+            || outside.quorum.is_some()
+            || !outside.checkpoints.is_empty()
+            || !outside.receipts.is_empty();
+        let mut logs: Vec<Verification> = Vec::new();
+        let verified = door.stream(inquiries::Verify(outside), |found| {
+            logs.push(found);
+            Ok(())
+        });
+        let is_intact = verified.is_ok() && logs.iter().all(|found| found.ok);
+        let approvals =
+            signers.filter(|_| is_intact).map(|signers| check_signers(door, signers, self.since)).transpose()?;
+        let mut all_hold = true;
+        for (index, found) in logs.into_iter().enumerate() {
+            let verdict = Verdict::new(found, approvals.as_ref().and_then(|each| each.get(index)));
+            all_hold &= verdict.found.ok;
+            out.show(&verdict, Verdict::in_words)?;
+        }
+        verified?;
+        if !is_intact && !has_outside && door.bundle.is_none() && !out.json {
             output::note(&format!("{DAMAGE_ADVICE}."));
         }
         if all_hold { Ok(()) } else { bail!(Reported) }
@@ -93,62 +122,13 @@ impl Known {
     pub(super) fn read(self, door: &Door) -> anyhow::Result<Outside> {
         let checkpoints = self.checkpoint.iter().map(|file| note_in(file)).collect::<Result<_, _>>()?;
         let receipts = self.receipt.iter().map(ToString::to_string).collect();
-        Ok(Outside { key: door.examination.key.clone(), checkpoints, receipts })
+        let mut outside = Outside { key: door.examination.key.clone(), checkpoints, receipts, quorum: None };
+        self.witnessed.add_to(&mut outside, door)?;
+        Ok(outside)
     }
 }
 
 /// A note that was pasted or mailed may have gained spaces and blank lines, which no note of ours has.
 pub(super) fn note_in(file: &Path) -> anyhow::Result<String> {
     Ok(text_file(file)?.trim().lines().map(|line| format!("{}\n", line.trim())).collect())
-}
-
-fn verdict(found: &Verification) -> String {
-    let count = |number: u64, what: &str| or_blank((number > 0).then(|| format!("{number} {what}")));
-    let origins = found.epochs.iter().map(|epoch| match &epoch.cause {
-        Some(cause) => format!("{} (from event {}, after {cause})", epoch.origin, epoch.first),
-        None => epoch.origin.clone(),
-    });
-    let mut lines = vec![
-        ("gateway", or_blank(found.gateway.as_ref())),
-        ("origin", origins.collect::<Vec<_>>().join("\n")),
-        ("LOST", count(found.lost_events, "events or bodies, or more, as a later epoch records")),
-    ];
-    if let Some(damage) = &found.damage {
-        lines.extend([
-            ("damage", damage.clone()),
-            ("first at", or_blank(found.first_damaged_seq.map(|seq| format!("event {seq}")))),
-        ]);
-        return format!("NOT VERIFIED\n{}", fields(lines));
-    }
-    lines.extend(found.bundle.iter().flat_map(bundle::contents));
-    lines.extend(found.archive.iter().flat_map(|held| {
-        [
-            ("archived", format!("up to {}, in {} segments", output::time(held.ends_at), held.segments)),
-            ("still held", count(held.erased_but_held, "bodies that were erased after they had been archived")),
-            ("expired", count(held.expired_objects, "objects are gone that held only erased bodies")),
-        ]
-    }));
-    let unsigned = found.bundle.is_none().then_some(found.unsigned_events);
-    lines.extend([
-        ("events", format!("{} intact", found.events)),
-        ("erased", count(found.erased_bodies, "bodies, each by a recorded erasure")),
-        ("unsigned", or_blank(unsigned.map(|count| format!("{count} events follow the newest checkpoint")))),
-        (
-            "key",
-            if found.key_given {
-                "the given one"
-            } else {
-                "the log's own; give --key to check it against one that you hold"
-            }
-            .into(),
-        ),
-        (
-            "outside",
-            match found.outside_records {
-                0 => "nothing; give --checkpoint or --receipt to rule out a rollback".into(),
-                records => format!("the log extends the {records} given"),
-            },
-        ),
-    ]);
-    format!("Verified\n{}", fields(lines))
 }

@@ -44,12 +44,16 @@ pub struct Keys {
 
 impl Keys {
     pub(super) fn read(self) -> anyhow::Result<Option<String>> {
-        // Every key has a `+`, so anything else was meant as a file.
-        let is_file = |key: &str| Path::new(key).is_file() || !(key.contains('+') || key.trim().is_empty());
-        let read = |key: String| if is_file(&key) { text_file(Path::new(&key)) } else { Ok(key) };
-        let keys: Vec<String> = self.key.into_iter().map(read).collect::<Result<_, _>>()?;
-        Ok((!keys.is_empty()).then(|| keys.join("\n")))
+        (!self.key.is_empty()).then(|| keys_in(&self.key)).transpose()
     }
+}
+
+/// Each is a key, or a file of them. Gives them on lines.
+pub(super) fn keys_in(given: &[String]) -> anyhow::Result<String> {
+    // Every key has a `+`, so anything else was meant as a file.
+    let is_file = |key: &str| Path::new(key).is_file() || !(key.contains('+') || key.trim().is_empty());
+    let read = |key: &String| if is_file(key) { text_file(Path::new(key)) } else { Ok(key.clone()) };
+    Ok(given.iter().map(read).collect::<Result<Vec<_>, _>>()?.join("\n"))
 }
 
 type Run<T> = fn(T, &Context) -> anyhow::Result<()>;

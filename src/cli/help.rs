@@ -22,6 +22,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
             "events",
             "checkpoint",
             "verify",
+            "witness",
             "export",
             "sink",
         ],

@@ -17,6 +17,8 @@ use sshledger_replay::{
     },
 };
 
+use sshledger_replay::query::approvals::SignedApproval;
+
 use super::{
     Context, evidence,
     filter::Which,
@@ -64,6 +66,9 @@ pub struct Show {
     /// Write what the call changed in the file, with secrets masked
     #[arg(long)]
     diff: bool,
+    /// Its approvals, each with the statement that was signed and the signature
+    #[arg(long, conflicts_with_all = ["stdout", "stderr", "before", "diff"])]
+    approvals: bool,
 }
 
 impl History {
@@ -168,6 +173,9 @@ fn follow(door: &Door, filter: Filter, mut print: impl FnMut(HistoryRow) -> io::
 
 impl Show {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
+        if self.approvals {
+            return show_approvals(self.call, door, out);
+        }
         if self.before || self.diff {
             let replaced: ReplacedView = door.ask(requests::ShowReplaced(self.call))?;
             return Ok(match &replaced.before_base64 {
@@ -189,6 +197,25 @@ impl Show {
             write_out(&BASE64.decode(piece.base64).map_err(io::Error::other)?)
         })?)
     }
+}
+
+fn show_approvals(call: String, door: &Door, out: &output::Output) -> anyhow::Result<()> {
+    let approvals: Vec<SignedApproval> = door.list(inquiries::Approvals { call })?;
+    if approvals.is_empty() {
+        note("No approval by a person is on record for this call.");
+    }
+    let in_words = |it: &SignedApproval| {
+        let lines = output::fields([
+            ("call", it.call_id.to_string()),
+            ("approved", format!("by {} at {}", output::or_blank(it.by.as_ref()), output::time(it.at))),
+            ("signed with", it.fingerprint.clone().unwrap_or_else(|| "no key".into())),
+            ("PROBLEM", output::or_blank(it.problem.as_ref())),
+            ("statement", output::or_blank(it.statement.as_deref().map(str::trim_end))),
+            ("its part", output::or_blank(it.part.as_deref().map(str::trim_end))),
+        ]);
+        lines + "\n"
+    };
+    Ok(approvals.iter().try_for_each(|approval| out.show(approval, in_words))?)
 }
 
 /// The exact bytes, unless to a terminal.

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::Path,
     sync::Arc,
 };
@@ -19,7 +19,7 @@ use rustls::{
 use sshledger_admin::text_file;
 use sshledger_http::outbound;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
@@ -39,6 +39,24 @@ pub fn tls(certificate: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let config = config.with_no_client_auth().with_single_cert(chain, secret);
     let config = config.with_context(|| format!("{} does not go with {}", key.display(), certificate.display()))?;
     Ok(Arc::new(config).into())
+}
+
+/// `localhost` also stands for `::1`, which a browser may try first. This holds the port there without listening, so that
+/// no other program is sent a person's link or password. None if `localhost` may not lead to `address`.
+pub fn reserve_localhost(address: SocketAddr) -> Option<Option<TcpSocket>> {
+    if address.ip() != Ipv4Addr::LOCALHOST {
+        return None;
+    }
+    let bound = TcpSocket::new_v6()
+        .and_then(|socket| socket.bind((Ipv6Addr::LOCALHOST, address.port()).into()).map(|()| socket));
+    match bound {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+            tracing::warn!("another program has this port on ::1, so links name 127.0.0.1, where passkeys do not work");
+            None
+        }
+        // Without IPv6 there is nothing to hold.
+        bound => Some(bound.ok()),
+    }
 }
 
 /// Handshakes run beside each other, so that a silent peer holds up no one.

@@ -47,13 +47,18 @@ mod secret;
 mod serve;
 mod settings;
 mod setup;
+mod signing;
 mod simulate;
 mod sink;
 
 mod stop;
 mod user;
+mod user_key;
+mod verdict;
 mod webhook;
 mod when;
+mod witness;
+mod witnessed;
 mod work_session;
 
 use std::{io, path::PathBuf, process::ExitCode};
@@ -196,6 +201,9 @@ enum Command {
     /// Deliver those records continuously: to syslog, Splunk, OTLP or a file
     #[command(subcommand)]
     Sink(sink::Command),
+    /// Have other machines cosign the log, so that no one can rewrite it unnoticed
+    #[command(subcommand)]
+    Witness(witness::Command),
     /// Check permissions, disk, clock, the log's files, sinks, and whether a checkpoint is kept off this machine
     Doctor,
     /// Give a monitoring system access to /metrics
@@ -335,6 +343,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Verify(verify) => verify.verify(&context()?, evidence::Verify::run),
         Command::Export(export) => export.examine(&context()?, export::Export::run),
         Command::Sink(command) => command.run(&context()?),
+        Command::Witness(command) => command.run(&context()?),
         Command::Doctor => monitoring::doctor(&context()?),
         Command::Metrics(command) => command.run(&context()?),
         Command::Hold(command) => command.run(&context()?),

@@ -61,11 +61,7 @@ impl Serve {
             let advice = "tokens would cross the network in clear. Give --tls-cert and --tls-key, or put a TLS proxy in front and add --behind-proxy";
             bail!(Usage(format!("{} is not a loopback address, so {advice}", self.listen)));
         }
-        // Only this program's own traces: those of its libraries would print requests, secrets and all.
-        let own = Targets::new().with_target("sshledger", self.log);
-        tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_filter(own))
-            .init();
+        start_tracing(self.log);
         raise_file_limit();
         let Some(home) = context.door.take_home()? else {
             bail!(
@@ -103,6 +99,8 @@ impl Serve {
         if tls.is_some() {
             gateway.engine.endpoint.serves_tls(address);
         }
+        let reserved = listener::reserve_localhost(address);
+        reserved.iter().for_each(|_| gateway.engine.endpoint.owns_localhost(address.port()));
         gateway.start(address).await?;
         // Anywhere else it could be kept, as in the journal, where other accounts read it.
         let link = if io::stderr().is_terminal() { owner.first_link().await? } else { None };
@@ -156,12 +154,12 @@ impl Serve {
             Some(link) => format!("Open the console with this link, which signs in once:\n\n  {}", link.url.expose()),
             None if gateway.ledger.secrets.is_protected() => format!(
                 "The console is at {}. Sign in as {}",
-                gateway.engine.endpoint.base_url(),
+                gateway.engine.endpoint.console_url(),
                 gateway.ledger.configuration().people.admins().next().map_or("an admin", |admin| &admin.name)
             ),
             None => format!(
                 "The console is at {}. `sshledger user link` gives a sign-in link",
-                gateway.engine.endpoint.base_url()
+                gateway.engine.endpoint.console_url()
             ),
         });
         if is_new {
@@ -175,6 +173,14 @@ async fn health(State(gateway): State<Arc<Gateway>>) -> (StatusCode, Json<Value>
         Ok(()) => (StatusCode::OK, Json(json!({"ok": true}))),
         Err(refusal) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"ok": false, "error": refusal.to_string()}))),
     }
+}
+
+/// Only this program's own traces: those of its libraries would print requests, secrets and all.
+pub(super) fn start_tracing(level: tracing::Level) {
+    let own = Targets::new().with_target("sshledger", level);
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_filter(own))
+        .init();
 }
 
 /// A thousand open calls take a socket each, and the usual soft limit is about that.

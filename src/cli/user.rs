@@ -55,7 +55,10 @@ pub enum Command {
         /// The person's name
         name: Option<String>,
     },
-    /// Forget a person's password and TOTP, and print a link with which they choose new ones
+    /// Add, list and remove the keys with which people sign their approvals
+    #[command(subcommand)]
+    Key(super::user_key::Command),
+    /// Forget a person's password, TOTP and keys, and print a link with which they choose new ones
     Reset {
         /// The person's name
         name: String,
@@ -100,6 +103,7 @@ impl Command {
         let disabled = |disabled| PersonChange { disabled: Some(disabled), ..PersonChange::default() };
         let (verb, person) = match self {
             Self::List => return list(context),
+            Self::Key(command) => return command.run(context),
             Self::Link { name } => {
                 let link: LinkView = door.ask(requests::IssueLink(name))?;
                 note(&format!("This link signs in once, until {}:", output::time(link.expires_at)));
@@ -142,8 +146,15 @@ fn list(Context { door, out }: &Context) -> anyhow::Result<()> {
             (_, false, true) => "link and TOTP",
             (_, false, false) => "link",
         };
+        let has_passkey = !person.disabled && person.keys.iter().any(|key| key.passkey.is_some());
         let signed_in = or_blank(person.signed_in_at.map(output::time));
-        [person.name.clone(), person.role.to_string(), given(person), means.into(), signed_in]
+        [
+            person.name.clone(),
+            person.role.to_string(),
+            given(person),
+            format!("{means}{}", or_blank(has_passkey.then_some(", or passkey"))),
+            signed_in,
+        ]
     })?)
 }
 

@@ -18,7 +18,7 @@ fn play(scenario: &str, gateway: &mut Gateway, host: &mut Host) -> Option<()> {
         .env("SSHLEDGER_BIN", binary())
         .env("SSHLEDGER_HOME", gateway.home())
         .env_remove("SSHLEDGER_SECRET_KEY_FILE")
-        .env("SSHLEDGER_URL", gateway.url())
+        .env("SSHLEDGER_URL", gateway.url().replace("127.0.0.1", "localhost"))
         .envs((scenario == "first-steps").then(|| ("GREETING", gateway.cli(&["user", "link"]))))
         .env("HOST_ADDRESS", host.address())
         .env("HOST_HOME", host.home())
@@ -89,6 +89,26 @@ fn every_page_works_and_keeps_to_the_role() {
 fn stricter_approvals_and_personal_credentials() {
     let Some(Scene { mut gateway, mut host, .. }) = Scene::with_sudo("ask") else { return };
     play("safeguards", &mut gateway, &mut host);
+}
+
+#[test]
+fn a_passkey_approves_signs_in_and_vouches_for_other_keys() {
+    let Some(Scene { mut gateway, mut host, .. }) = Scene::with_sudo("ask") else { return };
+    let Some(()) = play("passkeys", &mut gateway, &mut host) else { return };
+    let approved = gateway.events("approved");
+    for event in &approved {
+        assert!(
+            crate::signing::openssh_accepts(&gateway, &gateway.row(&["show", id(event), "--approvals"])),
+            "{event}"
+        );
+    }
+    let signers = gateway.cli(&["user", "key", "list", "--signers"]);
+    assert_eq!(
+        gateway.row(&["verify", "--signers", &gateway.write("signers", &signers)])["approvals"]["proven"],
+        approved.len()
+    );
+    let Some(found) = python_signatures(&gateway, &signers, &[]) else { return };
+    assert_fields(&found, json!({"ok": true, "passkey": 4, "ssh": 1}));
 }
 
 #[test]

@@ -50,6 +50,12 @@ impl Fixture {
         assert_includes(&rows(&["history", "--limit", "1000"]), &self.history_after_upgrade(), "history");
         assert_includes(&rows(&["show", self.text("call")]), &self.known["show"], "show");
         assert_eq!(self.gateway.cli(&[&["show", self.text("call"), "--stdout"], from].concat()), "kept\n");
+        if let Some(signed) = self.known["signed"].as_str() {
+            let approvals = rows(&["show", signed, "--approvals"]);
+            assert_includes(&approvals, &self.known["approvals"], "approvals");
+            assert!(approvals[1]["signature"].is_string() && approvals[1]["problem"].is_null());
+            assert!(self.verified(&[from, &["--witness", self.text("witness")]].concat())["pinned"].is_object());
+        }
     }
 
     /// With the differences that the changelog names.

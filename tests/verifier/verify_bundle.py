@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from itertools import dropwhile
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -158,7 +159,7 @@ def verify(trusted: Key, data: bytes) -> dict[str, int]:
     (first_tag, claim), (second_tag, checkpoint), *pieces = records(data)
     need((first_tag, second_tag) == ("S", "C"), "it does not begin with a selection and a checkpoint")
     need(sha256(claim[32:]).digest() == claim[:32], "the selection changed")
-    epochs, events = read_tree(pieces)
+    epochs, events = read_tree(list(dropwhile(lambda record: record[0] == "W", pieces)))
     note = checkpoint.decode()
     need(note.count("\n") == 5 and note.endswith("\n"), "the checkpoint has more than its one signature")
     need(epochs[-1].key.signed_text(note) == epochs[-1].statement(), "the events are not the signed ones")

@@ -70,6 +70,7 @@ impl Gateway {
         let stopped = Entry::GatewayStopped(GatewayStopped { signal: signal.into() });
         let recorded = self.ledger.lock().record(Labels::default(), stopped);
         self.ledger.close().and(recorded)?;
+        self.outlets.witness_the_rest().await;
         self.outlets.archive_the_rest().await;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Announcing waiting calls, waiting changes and break-glass to a webhook. It only watches, so no call ever waits for it.
+//! Announcing waiting calls, waiting changes, break-glass and forks to a webhook. It only watches, so no call ever waits for it.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -74,7 +74,7 @@ async fn announce_next(
         cards.truncate(1);
     }
     let Some((card, others)) = cards.split_first() else { return Ok(()) };
-    let link = format!("{}/#call-{}", operator.gateway().engine.endpoint.base_url(), card.call_id);
+    let link = format!("{}/#call-{}", operator.gateway().engine.endpoint.console_url(), card.call_id);
     let notice = match format {
         NoticeFormat::Slack => for_slack(card, &link, others.len()),
         NoticeFormat::Json => plain(card, &link, others.len()),
@@ -84,10 +84,10 @@ async fn announce_next(
     Ok(())
 }
 
-/// A notice for each recent break-glass, and each change that waits for a second admin. The microsecond at which one
-/// expires tells it from the others.
+/// A notice for each recent break-glass, each change that waits for a second admin, and each fork. The microsecond at
+/// which one expires or was reported tells it from the others.
 fn alerts(operator: &Operator, format: NoticeFormat) -> BTreeMap<Time, Value> {
-    let link = format!("{}/", operator.gateway().engine.endpoint.base_url());
+    let link = format!("{}/", operator.gateway().engine.endpoint.console_url());
     let alert = |event: &str, headline: &str, by: &str, what: &str, expires_at: Time| match format {
         NoticeFormat::Json => {
             json!({"event": event, "url": link, "by": by, "text": excerpt(what), "expiresAt": expires_at})
@@ -107,7 +107,15 @@ fn alerts(operator: &Operator, format: NoticeFormat) -> BTreeMap<Time, Value> {
             alert("change_proposed", "waits for a second admin", &it.by.name, &it.changes.join("; "), it.expires_at),
         )
     });
-    glass.chain(changes).collect()
+    let forks = configuration.forks.iter().map(|(at, fork)| {
+        let text = format!("{fork}. {}", crate::operator::FORK_ADVICE);
+        let notice = match format {
+            NoticeFormat::Json => json!({"event": "fork", "url": link, "witness": fork.name, "text": text}),
+            NoticeFormat::Slack => json!({"text": format!("ALARM: {}", escape(&text)), "unfurl_links": false}),
+        };
+        (*at, notice)
+    });
+    glass.chain(changes).chain(forks).collect()
 }
 
 pub(crate) async fn send_test(gateway: &Gateway) -> Result<(), OperatorError> {

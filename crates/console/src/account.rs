@@ -1,4 +1,4 @@
-//! The person's own page: password, TOTP and personal credentials.
+//! The person's own page: password, TOTP, keys and personal credentials.
 
 use std::sync::Arc;
 
@@ -88,6 +88,7 @@ fn page(who: &SignedIn, problem: Option<&Problem>) -> Result<Response, Problem> 
             (password_section(&person))
             (totp_section(&person, &who.operator.totp_offer()?))
         }
+        @if who.operator.may(Permission::Look) { (crate::pages::keys::section(&person)) }
         @if !personal.is_empty() {
             section.panel {
                 h2 { "Your credentials for hosts" }
@@ -105,7 +106,7 @@ fn page(who: &SignedIn, problem: Option<&Problem>) -> Result<Response, Problem> 
     Ok((problem.map_or(StatusCode::OK, |problem| problem.status), content).into_response())
 }
 
-fn current_password(person: &PersonView) -> Markup {
+pub(crate) fn current_password(person: &PersonView) -> Markup {
     html! {
         @if person.has_password {
             label { "Current password" input type="password" name="password" autocomplete="current-password" required; }

@@ -64,6 +64,7 @@ pub fn page(title: &str, viewer: Option<Viewer>, content: Markup) -> Html<String
                     script type="module" src="/assets/main.js" {}
                 } @else {
                     script src="/assets/once.js" {}
+                    script type="module" src="/assets/passkey.js" {}
                 }
             }
             body {

@@ -8,6 +8,7 @@ mod assets;
 mod guard;
 mod layout;
 mod pages;
+mod passkey;
 mod sign_in;
 mod signed_in;
 mod zone;
@@ -27,7 +28,7 @@ use sshledger_admin::Gateway;
 const REQUEST_BYTES: usize = 1 << 20;
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
-    let for_people = account::routes().merge(pages::routes());
+    let for_people = account::routes().merge(pages::keys::routes()).merge(pages::routes());
     let for_anyone = sign_in::routes().merge(assets::router());
     for_people
         // So that a page which forgets to ask is closed all the same.

@@ -3,23 +3,26 @@
 use std::sync::Arc;
 
 use axum::{
-    Form, Router,
+    Form, Json, Router,
     extract::{Path, Query},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::get,
 };
 use maud::{Markup, html};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use sshledger_admin::Gateway;
 use sshledger_identity::{Acceptance, IdentityError, Invitation, SHORTEST_PASSWORD, SignInAttempt};
 use sshledger_ledger::Secret;
+use sshledger_signing::Namespace;
 
-use super::{Problem, layout, signed_in::Browser};
+use super::{Problem, layout, pages::fields::Fields, passkey, signed_in::Browser};
 
 pub(super) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
         .route("/sign-in", get(async || sign_in_page("", None)).post(sign_in))
+        .route("/sign-in/passkey", get(passkey_request))
         .route("/link/{token}", get(open_link).post(accept_link))
 }
 
@@ -42,12 +45,35 @@ pub(super) fn filled(field: Option<Secret>) -> Option<Secret> {
     field.filter(|text| !text.expose().is_empty())
 }
 
-async fn sign_in(browser: Browser, Query(Onward { next }): Query<Onward>, Form(entry): Form<Entry>) -> Response {
-    let password = entry.password.unwrap_or_else(|| String::new().into());
-    let credentials = SignInAttempt { name: entry.name.clone(), password, code: filled(entry.code) };
-    match browser.gateway.identity.sign_in(credentials, browser.visit).await {
+async fn passkey_request(browser: Browser) -> Json<Value> {
+    let statement = browser.gateway.identity.sign_in_statement();
+    Json(passkey::request(Namespace::SignIn, &statement, &[], json!({"statement": statement})))
+}
+
+async fn sign_in(
+    browser: Browser,
+    Query(Onward { next }): Query<Onward>,
+    headers: HeaderMap,
+    fields: Fields,
+) -> Response {
+    let (identity, name) = (&browser.gateway.identity, fields.raw("name"));
+    let signed_in = match passkey::assertion(&fields) {
+        Err(problem) => return sign_in_page(name, Some(problem)),
+        Ok(Some(assertion)) => {
+            identity
+                .sign_in_by_passkey(fields.raw("statement"), &assertion, passkey::page_origin(&headers), browser.visit)
+                .await
+        }
+        Ok(None) => {
+            let password = fields.raw("password").to_owned().into();
+            identity
+                .sign_in(SignInAttempt { name: name.into(), password, code: fields.secret("code") }, browser.visit)
+                .await
+        }
+    };
+    match signed_in {
         Ok(token) => browser.keep(Some(&token), next.as_deref().filter(|next| is_own_path(next)).unwrap_or("/")),
-        Err(error) => sign_in_page(&entry.name, Some(error.into())),
+        Err(error) => sign_in_page(name, Some(error.into())),
     }
 }
 
@@ -67,6 +93,7 @@ fn sign_in_page(name: &str, problem: Option<Problem>) -> Response {
             (code_field("TOTP code, if you have set one up", false))
             button { "Sign in" }
         }
+        form method="post" { button #passkey-sign-in type="button" { "Use a passkey" } }
         p.muted { "No password? An admin can make you a one-time link, under People in Settings." }
     };
     page("Sign in", problem, &form)

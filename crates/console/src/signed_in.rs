@@ -143,9 +143,11 @@ impl From<IdentityError> for Problem {
     fn from(error: IdentityError) -> Self {
         use IdentityError as Error;
         let status = match error {
-            Error::SignedOut | Error::WrongCredentials | Error::WrongCode | Error::CodeRequired => {
-                StatusCode::UNAUTHORIZED
-            }
+            Error::SignedOut
+            | Error::WrongCredentials
+            | Error::WrongCode
+            | Error::WrongPasskey
+            | Error::CodeRequired => StatusCode::UNAUTHORIZED,
             Error::Forbidden(_) | Error::TotpRequired | Error::PasswordRequired => StatusCode::FORBIDDEN,
             Error::DeadLink => StatusCode::NOT_FOUND,
             Error::TooManyAttempts(_) => StatusCode::TOO_MANY_REQUESTS,

@@ -1,11 +1,11 @@
 //! Whose approvals of a call count, under what its connection demands now.
 
 use sshledger_events::{
-    Action, ApprovalLapsed, Approved, Authentication, Body, Connection, Digest, Ground, Role, Safeguards, Time,
+    Action, ApprovalLapsed, Approved, Authentication, Body, Connection, Digest, Ground, Header, Role, Safeguards, Time,
 };
 
 use sshledger_projections::{Call, Configuration, KnownPerson};
-use sshledger_replay::Timeline;
+use sshledger_replay::{Timeline, signed};
 
 /// A person's yes, with the others who could have given it in their name.
 #[derive(Clone, Copy)]
@@ -42,6 +42,8 @@ pub struct Requirements<'a> {
     /// The agent's owner, where they may not approve.
     pub barred: Option<&'a str>,
     pub needs_code: bool,
+    /// Also of those who have no key.
+    pub needs_signature: bool,
 }
 
 impl<'a> Requirements<'a> {
@@ -56,6 +58,7 @@ impl<'a> Requirements<'a> {
             two_approvers: any(|each| each.two_approvers),
             barred: any(|each| each.no_self_approval).then(|| configuration.owner(call.agent)),
             needs_code: any(|each| each.sudo_totp) && uses_sudo(),
+            needs_signature: any(|each| each.signed_approvals),
             configuration,
             timeline,
             reached,
@@ -64,12 +67,18 @@ impl<'a> Requirements<'a> {
 
     /// The people who have said yes and still count, the latest first. One may come twice.
     pub fn approvers(&self) -> impl Iterator<Item = Assent<'a>> {
-        let assents = self.timeline.events.iter().rev().filter_map(|(_, body)| match body {
-            Body::Endorsed(first) => Some((Assent::new(&first.person, first.sign_in.as_ref()), first.target)),
-            Body::Approved(approved) => Some((self.assent_of(approved), approved.target)),
+        let assents = self.timeline.events.iter().rev().filter_map(|event| match &event.1 {
+            Body::Endorsed(first) => Some((Assent::new(&first.person, first.sign_in.as_ref()), first.target, event)),
+            Body::Approved(approved) => Some((self.assent_of(approved), approved.target, event)),
             _ => None,
         });
-        assents.filter(|(assent, target)| self.counts(*assent, *target)).map(|(assent, _)| assent)
+        assents
+            .filter(|(assent, target, event)| self.counts(*assent, *target) && self.is_signed_as_needed(*assent, event))
+            .map(|(assent, ..)| assent)
+    }
+
+    fn is_signed_as_needed(&self, assent: Assent, event: &(Header, Body)) -> bool {
+        signed::suffices(self.configuration, Some(assent.person), event, self.timeline, self.needs_signature)
     }
 
     fn counts(&self, assent: Assent, target: Digest) -> bool {
@@ -100,10 +109,12 @@ pub(crate) fn lapse(configuration: &Configuration, call: &Call, timeline: &Timel
     let has_second = || required.approvers().any(|other| assent.shared_with(other).is_none());
     let why = if !required.counts(assent, approval.target) {
         format!("{} may no longer approve it", assent.person)
+    } else if !timeline.review().is_some_and(|event| required.is_signed_as_needed(assent, event)) {
+        format!("it takes a signature by a key that {} has now", assent.person)
     } else if required.two_approvers && !stands_for_two && !has_second() {
         "it takes two approvers, and has one who counts".into()
     } else if required.needs_code && !approval.with_code {
-        "sudo now takes an approver's TOTP code".into()
+        "sudo now takes an approver's TOTP code or passkey".into()
     } else {
         return None;
     };

@@ -15,11 +15,13 @@ pub struct Endpoint {
     listening: OnceLock<SocketAddr>,
     /// Set where it serves TLS itself.
     tls_url: OnceLock<String>,
+    /// Set once no other program can answer for `localhost` on this port.
+    local_url: OnceLock<String>,
 }
 
 impl Endpoint {
     pub(crate) fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, listening: OnceLock::new(), tls_url: OnceLock::new() }
+        Self { ledger, listening: OnceLock::new(), tls_url: OnceLock::new(), local_url: OnceLock::new() }
     }
 
     pub fn listen_on(&self, address: SocketAddr) {
@@ -42,6 +44,19 @@ impl Endpoint {
             .text(Setting::PublicUrl)
             .map(str::to_owned)
             .or_else(|| self.tls_url.get().cloned())
+    }
+
+    pub fn owns_localhost(&self, port: u16) {
+        self.local_url.get_or_init(|| format!("http://localhost:{port}"));
+    }
+
+    /// Where people reach the gateway, without a final slash. Passkeys need a name, and work on no address.
+    pub fn console_url(&self) -> String {
+        let unstarted = || self.listening.get().is_none().then(|| self.base_url().replace("127.0.0.1", "localhost"));
+        self.public_url()
+            .or_else(|| self.local_url.get().cloned())
+            .or_else(unstarted)
+            .unwrap_or_else(|| self.base_url())
     }
 
     /// Where agents reach the gateway, without a final slash.

@@ -105,6 +105,10 @@ pub enum CallError {
     )]
     ApprovalRequired,
     #[error(
+        "This connection runs a call only once a witness has cosigned its record, and none did in time, so nothing ran. Tell a person, who can see why with `sshledger witness list`."
+    )]
+    NotWitnessed,
+    #[error(
         "The connection was removed, or now leads to another host or account, so the call did not run. Send it again for a new decision."
     )]
     TargetChanged,
@@ -171,6 +175,7 @@ impl From<PermitError> for CallError {
     fn from(error: PermitError) -> Self {
         match error {
             PermitError::Unproven => Self::Withdrawn,
+            PermitError::NotWitnessed => Self::NotWitnessed,
             PermitError::Target(error) => error.into(),
             PermitError::Log(error) => error.into(),
         }
@@ -222,6 +227,7 @@ impl CallError {
             Self::Overdue => (Status::Expired, "schedule_overdue"),
             Self::RedactedContent | Self::UnknownMask | Self::MaskInRequest => (Status::Failed, "redacted_content"),
             Self::SecretUnavailable { .. } => (Status::Failed, "secret_unavailable"),
+            Self::NotWitnessed => (Status::Failed, "not_witnessed"),
             Self::ApprovalRequired => (Status::Denied, "approval_required"),
             Self::StoredPassword | Self::SecretInInput => (Status::Denied, "command_inline_credential"),
             Self::Erased(_) => (Status::Failed, "output_erased"),

@@ -35,6 +35,9 @@ use crate::{
     waiting::record_decision,
 };
 
+/// How long a call waits for a witness, where its connection wants one.
+const WITNESS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
+
 pub struct Caller {
     pub agent: AgentId,
     pub client: Client,
@@ -280,7 +283,9 @@ impl Engine {
             let learned = home.map_or(Ok(()), |home| learn_home(&ledger, target, home));
             learned.and_then(|()| judge_last(&ledger, id, timeline)).map_err(|error| refused.set(error)).is_ok()
         };
-        Ok(dispatch.confirm(&self.ledger, judge).await?)
+        let live = self.ledger.lock().live(id).unwrap_or_default();
+        let given_up = async { drop(tokio::time::timeout(WITNESS_TIMEOUT, live.stop.cancelled()).await) };
+        Ok(dispatch.confirm(&self.ledger, given_up, judge).await?)
     }
 
     async fn perform(
@@ -294,7 +299,10 @@ impl Engine {
             guard.open_call(id).map(|call| call.agent).zip(guard.live(id)).ok_or(CallError::UnknownCall)?
         };
         let refused = Arc::default();
-        let authorization = self.authorize(id, dispatch, &refused).await?;
+        let authorization = match self.authorize(id, dispatch, &refused).await {
+            Err(CallError::NotWitnessed) if live.stop.is_cancelled() => return Ok(stopped(&live)),
+            authorized => authorized?,
+        };
 
         // What runs is what the log has, and so what an approver was shown.
         let timeline = Arc::clone(authorization.timeline());

@@ -1,6 +1,6 @@
 //! What a person changes about themselves: their password and their TOTP.
 
-use sshledger_events::{Body, CodeUsed, Person, PersonSet, Setting, Time};
+use sshledger_events::{Body, CodeUsed, Person, PersonSet, Setting, SignInMethod, Time};
 use sshledger_ledger::{ConfigChange, Secret};
 
 use crate::{IdentityError, Permission, Principal, Visit, passwords};
@@ -19,7 +19,7 @@ impl Principal {
         let mut change = self.change_account().await?;
         let person = Person { password, ..self.unchanged(&proven)? };
         self.set_person(&mut change, person.clone()).await?;
-        self.identity.begin_sign_in(&mut change, &person, false, visit).await
+        self.identity.begin_sign_in(&mut change, &person, SignInMethod::Password, visit).await
     }
 
     /// The same for as long as this sign-in lasts and the person's TOTP is unchanged, so nothing need be kept.
@@ -67,7 +67,7 @@ impl Principal {
     }
 
     /// A browser left open must not be enough to take the account over.
-    async fn prove_again(&self, password: Secret, visit: Visit) -> Result<Person, IdentityError> {
+    pub async fn prove_again(&self, password: Secret, visit: Visit) -> Result<Person, IdentityError> {
         match self.person()? {
             Person { password: Some(_), name, .. } => self.identity.check_password(&name, password, visit).await,
             person => Ok(person),

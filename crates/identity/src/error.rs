@@ -19,7 +19,7 @@ pub enum IdentityError {
     SignedOut,
     #[error("this gateway asks for a person's password before a change")]
     PasswordRequired,
-    #[error("this needs TOTP. Set it up on your account page in the console")]
+    #[error("this needs TOTP, or a passkey. Set one up on your account page in the console")]
     TotpRequired,
     #[error("this needs the code from your authenticator app")]
     CodeRequired,
@@ -27,6 +27,8 @@ pub enum IdentityError {
     WrongCredentials,
     #[error("the code is wrong, or was used before. Wait for the next one")]
     WrongCode,
+    #[error("that passkey is no one's here, did not ask for a PIN or a fingerprint, or came too late. Try again")]
+    WrongPasskey,
     #[error("this link was used, replaced or has expired. Get a new one with `sshledger user link`")]
     DeadLink,
     #[error("too many attempts have failed. Try again in {0} seconds")]

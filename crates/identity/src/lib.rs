@@ -1,8 +1,9 @@
-//! Who someone is, and what they may do: passwords, TOTP, sign-ins, and the tokens of agents.
+//! Who someone is, and what they may do: passwords, TOTP, passkeys, sign-ins, and the tokens of agents.
 
 mod account;
 mod attempts;
 mod error;
+mod passkeys;
 mod passwords;
 mod permission;
 mod refusals;
@@ -30,6 +31,7 @@ pub struct Identity {
     ledger: Arc<Ledger>,
     attempts: attempts::Attempts,
     refusals: refusals::Refusals,
+    challenges: passkeys::Challenges,
 }
 
 /// Someone who acts on the gateway, and why it believes them.
@@ -44,7 +46,7 @@ pub struct Principal {
 
 impl Identity {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, attempts: Default::default(), refusals: Default::default() }
+        Self { ledger, attempts: Default::default(), refusals: Default::default(), challenges: Default::default() }
     }
 
     /// Whoever can open the home. Once there are people, they act under the name of the oldest admin.

@@ -9,7 +9,7 @@ use crate::{IdentityError, Principal};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Permission {
-    /// Change one's own password and TOTP.
+    /// Change one's own password, TOTP and keys.
     Account,
     /// Read calls, connections and agents, as far as they are one's to see.
     Look,
@@ -79,10 +79,11 @@ impl Principal {
             return if asks { Err(IdentityError::PasswordRequired) } else { Ok(()) };
         }
         let person = &self.known(&configuration).ok_or(IdentityError::SignedOut)?.person;
-        // TOTP is set up in the console, and on the socket the home stands in for it.
+        // TOTP is set up in the console, and on the socket the home stands in for it. So does a passkey.
         let lacks_totp = self.proof != Proof::Password
             && configuration.settings.is_on(Setting::RequireTotp)
-            && person.totp.is_none();
+            && person.totp.is_none()
+            && self.authentication(Time::now()).method != SignInMethod::Passkey;
         if !permission.is_held_by(person.role) {
             Err(IdentityError::Forbidden(person.role))
         } else if lacks_totp && permission != Permission::Account {
@@ -99,8 +100,7 @@ impl Principal {
         let sign_in = known.zip(id).and_then(|(known, id)| known.sign_in(id, Duration::MAX, Time::now()));
         let method = match self.proof {
             Proof::Home | Proof::Emergency => SignInMethod::Home,
-            _ if sign_in.is_some_and(|sign_in| sign_in.by_link) => SignInMethod::Link,
-            _ => SignInMethod::Password,
+            _ => sign_in.map_or(SignInMethod::Password, |sign_in| sign_in.method),
         };
         let known = known.filter(|_| method != SignInMethod::Home);
         let known_to = known.map(|known| known.known_to(sign_in, requested_at)).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
     Actor, Body, CodeUsed, Digest, Labels, Mismatch, Person, PersonSet, Role, Setting, SettingChanged, SettingValue,
-    SignInChanged, SignInFailed, SignedIn, Time,
+    SignInChanged, SignInFailed, SignInMethod, SignedIn, Time,
 };
 use sshledger_ledger::Entry;
 use sshledger_ledger::{ConfigChange, HashParameters, PasswordHash, Secret};
@@ -61,7 +61,7 @@ impl Visit {
     }
 
     /// The attempts at this door that count against `name` and the address.
-    fn counters(self, name: Option<Counter>) -> Counters {
+    pub(crate) fn counters(self, name: Option<Counter>) -> Counters {
         Counters { door: self.via, counters: name.into_iter().chain(self.address.map(Counter::address)).collect() }
     }
 }
@@ -94,7 +94,7 @@ impl Identity {
         if person.totp.is_some() {
             self.spend_code(&person.name, given.code.as_ref(), visit).await?;
         }
-        self.begin_sign_in(&mut change, &person, false, visit).await
+        self.begin_sign_in(&mut change, &person, SignInMethod::Password, visit).await
     }
 
     /// Looks at a link without using it up, as a mail scanner would.
@@ -137,20 +137,25 @@ impl Identity {
             let changed = SettingChanged { by, name: Setting::RequireSignIn, value: SettingValue::Switch(true) };
             change.commit(Body::SettingChanged(changed)).await?;
         }
-        self.begin_sign_in(&mut change, &person, true, visit).await
+        self.begin_sign_in(&mut change, &person, SignInMethod::Link, visit).await
     }
 
     pub(crate) async fn begin_sign_in(
         &self,
         change: &mut ConfigChange<'_>,
         person: &Person,
-        by_link: bool,
+        method: SignInMethod,
         visit: Visit,
     ) -> Result<Secret, IdentityError> {
         let token = hex::encode(rand::random::<[u8; 32]>());
         let sign_in = self.sign_in_digest(&token);
-        let signed_in =
-            SignedIn { by: Actor::signed_in(person, visit.via), sign_in, by_link, address: visit.address() };
+        let signed_in = SignedIn {
+            by: Actor::signed_in(person, visit.via),
+            sign_in,
+            by_link: method == SignInMethod::Link,
+            by_passkey: method == SignInMethod::Passkey,
+            address: visit.address(),
+        };
         change.commit(Body::SignedIn(signed_in)).await?;
         Ok(format!("{TOKEN_PREFIX}{token}").into())
     }
@@ -204,12 +209,12 @@ impl Identity {
         Ok(self.ledger.sync().await.map(drop)?)
     }
 
-    fn begin_attempt(&self, counters: &Counters) -> Result<(), IdentityError> {
+    pub(crate) fn begin_attempt(&self, counters: &Counters) -> Result<(), IdentityError> {
         self.attempts.begin(counters, Time::now()).map_err(|wait| IdentityError::TooManyAttempts(wait.as_secs() + 1))
     }
 
     /// Records the failure, and gives what to tell whoever failed.
-    async fn failed(&self, name: Option<&str>, cause: Mismatch, visit: Visit) -> IdentityError {
+    pub(crate) async fn failed(&self, name: Option<&str>, cause: Mismatch, visit: Visit) -> IdentityError {
         let failed =
             SignInFailed { person: name.map(Into::into), cause, via: visit.via.into(), address: visit.address() };
         let recorded = self.ledger.lock().record(Labels::default(), Entry::SignInFailed(failed));
@@ -217,6 +222,7 @@ impl Identity {
             (Err(error), _) => error.into(),
             (_, Mismatch::Name | Mismatch::Password) => IdentityError::WrongCredentials,
             (_, Mismatch::Code) => IdentityError::WrongCode,
+            (_, Mismatch::Passkey) => IdentityError::WrongPasskey,
             (_, Mismatch::Link) => IdentityError::DeadLink,
         }
     }

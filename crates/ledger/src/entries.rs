@@ -39,6 +39,8 @@ entries! {
         SignInRenewed(SignInChanged),
         CodeUsed(CodeUsed),
         HomeLearned(HomeLearned),
+        ForkReported(Fork),
+        ForkCleared(Fork),
         WorkSessionSet(WorkSessionSet),
         WorkSessionClosed(WorkSessionClosed),
     }

@@ -13,15 +13,17 @@ use std::{
 
 use parking_lot::{Mutex, MutexGuard};
 use sshledger_events::{
-    Actor, Anchors, Body, CallId, ClockJumped, CommitTimes, ConnectionId, Digest, Finished, Header, HostKey, Labels,
-    Log, LogError, Ranges, Reader, Receipt, Sealed, Seq, Signer, Snapshot, SshLogin, Status, Stream, Time, Tool,
+    Actor, Anchors, Body, CallId, ClockJumped, CommitTimes, ConnectionId, Cosigned, Digest, Finished, Header, HostKey,
+    Labels, Log, LogError, Ranges, Reader, Receipt, Sealed, Seq, Signer, Snapshot, SshLogin, Status, Stream, Time,
+    Tool,
 };
 use sshledger_projections::{Call, Configuration, Outline, State};
 use sshledger_replay::{Damage, Evidence, Timeline};
 use tokio::{runtime::Handle, sync::watch, time::Instant};
 
 use crate::{
-    CallStep, Entry, Home, Live, blocking, hosts::LinkRecorder, new_origin, secrets::SecretStore, snapshots::Snapshots,
+    CallStep, Entry, Home, Live, blocking, cosigning::Cosigning, hosts::LinkRecorder, new_origin, secrets::SecretStore,
+    snapshots::Snapshots,
 };
 
 /// A clock that is set back by less only keeps the times of events standing until it has caught up.
@@ -34,7 +36,8 @@ pub struct Ledger {
     guarded: Mutex<Guarded>,
     pub(crate) snapshots: Snapshots,
     configured: watch::Sender<()>,
-    runtime: Handle,
+    pub(crate) runtime: Handle,
+    pub(crate) cosigning: Cosigning,
     /// Held for a change of configuration, so that what it checked still holds when it is recorded.
     pub(crate) changing: tokio::sync::Mutex<()>,
     pub secrets: SecretStore,
@@ -70,6 +73,7 @@ impl Ledger {
             snapshots,
             configured: watch::Sender::default(),
             runtime: Handle::current(),
+            cosigning: Cosigning::new(Cosigned::read(home.path())),
             changing: Default::default(),
             secrets,
             home,
@@ -110,9 +114,18 @@ impl Ledger {
         self.log.synced_past(seq).await
     }
 
-    /// The latest signed note, which may be half a second behind. It can block.
+    /// The latest signed note, which may be half a second behind, with its cosignatures. It blocks.
     pub fn checkpoint(&self) -> String {
-        self.log.checkpoint()
+        let note = self.log.checkpoint();
+        self.cosigned_after(&note).added_to(&note)
+    }
+
+    /// That of the first epoch, which names the log for good.
+    pub fn first_origin(&self) -> Result<String, LogError> {
+        match self.reader().event(0)? {
+            (_, Body::EpochStarted(epoch)) => Ok(epoch.origin),
+            _ => Err(LogError::Event { seq: 0, cause: sshledger_events::EventError::Missing }),
+        }
     }
 
     pub async fn sync(&self) -> Result<Receipt, LogError> {
@@ -366,7 +379,7 @@ impl Evidence for Ledger {
 
     fn anchors(&self) -> Result<Anchors, LogError> {
         self.runtime.block_on(self.sync())?;
-        self.log.anchors()
+        self.cosigned_anchors()
     }
 
     fn snapshot(&self) -> Result<Option<Snapshot<'_>>, LogError> {

@@ -3,6 +3,7 @@
 
 mod calls;
 mod change;
+mod cosigning;
 mod entries;
 mod home;
 pub mod hosts;
@@ -13,6 +14,7 @@ mod opening;
 mod password_hash;
 mod permit;
 mod protection;
+mod prover;
 mod recover;
 mod replaced;
 mod scratch;
@@ -36,6 +38,7 @@ pub use self::{
     opening::Opening,
     password_hash::{HashParameters, PasswordHash},
     permit::{Authorization, Dispatch, LastCheck, Permit, PermitError},
+    prover::Prover,
     recover::{Recovery, RecoveryRequest, recover},
     replaced::{LARGEST_KEPT, Replacement},
     secrets::{Env, Secret, SecretError, SecretStore, decrypt, encrypt},

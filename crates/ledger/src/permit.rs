@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use sshledger_events::{
-    AccountHome, Body, CallId, Dispatched, LogError, Request, RunAs, Status, Tool, TransferClaimed, Verdict,
+    AccountHome, Approved, Body, CallId, Dispatched, LogError, Request, RunAs, Status, Tool, TransferClaimed, Verdict,
 };
 use sshledger_projections::{Call, Configuration};
-use sshledger_replay::Timeline;
+use sshledger_replay::{Timeline, signed};
 
 use crate::{
     Ledger, LedgerGuard,
@@ -48,6 +48,8 @@ pub struct LastCheck {
 pub enum PermitError {
     #[error("the log does not show that the call was allowed or approved")]
     Unproven,
+    #[error("no witness has cosigned the call")]
+    NotWitnessed,
     #[error(transparent)]
     Target(#[from] TargetError),
     #[error(transparent)]
@@ -81,10 +83,13 @@ impl Dispatch {
     /// Syncs the call and reads it back. A crash before this returns leaves a call that never ran, and may be marked
     /// interrupted. After it, one that is marked interrupted and never sent again.
     ///
+    /// Where the connection wants a witness, it waits for one until `given_up` resolves.
+    ///
     /// `judge` is asked when the channel to the host is ready, with the account's home if the host has just named it.
     pub async fn confirm(
         self,
-        ledger: &Ledger,
+        ledger: &Arc<Ledger>,
+        given_up: impl Future<Output = ()>,
         judge: impl Fn(&Timeline, &Target, Option<&AccountHome>) -> bool + Send + Sync + 'static,
     ) -> Result<Authorization, PermitError> {
         let Self { call, configuration } = self;
@@ -94,10 +99,25 @@ impl Dispatch {
             .and_then(|call| Some((call.agent, call.connection?)))
             .ok_or(PermitError::Unproven)?;
         let timeline = Arc::new(ledger.timeline(call).await?.ok_or(PermitError::Unproven)?);
+        let settings = configuration.connection(connection).map(|known| &known.connection);
+        let is_signed_as_needed = |approval: &Approved| {
+            let is_demanded = settings.is_some_and(|it| it.safeguards.signed_approvals);
+            let person = approval.person.as_deref();
+            timeline
+                .review()
+                .is_some_and(|event| signed::suffices(&configuration, person, event, &timeline, is_demanded))
+        };
         match timeline.decided().map(|decided| decided.decision.decision) {
             Some(Verdict::Allow) => {}
-            Some(Verdict::Ask) if timeline.approval().is_some() => {}
+            Some(Verdict::Ask) if timeline.approval().is_some_and(is_signed_as_needed) => {}
             _ => return Err(PermitError::Unproven),
+        }
+        if settings.is_some_and(|it| it.witnessed) {
+            tokio::select! {
+            biased;
+            witnessed = ledger.witnessed() => witnessed?,
+            () = given_up => return Err(PermitError::NotWitnessed),
+            }
         }
         let target = ledger.target(&configuration, connection, configuration.owner(agent))?;
         let judged = (Arc::clone(&timeline), target.clone());

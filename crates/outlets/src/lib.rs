@@ -1,4 +1,4 @@
-//! Where the log goes: sinks for SIEMs, and archives.
+//! Where the log goes: sinks for SIEMs, archives, and witnesses.
 //!
 //! How far each has come is kept outside the log, in one small file each, and read from there by all who ask. So a
 //! stopped home tells the same as a running gateway.
@@ -10,6 +10,7 @@ mod locality;
 mod restore;
 pub mod sinks;
 mod status;
+mod witnessing;
 
 use std::sync::Arc;
 
@@ -27,16 +28,23 @@ pub struct Outlets {
     ledger: Arc<Ledger>,
     tasks: Tasks,
     archiving: archiving::Archiving,
+    witnessing: witnessing::Witnessing,
 }
 
 impl Outlets {
     pub fn new(ledger: Arc<Ledger>, epochs: &[Epoch], tasks: Tasks) -> Result<Self, LogError> {
-        Ok(Self { archiving: archiving::Archiving::new(epochs, ledger.reader())?, ledger, tasks })
+        Ok(Self {
+            archiving: archiving::Archiving::new(epochs, ledger.reader())?,
+            witnessing: Default::default(),
+            ledger,
+            tasks,
+        })
     }
 
-    /// Keeps the archives up to date until the gateway stops.
+    /// Keeps the archives and witnesses up to date until the gateway stops.
     pub fn start(self: &Arc<Self>) {
         self.sweep_cursors();
+        self.tasks.spawn(Arc::clone(self).follow_witnesses());
         self.tasks.spawn(Arc::clone(self).follow_archives());
     }
 

@@ -7,9 +7,13 @@ use sshledger_projections::Outlet;
 
 /// It may wait for a name server. A name that is not known here is one that only a proxy reaches.
 pub(crate) fn is_outside(outlet: &Outlet) -> bool {
-    let url = outlet.server.as_deref().and_then(|server| Url::parse(server).ok());
+    !outlet.is_path && is_elsewhere(outlet.server.as_deref())
+}
+
+pub(crate) fn is_elsewhere(server: Option<&str>) -> bool {
+    let url = server.and_then(|server| Url::parse(server).ok());
     let addresses = url.and_then(|url| url.socket_addrs(|| Some(0)).ok()).unwrap_or_default();
-    !outlet.is_path && !addresses.into_iter().any(is_this_machine)
+    !addresses.into_iter().any(is_this_machine)
 }
 
 /// A socket can be bound only to one of the machine's own addresses. Nothing is sent.

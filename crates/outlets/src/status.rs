@@ -1,4 +1,4 @@
-//! What expiry, `doctor`, the metrics and the console are told of a sink or an archive.
+//! What expiry, `doctor`, the metrics and the console are told of a sink, an archive or a witness.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::Outlets;
 #[serde(rename_all = "camelCase")]
 pub struct OutletStatus {
     pub id: OutletId,
-    /// `sink` or `archive`.
+    /// `sink`, `archive` or `witness`.
     pub kind: String,
     pub name: String,
     pub address: String,
@@ -27,6 +27,9 @@ pub struct OutletStatus {
     pub anchor: Option<Anchor>,
     pub trouble: Option<Trouble>,
     pub rejected: Option<Rejections>,
+    /// A witness has cosigned events that this log does not have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fork: bool,
 }
 
 /// The latest checkpoint that was delivered.
@@ -62,7 +65,12 @@ pub struct Rejections {
 
 impl OutletStatus {
     pub fn state(&self) -> &'static str {
-        self.trouble.as_ref().map_or("ok", |trouble| if trouble.paused { "paused" } else { "failing" })
+        match &self.trouble {
+            _ if self.fork => "FORK",
+            Some(trouble) if trouble.paused => "paused",
+            Some(_) => "failing",
+            None => "ok",
+        }
     }
 
     /// The latest checkpoint that has left this machine.
@@ -73,15 +81,32 @@ impl OutletStatus {
 }
 
 impl Outlets {
+    /// Of the sinks and archives.
     pub async fn status(self: &Arc<Self>) -> Result<Vec<OutletStatus>, LogError> {
         let (outlets, all) = (Arc::clone(self), self.ledger.configuration().outlets());
         blocking(move || all.into_iter().map(|outlet| outlets.status_of(outlet)).collect()).await
     }
 
+    pub async fn status_of_witnesses(self: &Arc<Self>) -> Result<Vec<OutletStatus>, LogError> {
+        let (outlets, configuration) = (Arc::clone(self), self.ledger.configuration());
+        blocking(move || configuration.witnesses.iter().map(|witness| outlets.status_of_witness(witness)).collect())
+            .await
+    }
+
+    pub async fn status_of_all(self: &Arc<Self>) -> Result<Vec<OutletStatus>, LogError> {
+        Ok([self.status().await?, self.status_of_witnesses().await?].concat())
+    }
+
+    /// How many events there are from `next` on, and the age of the first in seconds.
+    pub(crate) fn lag(&self, next: Seq) -> Result<(u64, u64), LogError> {
+        let events = self.ledger.synced().saturating_sub(next);
+        let oldest = (events > 0).then(|| self.ledger.reader().header(next)).transpose()?;
+        Ok((events, oldest.map_or(0, |oldest| Time::now().since(oldest.time).as_secs())))
+    }
+
     fn status_of(&self, outlet: Outlet) -> Result<OutletStatus, LogError> {
-        let (progress, log) = (self.progress_of(&outlet)?, &self.ledger);
-        let lag_events = log.synced().saturating_sub(progress.sent);
-        let oldest = (lag_events > 0).then(|| log.reader().header(progress.sent)).transpose()?;
+        let progress = self.progress_of(&outlet)?;
+        let (lag_events, lag_seconds) = self.lag(progress.sent)?;
         Ok(OutletStatus {
             id: outlet.id,
             kind: outlet.kind.into(),
@@ -91,7 +116,8 @@ impl Outlets {
             output: outlet.takes_output,
             next: progress.next,
             lag_events,
-            lag_seconds: oldest.map_or(0, |oldest| Time::now().since(oldest.time).as_secs()),
+            lag_seconds,
+            fork: false,
             anchor: progress.anchor,
             trouble: progress.trouble,
             rejected: progress.rejected,

@@ -47,7 +47,7 @@ pub struct Approved {
     /// Whom `by` stood for. Absent while there are no people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub person: Option<String>,
-    /// It came with a TOTP code.
+    /// It came with a TOTP code, or with a passkey in its place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub with_code: bool,
     /// Absent in format 1.
@@ -56,6 +56,8 @@ pub struct Approved {
     /// It stands for two approvals, for as long as the person's break-glass lasts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub break_glass: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed: Option<crate::Signed>,
 }
 
 /// The call's approval no longer meets what its connection demands, so it waits for a person again.

@@ -48,6 +48,9 @@ pub struct Connection {
     pub personal: bool,
     #[serde(default)]
     pub safeguards: Safeguards,
+    /// A call runs only once a witness has cosigned its dispatch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub witnessed: bool,
 }
 
 impl Connection {
@@ -77,6 +80,7 @@ impl Connection {
             mask_patterns: Vec::new(),
             personal: false,
             safeguards: Safeguards::default(),
+            witnessed: false,
         }
     }
 

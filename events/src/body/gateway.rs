@@ -47,6 +47,17 @@ impl PreviousEpoch {
     pub const CLOCK: &str = "clock";
     pub const ROTATE: &str = "rotate";
 
+    /// Whether the epoch of `old_key`, which ended as `kept`, vouches for the one of `key`.
+    pub fn vouches(&self, old_key: &crate::VerifierKey, kept: &Checkpoint, key: &crate::VerifierKey) -> bool {
+        let handover = Self::handover_text(kept, &key.to_string());
+        old_key.same_key_as(key) || self.handover.as_ref().is_some_and(|note| old_key.open(note) == Ok(&handover))
+    }
+
+    /// Whether an epoch with this cause follows a `recover` or a `restore`.
+    pub fn may_lose_events(cause: &str) -> bool {
+        ![Self::ROTATE, Self::CLOCK].contains(&cause)
+    }
+
     /// What a handover note says. Its second line is no number, so it cannot pass for a checkpoint.
     pub fn handover_text(kept: &Checkpoint, next_key: &str) -> String {
         format!("sshledger handover\n{next_key}\n{kept}")

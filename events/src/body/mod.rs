@@ -16,7 +16,9 @@ mod plan;
 mod policy;
 mod request;
 mod secret;
+mod signing;
 mod sink;
+mod witness;
 mod work_session;
 
 pub use archive::*;
@@ -34,7 +36,9 @@ pub use plan::*;
 pub use policy::*;
 pub use request::*;
 pub use secret::*;
+pub use signing::*;
 pub use sink::*;
+pub use witness::*;
 pub use work_session::*;
 
 use crate::{EventError, vocabulary::vocabulary};
@@ -157,6 +161,12 @@ kinds! {
     BreakGlassClosed(BreakGlassClosed) = 115 "break_glass_closed",
     Reviewed(Reviewed) = 116 "reviewed",
     Reconciled(Reconciled) = 117 "reconciled",
+    WitnessAdded(WitnessAdded) = 118 "witness_added",
+    WitnessRemoved(WitnessRemoved) = 119 "witness_removed",
+    ForkReported(Fork) = 120 "fork_reported",
+    ForkCleared(Fork) = 121 "fork_cleared",
+    KeyAdded(KeyAdded) = 122 "key_added",
+    KeysRemoved(KeysRemoved) = 123 "keys_removed",
 }
 
 impl Kind {

@@ -77,9 +77,21 @@ pub struct SignedIn {
     pub by: Actor,
     /// A keyed hash of the sign-in's token.
     pub sign_in: Digest,
-    /// Otherwise by password.
+    /// With neither this nor the next, it is by password.
     pub by_link: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_passkey: bool,
     pub address: String,
+}
+
+impl SignedIn {
+    pub fn method(&self) -> SignInMethod {
+        match (self.by_link, self.by_passkey) {
+            (true, _) => SignInMethod::Link,
+            (_, true) => SignInMethod::Passkey,
+            _ => SignInMethod::Password,
+        }
+    }
 }
 
 vocabulary! {
@@ -88,6 +100,7 @@ vocabulary! {
         Link = 2 "link",
         /// They could open the home, and gave no password.
         Home = 3 "home",
+        Passkey = 4 "passkey",
     }
 }
 
@@ -130,6 +143,7 @@ vocabulary! {
         Password = 2 "password",
         Code = 3 "code",
         Link = 4 "link",
+        Passkey = 5 "passkey",
     }
 }
 
@@ -164,6 +178,8 @@ pub struct Safeguards {
     pub two_approvers: bool,
     pub no_self_approval: bool,
     pub sudo_totp: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub signed_approvals: bool,
 }
 
 impl Safeguards {
@@ -177,6 +193,7 @@ impl Safeguards {
             (self.two_approvers, "two approvers"),
             (self.no_self_approval, "no self-approval"),
             (self.sudo_totp, "TOTP for sudo"),
+            (self.signed_approvals, "signed approvals"),
         ];
         all.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect()
     }
@@ -192,6 +209,8 @@ pub struct Endorsed {
     /// Absent in format 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sign_in: Option<Authentication>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signed: Option<crate::Signed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

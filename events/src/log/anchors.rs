@@ -2,24 +2,26 @@
 
 use std::{
     fs::{File, OpenOptions},
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use super::{LogError, read_if_present, replace_file, trail};
-use crate::{Checkpoint, Receipt, Signer};
+use crate::{Checkpoint, Cosigned, Receipt, Signer};
 
 const HEAD: &str = "head";
 const CHECKPOINT: &str = "checkpoint";
-pub(super) const FILES: [&str; 3] = [HEAD, CHECKPOINT, trail::FILE];
+const COSIGNED: &str = "cosigned";
+pub(super) const FILES: [&str; 4] = [HEAD, CHECKPOINT, COSIGNED, trail::FILE];
 
 /// What a home says its log must extend.
 #[derive(Clone, Debug, Default)]
 pub struct Anchors {
     /// The tree at the last sync.
     pub head: Option<Checkpoint>,
-    /// The latest signed note.
+    /// The latest signed note, with any cosignatures.
     pub checkpoint: Option<String>,
+    pub cosigned: Cosigned,
     /// Some earlier notes, oldest first. They only help to say where a log differs.
     pub trail: Vec<String>,
     /// The tree that a running gateway has told of.
@@ -30,13 +32,21 @@ pub struct Anchors {
 
 impl Anchors {
     pub fn read(home: &Path) -> Result<Self, LogError> {
+        let cosigned = Cosigned::read(home);
         Ok(Self {
             head: read_head(home)?,
-            checkpoint: read_if_present(&home.join(CHECKPOINT))?,
+            checkpoint: read_if_present(&home.join(CHECKPOINT))?.map(|note| cosigned.added_to(&note)),
+            cosigned,
             running: None,
             sealing: None,
             trail: trail::read(home),
         })
+    }
+
+    /// Those of a bundle or an archive, which end with their checkpoint.
+    pub fn of_copy(note: Option<&str>, cosigned: Cosigned) -> Self {
+        let checkpoint = note.map(|note| cosigned.added_to(&crate::without_cosignatures(note)));
+        Self { head: note.and_then(|note| note.parse().ok()), checkpoint, cosigned, ..Self::default() }
     }
 
     /// Leaves out what cannot be read.
@@ -44,10 +54,28 @@ impl Anchors {
         Self {
             head: read_head(home).ok().flatten(),
             checkpoint: read_if_present(&home.join(CHECKPOINT)).ok().flatten(),
+            cosigned: Cosigned::default(),
             running: None,
             sealing: None,
             trail: trail::read(home),
         }
+    }
+}
+
+impl Cosigned {
+    /// A file that cannot be read counts as empty, since the witnesses cosign again.
+    pub fn read(home: &Path) -> Self {
+        let notes =
+            std::fs::read(home.join(COSIGNED)).ok().and_then(|json| serde_json::from_slice::<Vec<String>>(&json).ok());
+        notes.iter().flatten().map(String::as_str).collect()
+    }
+
+    /// It is not synced, for the same reason.
+    pub fn write(&self, home: &Path) -> std::io::Result<()> {
+        let draft = home.join(COSIGNED).with_added_extension("new");
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all_at(&serde_json::to_vec(self.notes())?, 0)?;
+        std::fs::rename(draft, home.join(COSIGNED))
     }
 }
 

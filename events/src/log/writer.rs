@@ -63,6 +63,8 @@ pub(super) struct Shared {
     /// Apart from `progress`, or every commit would wake every open call.
     failure: SetOnce<LogError>,
     pub signed: Mutex<Signed>,
+    /// The note of `signed`, for those who wait for the next.
+    notes: watch::Sender<String>,
     pub commit_times: Mutex<CommitTimes>,
 }
 
@@ -139,6 +141,7 @@ impl Log {
 
         let tree = tail.tree.receipt();
         let head = HeadFile::create(home, &signer, tree)?;
+        let signed = Signed::create(home, signer, tree)?;
         let shared = Arc::new(Shared {
             home: home.to_owned(),
             reader,
@@ -149,7 +152,8 @@ impl Log {
             commit_times: Mutex::default(),
             progress: watch::Sender::new(Progress { end, tree }),
             failure: SetOnce::new(),
-            signed: Mutex::new(Signed::create(home, signer, tree)?),
+            notes: watch::Sender::new(signed.note.clone()),
+            signed: Mutex::new(signed),
         });
         let committer = Committer { volume, volume_bytes: bytes, head, tree: tail.tree, end };
         let log = Self { shared, purging: Mutex::default(), threads: Mutex::default() };
@@ -209,6 +213,11 @@ impl Log {
         self.shared.signed.lock().note.clone()
     }
 
+    /// Each signed note, as it is made.
+    pub fn checkpoints(&self) -> watch::Receiver<String> {
+        self.shared.notes.subscribe()
+    }
+
     pub fn commit_times(&self) -> CommitTimes {
         self.shared.commit_times.lock().clone()
     }
@@ -255,6 +264,7 @@ impl Log {
         Ok(Anchors {
             head: Some(head),
             checkpoint: Some(note),
+            cosigned: Default::default(),
             sealing: None,
             trail: trail::read(&self.shared.home),
             running: None,
@@ -388,6 +398,7 @@ impl Shared {
         let mut signed = self.signed.lock();
         let tree = self.progress.borrow().tree;
         signed.advance(&self.home, tree)?;
+        self.notes.send_if_modified(|note| mem::replace(note, signed.note.clone()) != signed.note);
         Ok(signed)
     }
 

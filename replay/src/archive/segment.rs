@@ -3,7 +3,7 @@
 use std::{io, ops::Range};
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Digest, EventError, Header, LogError, Ranges, Reader, Seq, StoredEvent, Time};
+use sshledger_events::{Cosigned, Digest, EventError, Header, LogError, Ranges, Reader, Seq, StoredEvent, Time};
 
 use super::{
     Fault,
@@ -39,6 +39,8 @@ struct Opening {
     #[serde(flatten)]
     writer: Writer,
     checkpoint: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cosigned: Vec<String>,
     calls: Option<Content>,
     output: Option<Content>,
 }
@@ -102,7 +104,12 @@ impl Cut {
 
     /// The names and bytes of the content, and those of the segment itself, which must be stored last.
     /// A `checkpoint` covers exactly the events up to this segment's last.
-    pub fn seal(self, writer: &Writer, checkpoint: Option<&str>) -> io::Result<(Vec<Object>, Object)> {
+    pub fn seal(
+        self,
+        writer: &Writer,
+        checkpoint: Option<&str>,
+        cosigned: &Cosigned,
+    ) -> io::Result<(Vec<Object>, Object)> {
         let (first, mut content) = (self.events.start, Vec::new());
         let [calls, output] = [(Part::Calls, self.calls), (Part::Output, self.output)].map(|(part, records)| {
             let bytes = [CONTENT_LINE, Some(&records).filter(|records| !records.is_empty())?].concat();
@@ -110,7 +117,9 @@ impl Cut {
             content.push((content_name(part, first, told.hash), bytes));
             Some(told)
         });
-        let opening = Opening { writer: writer.clone(), checkpoint: checkpoint.map(Into::into), calls, output };
+        let cosigned = checkpoint.map(|_| cosigned.notes().to_vec()).unwrap_or_default();
+        let opening =
+            Opening { writer: writer.clone(), checkpoint: checkpoint.map(Into::into), cosigned, calls, output };
         let mut bytes = SEGMENT_LINE.to_vec();
         record::write(&mut bytes, OPENING, &[&serde_json::to_vec(&opening)?])?;
         bytes.extend(self.log);
@@ -125,6 +134,7 @@ type Object = (String, Vec<u8>);
 pub struct Segment {
     pub writer: Writer,
     pub(super) checkpoint: Option<String>,
+    pub(super) cosigned: Cosigned,
     /// As in `Part::CONTENT`.
     pub(super) content: [Option<Content>; 2],
     /// At least one, without gaps.
@@ -142,13 +152,14 @@ impl Segment {
         let mut records =
             Records::new(whole.and_then(|(bytes, _)| bytes.strip_prefix(SEGMENT_LINE)).ok_or_else(altered)?);
         let opening = records.take(OPENING).ok().flatten().and_then(|json| serde_json::from_slice(&json).ok());
-        let Opening { writer, checkpoint, calls, output } = opening.ok_or_else(altered)?;
+        let Opening { writer, checkpoint, cosigned, calls, output } = opening.ok_or_else(altered)?;
+        let cosigned = cosigned.iter().map(String::as_str).collect();
         // The hash holds, so a header that cannot be read may have a kind that this release does not know.
         let events = events_in(records).ok_or_else(|| Fault::UnknownVersion { name: name.into(), first })?;
         if events.is_empty() || events.iter().zip(first..Seq::MAX).any(|(event, seq)| event.seq != seq) {
             return Err(Fault::Misplaced { name: name.into(), first });
         }
-        Ok(Self { writer, checkpoint, content: [calls, output], events, first })
+        Ok(Self { writer, checkpoint, cosigned, content: [calls, output], events, first })
     }
 
     pub fn end(&self) -> Seq {

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use sshledger_events::{Body, Checkpoint, Kind, LogError, Ranges, Seq, Tail, VerifierKey};
+use sshledger_events::{Body, Checkpoint, Cosigned, Kind, LogError, Ranges, Seq, Tail, VerifierKey};
 use sshledger_projections::State;
 
 use super::{
@@ -37,6 +37,7 @@ pub struct Survey {
     pub state: State,
     /// The one that covers all that is kept.
     pub checkpoint: Option<String>,
+    pub(super) cosigned: Cosigned,
     /// Events that are known to follow. Without damage, they await a checkpoint.
     pub beyond: u64,
     pub(super) erased: Ranges,
@@ -76,17 +77,31 @@ impl Survey {
                 }
             }
         };
-        let outside = fold.verifier.walk.judge_each();
+        let mut outside = fold.verifier.walk.judge_each();
+        let given = outside.len().min(reading.trust.receipts.len() + reading.trust.checkpoints.len());
+        let damage = damage.or(outside.drain(given..).find_map(Result::err));
         let damage = damage.or_else(|| match &name {
             _ if known_end == 0 => Some(Fault::Missing { name: objects.full_name(&object_name(0)), first: 0 }.into()),
             _ if fold.checkpoint.is_none() => Some(Fault::NoCheckpoint(objects.full_name("")).into()),
             Some(name) if !fold.names.contains(&name.gateway) => Some(Fault::Misnamed(name.gateway.clone()).into()),
-            _ => fold.verifier.walk.require_any_key(&reading.trust.keys).err(),
+            _ => fold.verifier.require_trusted(reading.trust).err(),
         });
-        let Fold { verifier, state, checkpoint, .. } = fold;
+        let Fold { verifier, state, checkpoint, cosigned, .. } = fold;
         let (beyond, erased) = (known_end.saturating_sub(verifier.walk.tail.next), verifier.erased.iter().copied());
         let (erased, ignore_erasures) = (erased.collect(), reading.ignore_erasures);
-        Ok(Self { name, damage, outside, state, checkpoint, beyond, erased, ignore_erasures, spool, verifier })
+        Ok(Self {
+            name,
+            damage,
+            outside,
+            state,
+            checkpoint,
+            cosigned,
+            beyond,
+            erased,
+            ignore_erasures,
+            spool,
+            verifier,
+        })
     }
 
     pub fn tail(&self) -> &Tail {
@@ -220,6 +235,7 @@ struct Fold {
     verifier: Verifier,
     state: State,
     checkpoint: Option<String>,
+    cosigned: Cosigned,
     /// All that the gateway has been called in any archive.
     names: Vec<String>,
 }
@@ -233,6 +249,12 @@ impl Fold {
         reading: Reading<'_>,
     ) -> Result<Option<(usize, Damage)>, ReadError> {
         self.verifier.expect_outside(reading.trust).map_err(|damage| ReadError::Outside(Box::new(damage)))?;
+        if let Some(last) = spool.places.last() {
+            self.cosigned = spool.read(last)?.cosigned;
+            self.verifier
+                .expect_cosigned(&self.cosigned, reading.trust)
+                .map_err(|damage| ReadError::Outside(Box::new(damage)))?;
+        }
         let (name, mut unsigned_from) = (|first| objects.full_name(&object_name(first)), 0);
         for (index, place) in spool.places.iter().enumerate() {
             let (segment, first) = (spool.read(place)?, place.first);

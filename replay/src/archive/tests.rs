@@ -54,7 +54,7 @@ impl Memory {
         let writer = Writer { log: name.into(), origin: "log/first".into(), recovered_at: None };
         let (goal, cut) = (events.end, Cut::read(reader, events, &Ranges::default()).unwrap());
         let end = cut.events.end;
-        let (content, segment) = cut.seal(&writer, checkpoint.filter(|_| end == goal)).unwrap();
+        let (content, segment) = cut.seal(&writer, checkpoint.filter(|_| end == goal), &Default::default()).unwrap();
         self.0.extend(content.into_iter().chain([segment]));
         end
     }

@@ -17,7 +17,7 @@ pub struct ArchivedLog {
     verification: Verification,
     reader: Reader,
     state: State,
-    checkpoint: Option<String>,
+    anchors: Anchors,
     /// Last, so that it goes after the volumes that live in it.
     _directory: TempDir,
 }
@@ -42,13 +42,21 @@ impl Survey {
         // This erasure is in no log. It only makes the calls that cannot be told show as stubs.
         let (seq, time, kind, labels) = (self.tail().next, self.tail().time, Kind::Erased, Labels::default());
         let header = Header { seq, time, kind, labels, digest: Digest([0; 32]) };
-        let Self { name, mut state, checkpoint, .. } = self;
+        let Self { name, mut state, checkpoint, cosigned, .. } = self;
         for output_only in [false, true] {
             if let Some(erased) = erasure_of_holes(&state, &absent, output_only, None, "not in the archive") {
                 state.apply(&header, Some(&Body::Erased(erased)));
             }
         }
-        Ok(ArchivedLog { name, fault, verification, reader, state, checkpoint, _directory: directory })
+        Ok(ArchivedLog {
+            name,
+            fault,
+            verification,
+            reader,
+            state,
+            anchors: Anchors::of_copy(checkpoint.as_deref(), cosigned),
+            _directory: directory,
+        })
     }
 }
 
@@ -58,8 +66,7 @@ impl Evidence for ArchivedLog {
     }
 
     fn anchors(&self) -> Result<Anchors, LogError> {
-        let head = self.checkpoint.as_ref().and_then(|note| note.parse().ok());
-        Ok(Anchors { head, checkpoint: self.checkpoint.clone(), ..Anchors::default() })
+        Ok(self.anchors.clone())
     }
 
     fn look<T>(&self, at: impl FnOnce(&State) -> T) -> Result<T, Damage> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use sshledger_events::{Body, CallId, ConnectionId, Header, Kind, LogError, Seq, StoredEvent, Tool};
+use sshledger_events::{Body, CallId, ConnectionId, Cosigned, Header, Kind, LogError, Seq, StoredEvent, Tool};
 
 use super::{Contents, Flaw, Selection, record::Piece, selection::Owners};
 use crate::{Damage, Trust, Verification, verify::Verifier, walk::Record};
@@ -30,10 +30,17 @@ pub(super) struct Checker {
 }
 
 impl Checker {
-    pub fn begin(&mut self, selection: Selection, checkpoint: &str, trust: &Trust) -> Result<(), Damage> {
+    pub fn begin(
+        &mut self,
+        selection: Selection,
+        checkpoint: &str,
+        cosigned: &Cosigned,
+        trust: &Trust,
+    ) -> Result<(), Damage> {
         self.selection = selection;
         self.verifier.walk.expect_note(Record::Bundle, checkpoint)?;
-        self.verifier.expect_outside(trust)
+        self.verifier.expect_outside(trust)?;
+        self.verifier.expect_cosigned(cosigned, trust)
     }
 
     pub fn take(&mut self, piece: &Piece) -> Result<(), Damage> {

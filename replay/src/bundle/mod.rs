@@ -92,22 +92,22 @@ fn check_file(
     trust: &Trust,
     progress: Progress<'_>,
     keep: impl FnMut(StoredEvent) -> Result<(), Damage>,
-) -> (Verification, String) {
+) -> (Verification, Anchors) {
     let length = file.metadata().map_or(0, |metadata| metadata.len());
     check(BufReader::with_capacity(READ_BYTES, file), trust, &mut |read| progress(read, length), keep)
 }
 
-/// Hands `keep` the events that are more than a header, and also gives the checkpoint.
+/// Hands `keep` the events that are more than a header, and also gives the checkpoint and its cosignatures.
 fn check(
     input: impl BufRead,
     trust: &Trust,
     progress: &mut dyn FnMut(u64),
     mut keep: impl FnMut(StoredEvent) -> Result<(), Damage>,
-) -> (Verification, String) {
-    let (mut checker, mut checkpoint) = (Checker::default(), String::new());
-    let outcome = Records::open(input).map_err(Damage::from).and_then(|(mut records, selection, note)| {
-        checkpoint = note;
-        checker.begin(selection, &checkpoint, trust)?;
+) -> (Verification, Anchors) {
+    let (mut checker, mut anchors) = (Checker::default(), Anchors::default());
+    let outcome = Records::open(input).map_err(Damage::from).and_then(|(mut records, selection, note, cosigned)| {
+        checker.begin(selection, &note, &cosigned, trust)?;
+        anchors = Anchors::of_copy(Some(&note), cosigned);
         while let Some(piece) = records.next_piece()? {
             checker.take(&piece)?;
             progress(records.offset);
@@ -118,7 +118,7 @@ fn check(
         }
         checker.finish(trust)
     });
-    (checker.report(trust, outcome), checkpoint)
+    (checker.report(trust, outcome), anchors)
 }
 
 /// A bundle that has verified. Its reader has the chosen events and their context, and nothing of other calls.
@@ -126,7 +126,7 @@ pub struct Bundle {
     file: File,
     events: ScratchLog,
     state: State,
-    checkpoint: String,
+    anchors: Anchors,
     pub verification: Verification,
 }
 
@@ -135,7 +135,7 @@ impl Bundle {
     pub fn open(file: File, trust: &Trust, progress: Progress<'_>) -> Result<Result<Self, Verification>, Damage> {
         let mut events = ScratchLog::new(&std::env::temp_dir())?;
         let mut unpacked = Ok(());
-        let (verification, checkpoint) = check_file(&file, trust, progress, |event| {
+        let (verification, anchors) = check_file(&file, trust, progress, |event| {
             unpacked = events.add(event);
             Ok(unpacked.clone()?)
         });
@@ -144,7 +144,7 @@ impl Bundle {
             return Ok(Err(verification));
         }
         let state = crate::past::fold(events.reader(), |_| true)?.state;
-        Ok(Ok(Self { file, events, state, checkpoint, verification }))
+        Ok(Ok(Self { file, events, state, anchors, verification }))
     }
 
     /// Reads the file again. Whatever is made of the pieces must be checked again.
@@ -165,11 +165,7 @@ impl Evidence for Bundle {
     }
 
     fn anchors(&self) -> Result<Anchors, LogError> {
-        Ok(Anchors {
-            head: self.checkpoint.parse().ok(),
-            checkpoint: Some(self.checkpoint.clone()),
-            ..Anchors::default()
-        })
+        Ok(self.anchors.clone())
     }
 
     fn look<T>(&self, at: impl FnOnce(&State) -> T) -> Result<T, Damage> {

@@ -5,7 +5,9 @@ use std::{
     ops::RangeInclusive,
 };
 
-use sshledger_events::{AgentId, Body, CallId, ConnectionId, Header, Kind, PersonId, Seq, WorkSessionId};
+use sshledger_events::{
+    AgentId, Body, CallId, ConnectionId, Header, KeyAdded, KeysRemoved, Kind, PersonId, Seq, WorkSessionId,
+};
 
 use super::{Selection, check::is_context, selection::Owners, write::Source};
 use crate::Damage;
@@ -13,7 +15,9 @@ use crate::Damage;
 /// How many passes over the headers `Plan::new` makes.
 pub(super) const PASSES: u64 = 2;
 /// Only the body of such an event tells whether it is needed.
-const LOOKED_INTO: [Kind; 7] = [
+const LOOKED_INTO: [Kind; 9] = [
+    Kind::KeyAdded,
+    Kind::KeysRemoved,
     Kind::AgentSet,
     Kind::ConnectionSet,
     Kind::RuleAdded,
@@ -152,7 +156,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Those who decided a chosen call, whom its headers name only by id. With them come the agents' owners, and the first
+    /// Those who decided a chosen call, whom its headers name only by id. With them come their keys, the agents' owners, and the first
     /// person, who took over the agents that there were.
     fn find_people(&mut self, changes: &[(Header, Body)], deciders: HashSet<PersonId>) {
         let (mut people, mut owners) = (Vec::new(), HashSet::new());
@@ -167,6 +171,14 @@ impl<'a> Plan<'a> {
         let needed =
             people.iter().filter(|(_, person)| deciders.contains(&person.id()) || owners.contains(&person.name));
         self.explaining.extend(needed.map(|(seq, _)| seq));
+        let is_decider = |name: &String| people.iter().any(|(_, it)| it.name == *name && deciders.contains(&it.id()));
+        let keys = changes.iter().filter(|(_, body)| match body {
+            Body::KeyAdded(KeyAdded { person, .. }) | Body::KeysRemoved(KeysRemoved { person, .. }) => {
+                is_decider(person)
+            }
+            _ => false,
+        });
+        self.explaining.extend(keys.map(|(header, _)| header.seq));
     }
 
     pub fn chooses(&self, header: &Header, owners: &mut Owners) -> bool {
@@ -185,7 +197,7 @@ impl<'a> Plan<'a> {
         let is_early = header.seq < self.last_chosen || self.is_in_period(header.seq);
         is_context(header)
             && match header.kind {
-                Kind::EpochStarted => true,
+                Kind::EpochStarted | Kind::ForkReported | Kind::ForkCleared | Kind::WitnessRemoved => true,
                 _ if self.explaining.contains(&header.seq) => true,
                 Kind::SshLogin => false,
                 Kind::LinkIssued | Kind::SignedIn | Kind::SignInRenewed | Kind::SignedOut | Kind::CodeUsed => false,

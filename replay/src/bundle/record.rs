@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 
 use sha2::{Digest, Sha256};
-use sshledger_events::{Hash, Header, StoredEvent};
+use sshledger_events::{Cosigned, Hash, Header, StoredEvent};
 
 use super::{Flaw, Selection};
 
@@ -12,6 +12,7 @@ const MAGIC_OF_ANY_VERSION: &[u8] = b"sshledger bundle ";
 const LONGEST_PAYLOAD: u32 = 64 << 20;
 
 const SELECTION: u8 = b'S';
+const COSIGNED: u8 = b'W';
 const CHECKPOINT: u8 = b'C';
 const CHOSEN: u8 = b'E';
 const OTHER: u8 = b'H';
@@ -31,12 +32,18 @@ pub(crate) enum Piece {
     },
 }
 
-pub(super) fn write_opening(out: &mut impl Write, selection: &Selection, checkpoint: &str) -> io::Result<()> {
+pub(super) fn write_opening(
+    out: &mut impl Write,
+    selection: &Selection,
+    checkpoint: &str,
+    cosigned: &Cosigned,
+) -> io::Result<()> {
     let json = serde_json::to_vec(selection)?;
     out.write_all(MAGIC)?;
     // No signature covers the selection: the events show whether it is true. The hash shows that it is as written.
     write(out, SELECTION, &[&Sha256::digest(&json), &json])?;
-    write(out, CHECKPOINT, &[checkpoint.as_bytes()])
+    write(out, CHECKPOINT, &[checkpoint.as_bytes()])?;
+    cosigned.notes().iter().try_for_each(|note| write(out, COSIGNED, &[note.as_bytes()]))
 }
 
 pub(crate) fn write_piece(out: &mut impl Write, piece: &Piece) -> io::Result<()> {
@@ -71,8 +78,8 @@ impl<R: BufRead> Records<R> {
         Self { input, start: 0, offset: 0 }
     }
 
-    /// Reads as far as the first piece, and gives the selection and the checkpoint.
-    pub fn open(input: R) -> Result<(Self, Selection, String), Flaw> {
+    /// Reads as far as the first piece, and gives the selection, the checkpoint and the cosignatures.
+    pub fn open(input: R) -> Result<(Self, Selection, String, Cosigned), Flaw> {
         let mut records = Self::new(input);
         match records.bytes(MAGIC.len() as u32)? {
             line if line == MAGIC => {}
@@ -88,7 +95,12 @@ impl<R: BufRead> Records<R> {
         let note = records.take(CHECKPOINT)?.and_then(|payload| String::from_utf8(payload).ok());
         let note = note.filter(|note| note.ends_with('\n') && note.matches('\n').count() == 5);
         let note = note.ok_or(records.malformed())?;
-        Ok((records, selection, note))
+        let mut cosigned = Cosigned::default();
+        while let Some(payload) = records.take(COSIGNED)? {
+            let note = String::from_utf8(payload).ok().filter(|note| note.matches('\n').count() == 6);
+            cosigned.keep(&note.ok_or(records.malformed())?);
+        }
+        Ok((records, selection, note, cosigned))
     }
 
     pub fn next_piece(&mut self) -> Result<Option<Piece>, Flaw> {

@@ -181,8 +181,8 @@ fn disclosed(bytes: &[u8]) -> Vec<u64> {
 
 /// The same bundle with other pieces, or under another selection.
 fn forged(bytes: &[u8], claim: Option<Selection>, change: impl Fn(Piece) -> Piece) -> Vec<u8> {
-    let ((mut records, selection, note), mut forged) = (Records::open(bytes).unwrap(), Vec::new());
-    record::write_opening(&mut forged, &claim.unwrap_or(selection), &note).unwrap();
+    let ((mut records, selection, note, cosigned), mut forged) = (Records::open(bytes).unwrap(), Vec::new());
+    record::write_opening(&mut forged, &claim.unwrap_or(selection), &note, &cosigned).unwrap();
     while let Some(piece) = records.next_piece().unwrap() {
         record::write_piece(&mut forged, &change(piece)).unwrap();
     }

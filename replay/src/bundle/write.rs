@@ -2,7 +2,10 @@
 
 use std::io::{self, Write};
 
-use sshledger_events::{Body, Checkpoint, EventError, Hash, Header, Kind, LogError, Reader, Seq, StoredEvent, Tree};
+use sshledger_events::{
+    Anchors, Body, Checkpoint, EventError, Hash, Header, Kind, LogError, Reader, Seq, StoredEvent, Tree,
+    without_cosignatures,
+};
 
 use super::{
     Bundle, Selection,
@@ -21,16 +24,22 @@ pub fn write_bundle<E: From<Damage> + From<io::Error>>(
     mut out: impl Write,
     progress: &mut dyn FnMut(u64, u64) -> Result<(), E>,
 ) -> Result<Verification, E> {
-    let note = evidence.anchors().map_err(Damage::from)?.checkpoint.ok_or(Damage::Absent(Record::Checkpoint))?;
+    let Anchors { checkpoint, cosigned, .. } = evidence.anchors().map_err(Damage::from)?;
+    let note = without_cosignatures(&checkpoint.ok_or(Damage::Absent(Record::Checkpoint))?);
     let signed: Checkpoint = note.parse().map_err(|cause| Damage::Note { record: Record::Checkpoint, cause })?;
     let end = evidence.look(|state| state.epoch_start)?.saturating_add(signed.tree.size);
     let mut source = Source { reader: evidence.reader(), bundle: evidence.bundle(), end, passes: 0, progress };
     let plan = Plan::new(&mut source, selection)?;
 
     let mut checker = Checker::default();
-    checker.begin(selection.clone(), &note, trust)?;
-    record::write_opening(&mut out, selection, &note)?;
-    let outside = trust.checkpoints.iter().filter_map(|note| note.parse::<Checkpoint>().ok()).map(|known| known.tree);
+    checker.begin(selection.clone(), &note, &cosigned, trust)?;
+    record::write_opening(&mut out, selection, &note, &cosigned)?;
+    let outside = trust
+        .checkpoints
+        .iter()
+        .chain(cosigned.notes())
+        .filter_map(|note| note.parse::<Checkpoint>().ok())
+        .map(|known| known.tree);
     let sizes: Vec<u64> = outside.chain(trust.receipts.iter().copied()).map(|tree| tree.size).collect();
     let (mut owners, mut hidden, reader) = (Owners::default(), Hidden::default(), source.reader);
     source.pieces(|piece| {

@@ -132,6 +132,17 @@ impl Subject {
                     .value("location", location)
                     .secret("credentials", *credentials)
             }
+            Self::Witness(id) => {
+                let witness = within.witnesses.iter().find(|witness| witness.id == *id)?;
+                Item::new("witness", &witness.name).value("url", &witness.url).value("key", &witness.key)
+            }
+            Self::Keys(person) => {
+                let keys = within.people.named(person)?.keys.iter();
+                let keys: Vec<_> = keys
+                    .map(|key| format!("{}{}", if key.passkey.is_some() { "passkey " } else { "" }, key.fingerprint))
+                    .collect();
+                Item::new("keys", format!("of {person}")).value("", keys)
+            }
             Self::MetricsToken => Item::new("metrics token", "").secret("token", Some(within.metrics_token?)),
         })
     }
@@ -161,7 +172,8 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
         masking_off,
         mask_patterns,
         personal,
-        safeguards: Safeguards { two_approvers, no_self_approval, sudo_totp },
+        safeguards: Safeguards { two_approvers, no_self_approval, sudo_totp, signed_approvals },
+        witnessed,
     } = &known.connection;
     let (sudo, sudo_password) = match *sudo {
         SudoAccess::None => (None, None),
@@ -197,6 +209,8 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
         .value("twoApprovers", two_approvers)
         .value("noSelfApproval", no_self_approval)
         .value("sudoTotp", sudo_totp)
+        .value("signedApprovals", signed_approvals)
+        .value("witnessed", witnessed)
         .value("hostKeys", keys.collect::<Vec<_>>());
     Guard::ALL.iter().fold(item, |item, guard| {
         item.unless_default(&format!("guards.{guard}"), known.connection.guard_level(*guard), guard.default_level())

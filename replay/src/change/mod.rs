@@ -53,6 +53,9 @@ pub enum Subject {
     Webhook,
     Sink(OutletId),
     Archive(OutletId),
+    Witness(OutletId),
+    /// A person's own.
+    Keys(String),
     MetricsToken,
 }
 
@@ -82,6 +85,10 @@ impl Subject {
             Body::SinkRemoved(removed) => Self::Sink(removed.sink),
             Body::ArchiveSet(set) => Self::Archive(set.archive.id),
             Body::ArchiveRemoved(removed) => Self::Archive(removed.archive),
+            Body::WitnessAdded(added) => Self::Witness(added.witness.id),
+            Body::WitnessRemoved(removed) => Self::Witness(removed.witness),
+            Body::KeyAdded(added) => Self::Keys(added.person.clone()),
+            Body::KeysRemoved(removed) => Self::Keys(removed.person.clone()),
             Body::MetricsTokenSet(_) => Self::MetricsToken,
             _ => return None,
         })
@@ -113,6 +120,7 @@ impl Difference {
         difference.weakens = opens_an_account || weakens(protection, subject.protection(configuration), configuration);
         let is_unchanged = difference.change == "change" && difference.details.is_empty();
         difference.details.extend(match body {
+            Body::KeysRemoved(removed) if removed.signed.is_none() => Some("reset without their signature".into()),
             Body::SinkSet(_) if difference.change == "change" => Some("resumed".into()),
             Body::SettingChanged(set) if is_unchanged => Some(format!("{} (unchanged)", fields::json(&set.value))),
             Body::ConnectionSet(_) if accounts(configuration) < accounts_before => {

@@ -22,7 +22,7 @@ pub(super) enum Protection {
     Person(Person),
     /// Where its URL is kept.
     Webhook(SecretId),
-    /// A sink, an archive or a hold, which protects by being there.
+    /// A sink, an archive, a witness, a hold or a person's keys, which protect by being there.
     Present,
 }
 
@@ -39,7 +39,10 @@ impl Subject {
             Self::WorkSession(id) => Protection::WorkSession(within.work_sessions.get(*id)?.session.clone()),
             Self::Person(name) => Protection::Person(within.people.named(name)?.person.clone()),
             Self::Webhook => Protection::Webhook(within.webhook?.url),
-            Self::Hold(_) | Self::Sink(_) | Self::Archive(_) => self.item(within).map(|_| Protection::Present)?,
+            Self::Keys(name) => (!within.people.named(name)?.keys.is_empty()).then_some(Protection::Present)?,
+            Self::Hold(_) | Self::Sink(_) | Self::Archive(_) | Self::Witness(_) => {
+                self.item(within).map(|_| Protection::Present)?
+            }
             Self::Credentials(..) | Self::Secret(..) | Self::MetricsToken => return None,
         })
     }
@@ -108,6 +111,9 @@ pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &B
             };
             (by, people.named(&agent.owner).filter(bars_owners).filter(|_| has_new_token))
         }
+        Body::KeyAdded(added) => (&added.by, people.named(&added.person).filter(|_| added.signed.is_none())),
+        // Also one's own, since it is how whoever has the home would come to sign in their name.
+        Body::KeysRemoved(removed) => return removed.signed.is_none(),
         Body::LinkIssued(link) => {
             (&link.by, link.person.as_ref().and_then(|name| people.named(name)).filter(|known| known.is_claimed()))
         }
@@ -163,12 +169,15 @@ fn is_weaker(old: &Connection, new: &Connection, within: &Configuration) -> bool
 
 /// A number for each of its protections. Higher is stricter.
 fn strictness(connection: &Connection) -> impl Iterator<Item = u8> {
-    let Connection { mode, masking_off, allow_inline_credentials, old_algorithms, personal, .. } = *connection;
-    let Safeguards { two_approvers, no_self_approval, sudo_totp } = connection.safeguards;
+    let Connection { mode, masking_off, allow_inline_credentials, old_algorithms, personal, witnessed, .. } =
+        *connection;
+    let Safeguards { two_approvers, no_self_approval, sudo_totp, signed_approvals } = connection.safeguards;
     let switches = [
         two_approvers,
         no_self_approval,
         sudo_totp,
+        signed_approvals,
+        witnessed,
         personal,
         !masking_off,
         !allow_inline_credentials,

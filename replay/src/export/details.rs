@@ -209,6 +209,22 @@ impl<'a> Details<'a> {
                 let archive = before.archives.iter().find(|archive| archive.id == removed.archive);
                 about(&removed.by, &removed.archive, archive.map(|archive| archive.location.to_string()))
             }
+            Body::WitnessAdded(added) => about(&added.by, &added.witness.id, Some(added.witness.name.clone())),
+            Body::WitnessRemoved(removed) => {
+                let witness = before.witnesses.iter().find(|witness| witness.id == removed.witness);
+                about(&removed.by, &removed.witness, witness.map(|witness| witness.name.clone()))
+            }
+            Body::ForkReported(fork) | Body::ForkCleared(fork) => Self {
+                subject_id: Some(fork.witness.to_string()),
+                subject: Some(fork.name.clone()),
+                error: matches!(body, Body::ForkReported(_))
+                    .then_some("the witness has cosigned events that this log lacks"),
+                ..none()
+            },
+            Body::KeyAdded(added) => about(&added.by, &added.key.fingerprint, Some(added.person.clone())),
+            Body::KeysRemoved(removed) => {
+                about(&removed.by, &removed.fingerprints.join(" "), Some(removed.person.clone()))
+            }
             Body::KeysRehashed(rehashed) => by(&rehashed.by),
             Body::MetricsTokenSet(set) => by(&set.by),
 

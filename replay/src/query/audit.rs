@@ -162,6 +162,9 @@ pub fn report(evidence: &impl Evidence, filter: Filter, outside: &Outside, rows:
     let checkpoints = outside.checkpoints.iter().filter_map(|note| note.parse().ok());
     let checkpoints = checkpoints.map(|Checkpoint { origin, tree }| format!("the checkpoint of {origin} at {tree}"));
     let checked_against = checkpoints.chain(outside.receipts.iter().map(|receipt| format!("the receipt {receipt}")));
+    let pinned = verification.pinned.as_ref();
+    let pinned = pinned.map(|it| format!("what {} cosigned, up to event {}", it.witnesses.join(" and "), it.through));
+    let checked_against = checked_against.chain(pinned);
     let Filter { since, until, .. } = filter;
     let partial = verification.bundle.as_ref().map(|contents| &contents.selection).is_some_and(|held| {
         let ends_sooner = held.until.is_some_and(|end| until.is_none_or(|until| end < until));

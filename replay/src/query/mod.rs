@@ -2,6 +2,7 @@
 //! bundle or an archive.
 
 pub mod access;
+pub mod approvals;
 pub mod audit;
 pub mod bundle;
 pub mod configuration;
@@ -18,7 +19,7 @@ pub mod show;
 pub mod stretch;
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{CallId, Checkpoint, NoteError, Seq};
+use sshledger_events::{Body, CallId, Checkpoint, NoteError, Seq};
 
 pub use self::{
     error::{LookupError, QueryError, the_one},
@@ -34,6 +35,8 @@ pub struct Outside {
     pub key: Option<String>,
     pub checkpoints: Vec<String>,
     pub receipts: Vec<String>,
+    #[serde(default)]
+    pub quorum: Option<crate::Quorum>,
 }
 
 impl Outside {
@@ -41,8 +44,17 @@ impl Outside {
         if self.key.as_ref().is_some_and(|keys| keys.trim().is_empty()) {
             return Err(NoteError::MalformedKey);
         }
+        // A key that the person gives is not widened by those of a policy.
+        let logs = self.quorum.iter().filter(|_| self.key.is_none()).flat_map(|quorum| &quorum.logs);
         Ok(Trust {
-            keys: self.key.iter().flat_map(|keys| keys.split_whitespace()).map(str::parse).collect::<Result<_, _>>()?,
+            quorum: self.quorum.clone(),
+            keys: self
+                .key
+                .iter()
+                .chain(logs)
+                .flat_map(|keys| keys.split_whitespace())
+                .map(str::parse)
+                .collect::<Result<_, _>>()?,
             checkpoints: self.checkpoints.clone(),
             receipts: self.receipts.iter().map(|receipt| receipt.parse()).collect::<Result<_, _>>()?,
         })
@@ -90,6 +102,17 @@ pub fn checkpoint(evidence: &impl Evidence, rows: &Rows) -> Result<(), QueryErro
 pub fn verify(evidence: &impl Evidence, outside: &Outside, rows: &Rows) -> Result<Verification, QueryError> {
     let progress = &mut |done, all| drop(rows.progress(done, all));
     Ok(crate::verify_with_progress(evidence, &outside.trust()?, progress))
+}
+
+/// Of each epoch, oldest first.
+pub fn origins(evidence: &impl Evidence) -> Result<Vec<String>, QueryError> {
+    let mut origins = Vec::new();
+    for seq in evidence.look(|state| state.epoch_starts.clone())? {
+        if let (_, Body::EpochStarted(epoch)) = evidence.reader().event(seq)? {
+            origins.push(epoch.origin);
+        }
+    }
+    Ok(origins)
 }
 
 /// A job's id stands for the call that started it.

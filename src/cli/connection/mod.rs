@@ -250,6 +250,7 @@ fn describe(view: &ConnectionView) -> String {
         ("masking", if view.masking { "on" } else { "OFF" }.into()),
         ("also masks", view.mask_patterns.join("\n")),
         ("approvals", view.safeguards.names().join(", ")),
+        ("witnessed", or_blank(view.witnessed.then_some("yes, each call before it runs"))),
         ("allows", options.iter().filter(|(on, _)| *on).map(|(_, name)| *name).collect::<Vec<_>>().join(", ")),
         ("tags", view.tags.join(", ")),
         ("description", view.description.clone()),

@@ -82,9 +82,15 @@ pub struct Options {
     /// An agent's owner cannot approve its calls
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     no_self_approval: Option<bool>,
-    /// Every sudo waits for an approver's TOTP code, whatever the rules allow
+    /// Every sudo waits for an approver's TOTP code or passkey, whatever the rules allow
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     sudo_totp: Option<bool>,
+    /// Every approval must be signed with the approver's own key or passkey
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    signed_approvals: Option<bool>,
+    /// A call runs only once a witness has cosigned its record
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    witnessed: Option<bool>,
     /// Shown to agents
     #[arg(long)]
     description: Option<String>,
@@ -115,6 +121,8 @@ impl Options {
             two_approvers: self.two_approvers,
             no_self_approval: self.no_self_approval,
             sudo_totp: self.sudo_totp,
+            signed_approvals: self.signed_approvals,
+            witnessed: self.witnessed,
             guards: self.guard,
             allow_inline_credentials: self.inline_credentials.map(|choice| choice == "allow"),
             masking: self.masking.map(|choice| choice == "on"),

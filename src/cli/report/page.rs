@@ -79,7 +79,7 @@ fn verdict(audit: &Audit) -> Markup {
         };
     }
     html! {
-        section.verdict.caution[found.lost_events > 0 || !is_anchored] {
+        section.verdict.caution[found.lost_events > 0 || !is_anchored || !found.forks.is_empty()] {
             h2 {
                 @if is_anchored { "The log verifies" } @else { "The log agrees with itself, and was checked against nothing else" }
                 @if found.lost_events > 0 { ", and records a loss" }
@@ -97,6 +97,7 @@ fn verdict(audit: &Audit) -> Markup {
                     " The log extends what was kept outside it: " (visible(&audit.checked_against.join("; "))) "."
                 } @else { " No outside record was given, so a rewrite by the key’s holder is not ruled out. Give one with --checkpoint." }
             }
+            @for fork in &found.forks { p { strong { "Alarm: " } (visible(&fork.to_string())) "." } }
             @if let Some(contents) = &found.bundle {
                 p {
                     strong { "This report is made from a bundle, and covers only what that holds: " }

@@ -12,6 +12,8 @@ use super::*;
 const CONSOLE: &[(Roles, &str)] = &[
     (EVERYONE, "GET /"),
     (EVERYONE, "GET /pulse"),
+    (EVERYONE, "POST /account/keys/add"),
+    (EVERYONE, "POST /account/keys/remove"),
     (APPROVERS, "POST /approve"),
     (APPROVERS, "POST /deny"),
     (APPROVERS, "POST /stop"),
@@ -86,6 +88,7 @@ const CONSOLE: &[(Roles, &str)] = &[
 
 /// A cookie opens none of these. Each has the status for a stranger, for an agent's token and for a person's.
 const OTHERS: &[(&str, [u16; 3])] = &[
+    ("GET /sign-in/passkey", [200; 3]),
     ("GET /health", [200; 3]),
     ("GET /metrics", [200; 3]),
     ("GET /assets/{name}", [200; 3]),

@@ -9,6 +9,7 @@ mod s3;
 pub mod services;
 mod terminal;
 mod tools;
+mod witness;
 
 pub use agent::Agent;
 pub use forge::{Event, marker};
@@ -19,7 +20,8 @@ pub use s3::{S3, elements};
 pub use serde_json::{Value, json};
 pub use sshledger_test_hosts::{Host, PASSWORD, require, require_program, wait_until};
 pub use terminal::Terminal;
-pub use tools::{in_repository, python, python_verdict, succeeds, tool};
+pub use tools::{in_repository, python, python_signatures, python_verdict, succeeds, tool};
+pub use witness::Witness;
 
 /// A running gateway with a trusted connection `web` to a real sshd, and an agent `coder`.
 pub struct Scene {

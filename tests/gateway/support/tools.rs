@@ -45,3 +45,15 @@ pub fn python_verdict(gateway: &Gateway, key: &str, receipts: &[&str]) -> Option
     assert_eq!(verdict["ok"], output.status.success());
     Some(verdict)
 }
+
+/// What the independent verifier says of a home's approvals and cosignatures.
+pub fn python_signatures(gateway: &Gateway, signers: &str, witnesses: &[&str]) -> Option<Value> {
+    let files = [
+        gateway.write("verifier-key", gateway.cli(&["key"])),
+        gateway.write("verifier-checkpoint", gateway.cli(&["checkpoint"])),
+        gateway.write("verifier-events", gateway.cli(&["events", "--raw"])),
+        gateway.write("verifier-signers", signers),
+    ];
+    let output = python("tests/verifier/verify_signatures.py")?.args(files).args(witnesses).output().unwrap();
+    Some(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")))
+}

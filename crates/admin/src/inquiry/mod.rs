@@ -21,8 +21,8 @@ use sshledger_replay::{
     Bundle, Damage, Evidence, Filter,
     archive::ReadError,
     query::{
-        ChangeRow, QueryError, Rows, access, audit, checkpoint, configuration, events, find_call, grep::Search, jobs,
-        playback, reconcile, review, show, verify,
+        ChangeRow, QueryError, Rows, access, approvals, audit, checkpoint, configuration, events, find_call,
+        grep::Search, jobs, origins, playback, reconcile, review, show, verify,
     },
 };
 
@@ -38,6 +38,8 @@ pub enum InquiryError {
     Query(#[from] QueryError),
     #[error(transparent)]
     Operator(#[from] OperatorError),
+    #[error(transparent)]
+    Signers(#[from] sshledger_signing::SignersError),
     #[error("cannot read {}: {cause}", path.display())]
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{} does not verify, so nothing in it is shown: {cause}", path.display())]
@@ -133,6 +135,9 @@ impl Inquiry {
             Self::ConfigurationHistory(wanted) => configuration::history(evidence, &wanted, rows),
             Self::Show { call } => Ok(rows.send(&show::record(evidence, find_call(evidence, &call)?)?)?),
             Self::Output { call, stream } => show::output(evidence, find_call(evidence, &call)?, stream, rows),
+            Self::Approvals { call } => approvals::of_call(evidence, find_call(evidence, &call)?, rows),
+            Self::Signers { signers, since } => approvals::against(evidence, &signers.parse()?, since, rows),
+            Self::Origins => Ok(origins(evidence)?.iter().try_for_each(|origin| rows.send(origin))?),
             Self::Events => events::list(evidence, false, rows),
             Self::RawEvents => events::list(evidence, true, rows),
             Self::Jobs { running, limit, visibility } => jobs::list(evidence, running, limit, visibility, rows),

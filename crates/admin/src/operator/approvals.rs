@@ -15,8 +15,8 @@ use sshledger_replay::Timeline;
 use tokio::time::Instant;
 
 use super::{
-    HostResult, HostReview, Operator, OperatorError, Review, Standing, outlook, outlook::Outlook, rules::new_rule,
-    the_one,
+    HostResult, HostReview, Operator, OperatorError, PendingCall, Review, Standing, outlook, outlook::Outlook,
+    rules::new_rule, the_one,
 };
 
 /// Time for an approved call to start, so that the approver learns if it does not.
@@ -37,6 +37,8 @@ pub struct Approval {
     pub standing: Option<Standing>,
     /// That of the card which the person looked at.
     pub shown: Option<Digest>,
+    /// Of that card's statement, as `ssh-keygen -Y sign` writes it.
+    pub signature: Option<String>,
 }
 
 impl Approval {
@@ -79,7 +81,7 @@ impl Operator {
             }
             self.check_work_session_reach(&change.configuration, &timeline.request.action)?;
         }
-        for (call, timeline, assent) in &self.assent(waiting, &approval).await? {
+        for (call, timeline, assent) in &self.assent(id, waiting, &approval).await? {
             new_rules.extend(
                 rules_for(&change.configuration, call, timeline, &approval)?.into_iter().map(|rule| (rule, call.id)),
             );
@@ -117,6 +119,12 @@ impl Operator {
         let (status, not_started) = self.await_start(id, deadline).await?;
         let calls = decided.len();
         Ok(Review { call_id: id, status, not_started, rules, standing_approval, calls, need_second_approver, hosts })
+    }
+
+    /// The card that `approve` would decide.
+    pub async fn find_pending(&self, wanted: &str) -> Result<PendingCall, OperatorError> {
+        self.until_formed(wanted).await;
+        self.pending_call(self.waiting_calls(wanted).await?.0).await?.ok_or(OperatorError::NotAsShown)
     }
 
     pub async fn deny(&self, id: &str, message: Option<String>) -> Result<Review, OperatorError> {

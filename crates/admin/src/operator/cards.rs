@@ -77,6 +77,9 @@ pub struct PendingCall {
     pub proposed_rules: Vec<ProposedRule>,
     /// Stands for all that an approval covers. An approval that gives it is refused once any of that has changed.
     pub shown: Digest,
+    /// The log's first origin and the request's keyed digest, for a signature.
+    pub origin: String,
+    pub request: Digest,
     #[serde(flatten)]
     pub demands: Demands,
     pub agent_waiting: bool,
@@ -221,6 +224,8 @@ impl Operator {
             obstacle,
             proposed_rules: rules,
             shown: digest,
+            origin: self.gateway.ledger.first_origin().ok()?,
+            request: request.digest?,
             demands,
             agent_waiting: live.is_some_and(|live| live.listeners.get() > 0),
             requested_at: call.requested_at,

@@ -53,6 +53,8 @@ pub struct ConnectionChange {
     pub two_approvers: Option<bool>,
     pub no_self_approval: Option<bool>,
     pub sudo_totp: Option<bool>,
+    pub signed_approvals: Option<bool>,
+    pub witnessed: Option<bool>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,6 +89,7 @@ pub struct ConnectionView {
     pub personal: bool,
     #[serde(flatten)]
     pub safeguards: Safeguards,
+    pub witnessed: bool,
     pub host_key_trusted: bool,
     pub host_keys: Vec<HostKey>,
     /// What the person who made a change must know of it.
@@ -132,6 +135,7 @@ impl ConnectionView {
             mask_patterns: connection.mask_patterns.clone(),
             personal: connection.personal,
             safeguards: connection.safeguards,
+            witnessed: connection.witnessed,
             host_key_trusted: !known.trusted.is_empty(),
             host_keys: known.trusted.clone(),
             warnings: Vec::new(),
@@ -270,6 +274,8 @@ pub(super) fn apply_settings(
     set(&mut connection.safeguards.two_approvers, &given.two_approvers);
     set(&mut connection.safeguards.no_self_approval, &given.no_self_approval);
     set(&mut connection.safeguards.sudo_totp, &given.sudo_totp);
+    set(&mut connection.safeguards.signed_approvals, &given.signed_approvals);
+    set(&mut connection.witnessed, &given.witnessed);
     set(&mut connection.mode, &given.mode);
     set(&mut connection.allow_inline_credentials, &given.allow_inline_credentials);
     set(&mut connection.masking_off, &given.masking.map(|is_on| !is_on));

@@ -36,7 +36,7 @@ pub struct Finding {
 
 impl Operator {
     pub async fn doctor(&self) -> Result<Vec<Finding>, OperatorError> {
-        let (gateway, outlets) = (Arc::clone(&self.gateway), self.gateway.outlets.status().await?);
+        let (gateway, outlets) = (Arc::clone(&self.gateway), self.gateway.outlets.status_of_all().await?);
         let own = blocking(move || {
             let checks = [
                 state(&gateway),
@@ -151,6 +151,7 @@ fn delivery(outlet: &OutletStatus) -> (Level, String) {
         events => format!("It is {events} events and {} s behind", outlet.lag_seconds),
     };
     match (&outlet.trouble, &outlet.rejected) {
+        (Some(trouble), _) if outlet.fork => (Level::Problem, format!("{}. {}", trouble.error, super::FORK_ADVICE)),
         (Some(trouble), _) => {
             let state = if trouble.paused { "been paused" } else { "failed" };
             (
@@ -169,7 +170,7 @@ fn delivery(outlet: &OutletStatus) -> (Level, String) {
 
 fn anchor(outlets: &[OutletStatus]) -> (Level, String) {
     let Some((outlet, anchor)) = OutletStatus::outside_anchor(outlets) else {
-        let advice = "so a rollback would not show. Add a sink or an archive on another, or keep `sshledger checkpoint` elsewhere";
+        let advice = "so a rollback would not show. Add a witness, a sink or an archive on another, or keep `sshledger checkpoint` elsewhere";
         return (Level::Warning, format!("No checkpoint is known to be outside this machine, {advice}"));
     };
     let level = if outlet.lag_seconds > LAG_TOLERANCE.as_secs() { Level::Warning } else { Level::Ok };

@@ -12,6 +12,8 @@ use sshledger_policy as policy;
 use sshledger_policy::PatternError;
 use sshledger_replay::query::{LookupError, QueryError};
 
+use super::SigningError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum OperatorError {
     // The person must change what they gave.
@@ -91,6 +93,10 @@ pub enum OperatorError {
 
     #[error(transparent)]
     Sink(#[from] super::SinkError),
+    #[error(transparent)]
+    Witness(#[from] super::witnesses::WitnessError),
+    #[error(transparent)]
+    Signing(#[from] SigningError),
     #[error(transparent)]
     Retention(#[from] super::retention::RetentionError),
     #[error(transparent)]
@@ -183,6 +189,10 @@ impl OperatorError {
             Self::Oversight(error) => matches!(error, OversightError::OwnProposal),
             Self::OwnAgent | Self::SamePerson | Self::SharedSignIn(_) | Self::BeyondReach => true,
             Self::OnlyOnce | Self::WideningNeedsSecondAdmin | Self::LastAdmin | Self::Protected => true,
+            Self::Signing(error) => !matches!(
+                error,
+                SigningError::Key(_) | SigningError::Taken(_) | SigningError::TooMany | SigningError::NoKeys(_)
+            ),
             Self::LocalAccess(_) => return Some("only an admin at the gateway may do this".into()),
             Self::Retention(super::retention::RetentionError::Held { hold, .. }) => {
                 return Some(format!("the call is under the hold {hold}"));

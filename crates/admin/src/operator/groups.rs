@@ -34,6 +34,7 @@ pub struct PendingHost {
     #[serde(flatten)]
     pub demands: Demands,
     pub shown: Digest,
+    pub request: Digest,
 }
 
 /// The groups among `open` whose list of waiting hosts is about to grow. A decision on one would cover hosts that the
@@ -50,6 +51,7 @@ impl PendingCall {
     /// Adds a host to a group's card, which then has the grounds and the proposed rules of all its hosts.
     fn join(&mut self, other: Self, host: PendingHost) {
         self.demands.merge(&other.demands);
+        self.expires_at = self.expires_at.min(other.expires_at);
         for ground in other.grounds {
             if !self.grounds.contains(&ground) {
                 self.grounds.push(ground);
@@ -117,6 +119,7 @@ impl Operator {
                 obstacle,
                 demands,
                 shown: card.shown,
+                request: card.request,
             };
             if let Some(first) = places.get(&id).and_then(|place: &usize| merged.get_mut(*place)) {
                 first.join(card, host);

@@ -50,7 +50,7 @@ impl Gateway {
 
     pub async fn figures(self: &Arc<Self>) -> Result<Figures, LogError> {
         let mut figures = Figures {
-            outlets: self.outlets.status().await?,
+            outlets: self.outlets.status_of_all().await?,
             is_recording: self.engine.health().is_ok(),
             events: self.ledger.synced(),
             ended: self.ledger.lock().ended().clone(),

@@ -23,6 +23,7 @@ mod named_secrets;
 mod outlook;
 mod own_calls;
 mod people;
+mod personal_keys;
 mod plans;
 mod proposals;
 mod protection;
@@ -38,10 +39,12 @@ mod scripts;
 mod settings;
 mod sign_off;
 mod sinks;
+mod statement;
 mod stop;
 mod trust;
 mod watching;
 mod webhook;
+mod witnesses;
 mod work_sessions;
 
 use std::{ops::Deref, sync::Arc};
@@ -68,6 +71,7 @@ pub use named_secrets::{GivenSource, SecretName, SecretView};
 pub use outlook::ProposedRule;
 pub use own_calls::OwnCall;
 pub use people::{LinkView, PersonChange, PersonView};
+pub use personal_keys::{KeysView, NewPersonalKey, SigningError};
 pub use plans::{PendingPlan, PendingStep, StepState};
 pub use proposals::{ApprovedChange, ProposalView};
 pub use repair::{ADVICE as DAMAGE_ADVICE, RepairView};
@@ -91,6 +95,7 @@ pub use stop::Stopped;
 pub use trust::{OfferedKey, TestResult};
 pub use watching::{Pulse, Readings};
 pub use webhook::{Delivery, WebhookView};
+pub use witnesses::{FORK_ADVICE, WitnessView};
 pub use work_sessions::{WorkSessionChange, WorkSessionView};
 
 pub use self::rules::rule_limits;
@@ -198,6 +203,7 @@ impl Change<'_> {
             people::check_no_lockout(configuration, body, operator.gateway.ledger.secrets.is_protected())?;
             if let Body::ConnectionSet(set) = body {
                 operator.check_local_access(configuration, &set.connection)?;
+                witnesses::check_has_a_witness(configuration, &set.connection)?;
             }
             if let Body::RuleAdded(added) = body
                 && holds_stored_password(&operator.gateway.ledger, configuration, &operator.name(), &added.rule.pattern)

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Body, Changed, Given, LinkIssued, Person, PersonId, PersonSet, Role, Setting, SettingChanged, SettingValue, Time,
+    Body, Changed, Given, LinkIssued, Person, PersonId, PersonSet, PersonalKey, Role, Setting, SettingChanged,
+    SettingValue, Time,
 };
 use sshledger_identity::{IdentityError, Permission};
 use sshledger_ledger::Secret;
@@ -42,6 +43,9 @@ pub struct PersonView {
     pub tags: Vec<String>,
     pub has_password: bool,
     pub has_totp: bool,
+    /// With any, each of their approvals is signed.
+    #[serde(default)]
+    pub keys: Vec<PersonalKey>,
     pub added_at: Time,
     pub signed_in_at: Option<Time>,
     /// Their sign-in link, only when it is new.
@@ -75,6 +79,7 @@ impl PersonView {
             tags: given.tags,
             has_password: password.is_some(),
             has_totp: totp.is_some(),
+            keys: known.keys.clone(),
             added_at: known.added_at,
             signed_in_at: known.signed_in_at,
             url: None,
@@ -115,11 +120,12 @@ impl Operator {
         Ok(PersonView { warnings: self.conclude(change).await?, ..edited })
     }
 
-    /// For a person who has lost their password or their TOTP device: forgets both, and gives a link.
+    /// For a person who has lost their means of signing in: forgets their password, TOTP and keys, and gives a link.
     pub async fn reset_person(&self, name: &str) -> Result<PersonView, OperatorError> {
         let mut change = self.change().await;
         let person = enabled(find_person(&change.configuration, name)?)?.clone();
-        let view = self.commit_person(&mut change, Person { password: None, totp: None, ..person }).await?;
+        let keys = self.reset_of(find_person(&change.configuration, name)?);
+        let view = self.commit_person(&mut change, Person { password: None, totp: None, ..person }, keys).await?;
         self.with_link(&mut change, view).await
     }
 
@@ -150,7 +156,7 @@ impl Operator {
         change.commit(None, None, Body::LinkIssued(issued)).await?;
         Ok(LinkView {
             name,
-            url: format!("{}/link/{token}", self.gateway.engine.endpoint.base_url()).into(),
+            url: format!("{}/link/{token}", self.gateway.engine.endpoint.console_url()).into(),
             expires_at,
         })
     }
@@ -182,13 +188,15 @@ impl Operator {
         {
             let _ = tokio::time::timeout(CANCEL_TIMEOUT, self.cancel_all(change.cancelled.clone())).await;
         }
-        self.commit_person(change, person).await
+        self.commit_person(change, person, None).await
     }
 
+    /// `also` is recorded with it.
     pub(super) async fn commit_person(
         &self,
         change: &mut Change<'_>,
         person: Person,
+        also: Option<Body>,
     ) -> Result<PersonView, OperatorError> {
         let name = person.name.clone();
         let with_password: Vec<_> =
@@ -200,7 +208,8 @@ impl Operator {
         {
             return Err(OperatorError::OnlyPassword(name));
         }
-        change.commit(None, None, Body::PersonSet(PersonSet { by: self.by(), person })).await?;
+        let events = [Body::PersonSet(PersonSet { by: self.by(), person })].into_iter().chain(also);
+        change.commit_all(events.map(|body| (Default::default(), body)).collect()).await?;
         Ok(PersonView::new(&change.configuration, find_person(&change.configuration, &name)?))
     }
 }

@@ -18,7 +18,7 @@ impl Operator {
         if people.admins().all(|admin| admin.password.is_none()) {
             let first = people.admins().next().cloned().unwrap_or_else(|| Person::new(name.into(), Role::Admin));
             let password = Some(self.gateway.identity.store_password(password).await?);
-            self.commit_person(&mut change, Person { password, ..first }).await?;
+            self.commit_person(&mut change, Person { password, ..first }, None).await?;
         }
         if !change.configuration.settings.is_on(Setting::RequireSignIn) {
             let (name, value) = (Setting::RequireSignIn, SettingValue::Switch(true));

@@ -1,14 +1,14 @@
-//! What a connection demands beyond one person's yes: another person than the agent's owner, two people, a TOTP code.
+//! What a connection demands beyond one person's yes: another person than the agent's owner, two people, a TOTP code, a signature.
 
 use serde::{Deserialize, Serialize};
 use sshledger_engine::{Assent, CallError, Requirements};
-use sshledger_events::{Approved, Endorsed, Time};
+use sshledger_events::{Approved, CallId, Endorsed, Time};
 use sshledger_identity::Permission;
 use sshledger_ledger::CallStep;
 use sshledger_projections::{Call, Configuration};
 use sshledger_replay::Timeline;
 
-use super::{Approval, Operator, OperatorError};
+use super::{Approval, Operator, OperatorError, SigningError};
 
 /// For the card of a waiting call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,15 +20,21 @@ pub struct Demands {
     /// The agent's owner, where they may not approve.
     pub barred: Option<String>,
     pub needs_code: bool,
+    /// Also of an approver who has no key.
+    #[serde(default)]
+    pub needs_signature: bool,
 }
 
 impl Demands {
     /// As the connection is set now, so a safeguard also holds for calls that were waiting before it.
     pub(super) fn of(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Self {
-        let required = Requirements::of(configuration, call, timeline);
-        let Requirements { two_approvers, barred, needs_code, .. } = required;
+        Self::from(&Requirements::of(configuration, call, timeline))
+    }
+
+    fn from(required: &Requirements) -> Self {
+        let Requirements { two_approvers, barred, needs_code, needs_signature, .. } = *required;
         let approved_by = required.approvers().next().filter(|_| two_approvers).map(|first| first.person.into());
-        Self { two_approvers, approved_by, barred: barred.map(str::to_owned), needs_code }
+        Self { two_approvers, approved_by, barred: barred.map(str::to_owned), needs_code, needs_signature }
     }
 
     /// Whether this person is not offered to approve.
@@ -51,6 +57,7 @@ impl Demands {
     pub(super) fn merge(&mut self, other: &Self) {
         self.two_approvers |= other.two_approvers;
         self.needs_code |= other.needs_code;
+        self.needs_signature |= other.needs_signature;
         self.approved_by.take_if(|first| other.approved_by.as_ref() != Some(first));
         self.barred.take_if(|_| other.barred.is_none());
     }
@@ -82,25 +89,25 @@ impl Operator {
     /// What this person's yes amounts to for each call. In a group, those that are not theirs to approve are left out.
     pub(super) async fn assent(
         &self,
+        id: CallId,
         waiting: Vec<(Call, Timeline)>,
         approval: &Approval,
     ) -> Result<Vec<(Call, Timeline, CallStep)>, OperatorError> {
         let (configuration, person) = (self.configuration(), self.name());
-        let widens = approval.widens();
+        let (widens, signature) = (approval.widens(), self.signature(id, approval).await?);
         let (mut assents, mut objection, mut needs_code) = (Vec::new(), None, false);
         for (call, timeline) in waiting {
-            let demands = Demands::of(&configuration, &call, &timeline);
-            let sign_in = self.authentication(call.requested_at);
-            let (own, first) = (
-                Assent { person: &person, known_to: &sign_in.known_to },
-                Requirements::of(&configuration, &call, &timeline).approvers().next(),
-            );
+            let required = Requirements::of(&configuration, &call, &timeline);
+            let (demands, sign_in) = (Demands::from(&required), self.authentication(call.requested_at));
+            let (own, first) = (Assent { person: &person, known_to: &sign_in.known_to }, required.approvers().next());
             let is_alone = demands.two_approvers && first.is_none_or(|first| first.shared_with(own).is_some());
             let break_glass = is_alone && self.has_break_glass();
             let has_safeguards = call.connection.is_some_and(|id| configuration.has_safeguards(id));
             if let Some(excluded) = self.objection(&configuration, &call, &timeline) {
                 objection = Some(excluded);
                 continue;
+            } else if demands.needs_signature && signature.is_none() {
+                return Err(SigningError::Demanded.into());
             } else if widens && (break_glass || !demands.lets_widen(self.may(Permission::Administer))) {
                 return Err(OperatorError::OnlyOnce);
             } else if widens && has_safeguards && self.needs_second_admin() {
@@ -108,8 +115,9 @@ impl Operator {
             }
             let (request, decided) = timeline.request.digest.zip(timeline.decided()).ok_or(CallError::UnknownCall)?;
             let (by, target, sign_in) = (self.by(), decided.target.digest, Some(sign_in));
+            let signed = signature.as_ref().map(|signature| signature.for_call(&call, &timeline)).transpose()?;
             let body = if is_alone && !break_glass {
-                CallStep::Endorsed(Endorsed { by, person: person.clone(), target, sign_in })
+                CallStep::Endorsed(Endorsed { by, person: person.clone(), target, sign_in, signed })
             } else {
                 let person = configuration.people.named(&person).map(|_| person.clone());
                 CallStep::Approved(Approved {
@@ -120,6 +128,7 @@ impl Operator {
                     with_code: demands.needs_code,
                     sign_in,
                     break_glass,
+                    signed,
                 })
             };
             needs_code |= demands.needs_code;
@@ -128,7 +137,7 @@ impl Operator {
         if let Some(objection) = objection.filter(|_| assents.is_empty()) {
             return Err(objection);
         }
-        if needs_code {
+        if needs_code && !signature.is_some_and(|signature| signature.is_by_passkey) {
             self.gateway.identity.spend_code(&person, approval.code.as_ref(), self.visit()).await?;
         }
         Ok(assents)

@@ -92,7 +92,7 @@ impl Operator {
     /// Sinks and archives.
     pub async fn outlets(&self) -> Result<Vec<OutletStatus>, OperatorError> {
         self.require(Permission::Audit)?;
-        Ok(self.gateway.outlets.status().await?)
+        Ok(self.gateway.outlets.status_of_all().await?)
     }
 
     pub async fn sinks(&self) -> Result<Vec<SinkView>, OperatorError> {

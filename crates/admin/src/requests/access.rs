@@ -64,7 +64,7 @@ impl Inquiry {
             | Self::Activity(filter)
             | Self::Sessions { filter, .. } => filter.visibility = Some(visibility),
             Self::Jobs { visibility: only, .. } => *only = Some(visibility),
-            Self::Show { call } | Self::Output { call, .. } | Self::Stretch { call, .. } => {
+            Self::Show { call } | Self::Approvals { call } | Self::Output { call, .. } | Self::Stretch { call, .. } => {
                 let seen = evidence.look(|state| match state.call_by_prefix(call.trim()) {
                     Lookup::One(id)
                         if !state.history.get(id).is_some_and(|call| visibility.sees_whole(state, &call)) =>

@@ -4,7 +4,7 @@
 //! One that needs only `Look` must have an arm in `Inquiry::confine`, or it is answered to auditors alone.
 
 use serde::{Deserialize, Serialize};
-use sshledger_events::{HostLogin, Seq, Stream};
+use sshledger_events::{HostLogin, Seq, Stream, Time};
 use sshledger_identity::Permission;
 use sshledger_projections::Visibility;
 use sshledger_replay::{
@@ -12,6 +12,7 @@ use sshledger_replay::{
     query::{
         ChangeRow, CheckpointRow, EventRow, KeyRow, Outside,
         access::AccessRow,
+        approvals::{SignedApproval, SignersRow},
         audit::AuditRow,
         bundle::{BundleOrder, BundleRow},
         events::RawEventRow,
@@ -73,6 +74,7 @@ inquiries! {
     Activity(filter: Filter) -> replay::Activity, needs Look;
     Sessions { filter: Filter, skip: usize } -> Vec<SessionRow>, needs Look;
     Show { call: String } -> CallRecord, needs Look;
+    Approvals { call: String } -> SignedApproval, needs Look;
     Output { call: String, stream: Stream } -> OutputPiece, needs Look;
     Stretch { call: String, window: Window } -> stretch::Stretch, needs Look;
     Jobs { running: bool, limit: Option<usize>, #[serde(skip)] visibility: Option<Visibility> } -> JobRow, needs Look;
@@ -82,6 +84,8 @@ inquiries! {
     ConfigurationHistory(wanted: replay::query::configuration::Changes) -> DescribedEvent, needs Audit;
     Events -> EventRow, needs Audit;
     RawEvents -> RawEventRow, needs Audit;
+    Origins -> String, needs Audit;
+    Signers { signers: String, since: Option<Time> } -> SignersRow, needs Audit;
     Verify(outside: Outside) -> Verification, needs Audit;
     Changes { filter: Filter, from: Option<Seq> } -> ChangeRow, needs Audit;
     Grep(search: Search) -> GrepRow, needs Audit;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sshledger_events::{CallId, HostKey, NoticeFormat, Seq, Setting, Time};
+use sshledger_events::{CallId, Fork, HostKey, NoticeFormat, Seq, Setting, Time, WitnessKey};
 use sshledger_identity::Permission;
 use sshledger_ledger::Secret;
 use sshledger_outlets::{archive::BucketCredentials, sinks::Sent};
@@ -104,6 +104,11 @@ operations! {
         [operator.edit_person(&name, change).await?];
     ResetPerson(name: String) -> PersonView, needs Administer = [operator.reset_person(&name).await?];
     IssueLink(name: Option<String>) -> LinkView, needs Administer = [operator.issue_link(name.as_deref()).await?];
+    ShowKeys(name: String) -> KeysView, needs Look = [operator.keys_of(&name)?];
+    AddKey(name: String, key: NewPersonalKey) -> KeysView, needs Account = [operator.add_key(&name, key).await?];
+    RemoveKey { name: String, key: String, signature: Option<String> } -> KeysView, needs Account =
+        [operator.remove_key(&name, &key, signature).await?];
+    ResetKeys(name: String) -> KeysView, needs Administer = [operator.reset_keys(&name).await?];
     ShowAccount -> PersonView, needs Account = [operator.account()?];
     SignOut -> (), needs Account = [operator.sign_out().await?];
 
@@ -116,6 +121,7 @@ operations! {
 
     ListPending -> PendingCall, needs Look = operator.pending().await?;
     ShowPending(call: CallId) -> PendingCall, needs Look = operator.pending_call(call).await?;
+    FindPending(call: String) -> PendingCall, needs Decide = [operator.find_pending(&call).await?];
     Approve(call: String, approval: Approval) -> Review, needs Decide = [operator.approve(&call, approval).await?];
     Deny { call: String, message: Option<String> } -> Review, needs Decide = [operator.deny(&call, message).await?];
     Stop(call: String) -> Stopped, needs Decide = [operator.stop(&call).await?];
@@ -179,6 +185,11 @@ operations! {
         [operator.resume_sink(&name, credentials).await?];
     RemoveSink(name: String) -> SinkView, needs Administer = [operator.remove_sink(&name).await?];
 
+    ListForks -> Fork, needs Look = operator.forks();
+    ListWitnesses -> WitnessView, needs Audit = operator.witnesses().await?;
+    AddWitness { name: String, url: String, key: WitnessKey } -> WitnessView, needs Administer =
+        [operator.add_witness(&name, url, key).await?];
+    RemoveWitness(name: String) -> WitnessView, needs Administer = [operator.remove_witness(&name).await?];
     SetMetricsToken { anew: bool } -> MetricsToken, needs Administer = [operator.set_metrics_token(anew).await?];
     Doctor -> Finding, needs Audit = operator.doctor().await?;
     Repair -> RepairView, needs Administer = [operator.repair().await?];

@@ -25,7 +25,7 @@ impl Attempt {
                 operation.name(),
                 match &**operation {
                     Approve(call, _) | Deny { call, .. } | Stop(call) | CancelJob { job: call, .. } => Some(call),
-                    Revert { call, .. } | ShowReplaced(call) => Some(call),
+                    Revert { call, .. } | ShowReplaced(call) | Operation::FindPending(call) => Some(call),
                     Erase { calls, .. } => calls.first(),
                     _ => None,
                 },

@@ -1,6 +1,7 @@
 // Sends forms without leaving the page, so that a refusal loses nothing that was typed.
 import { toast } from "./announce.js";
 import "./once.js";
+import { create, sign } from "./passkey.js";
 import { refresh } from "./refresh.js";
 import { hasJustMoved } from "./steady.js";
 
@@ -11,6 +12,7 @@ import { hasJustMoved } from "./steady.js";
  * @property {boolean} [partly] That message is to stay.
  * @property {string} [go] The page to open.
  * @property {string} [show] Markup from the gateway, for the form's `data-result`.
+ * @property {import("./passkey.js").SignRequest} [sign] Nothing was done yet: a passkey must sign first.
  */
 
 const LARGEST_FILE = 1 << 20;
@@ -31,7 +33,7 @@ document.addEventListener("submit", async (event) => {
   const trial = event.submitter?.getAttribute("formaction");
   form.ariaBusy = "true";
   form.querySelector(":scope > .error")?.remove();
-  const reply = await send(trial ?? form.getAttribute("action") ?? "", fields);
+  const reply = await sendSigned(trial ?? form.getAttribute("action") ?? "", fields, form.dataset.creates);
   // It stays busy while the next page loads.
   if (reply.go) return open(reply.go);
   form.ariaBusy = null;
@@ -47,6 +49,24 @@ document.addEventListener("submit", async (event) => {
   show(document.getElementById(form.dataset.result ?? ""), reply);
   void refresh();
 });
+
+/**
+ * @param {string} url
+ * @param {FormData} fields
+ * @param {string | undefined} creates For whom to make a passkey first.
+ * @returns {Promise<Reply>}
+ */
+async function sendSigned(url, fields, creates) {
+  try {
+    if (creates) await create(fields, JSON.parse(creates));
+    const reply = await send(url, fields);
+    if (!reply.sign) return reply;
+    await sign(fields, reply.sign);
+    return await send(url, fields);
+  } catch (error) {
+    return { error: /** @type {Error} */ (error).message };
+  }
+}
 
 /** @param {string} page */
 function open(page) {

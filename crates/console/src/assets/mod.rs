@@ -20,6 +20,7 @@ const FILES: &[(&str, &str)] = embedded![
     "announce.js",
     "forms.js",
     "once.js",
+    "passkey.js",
     "pulse.js",
     "queue.js",
     "refresh.js",

@@ -22,6 +22,8 @@ pub enum Reply {
     Go(String),
     /// For the place that the form names in `data-result`.
     Show(Markup),
+    /// Nothing was done yet: a passkey must sign first.
+    Sign(serde_json::Value),
 }
 
 impl IntoResponse for Reply {
@@ -29,6 +31,7 @@ impl IntoResponse for Reply {
         Json(match self {
             Self::Done(message) => json!({"done": visible(&message)}),
             Self::Partly(message) => json!({"done": visible(&message), "partly": true}),
+            Self::Sign(request) => request,
             Self::Go(page) => json!({"go": page}),
             Self::Show(markup) => json!({"show": markup.into_string()}),
         })

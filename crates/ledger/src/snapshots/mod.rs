@@ -109,6 +109,10 @@ impl Snapshots {
         self.origin.reader.get_or_init(|| reader.clone());
     }
 
+    pub fn subtrees(&self) -> Vec<(Seq, Digest)> {
+        self.latest.lock().position.subtrees.clone()
+    }
+
     pub fn damage(&self) -> Option<Damage> {
         self.origin.damage.get().cloned()
     }

@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use sshledger_events::{Body, Checkpoint, LogError, Ranges, Seq};
+use sshledger_events::{Body, Checkpoint, Cosigned, LogError, Ranges, Seq};
 use sshledger_ledger::{Ledger, blocking};
 use sshledger_replay::archive::{Cut, Writer};
 
@@ -14,6 +14,7 @@ use crate::{Outlets, archive::Stored};
 pub(crate) struct Goal {
     pub end: Seq,
     note: Option<String>,
+    cosigned: Cosigned,
 }
 
 struct Sealed {
@@ -27,7 +28,7 @@ struct Sealed {
 impl Goal {
     /// The first event alone, which claims the gateway's name.
     pub fn claim() -> Self {
-        Self { end: 1, note: None }
+        Self { end: 1, note: None, cosigned: Cosigned::default() }
     }
 
     pub fn checkpoint(&self) -> Option<Checkpoint> {
@@ -41,13 +42,13 @@ impl Goal {
             outlets.ledger.sync().await?;
             let ledger = Arc::clone(&outlets.ledger);
             let (anchors, started) =
-                blocking(move || Ok::<_, LogError>((ledger.current_anchors()?, ledger.reader().event(start)?.1)))
+                blocking(move || Ok::<_, LogError>((ledger.cosigned_anchors()?, ledger.reader().event(start)?.1)))
                     .await?;
             // Otherwise the key was rotated meanwhile.
             if let (Some(Checkpoint { origin, tree }), Body::EpochStarted(epoch)) = (anchors.head, started)
                 && origin == epoch.origin
             {
-                return Ok(Self { end: start + tree.size, note: anchors.checkpoint });
+                return Ok(Self { end: start + tree.size, note: anchors.checkpoint, cosigned: anchors.cosigned });
             }
         }
     }
@@ -62,9 +63,9 @@ impl Place {
         goal: &mut Goal,
     ) -> Result<Option<(String, Bytes)>, ArchiveError> {
         let (ledger, writer, wanted) = (Arc::clone(&outlets.ledger), self.writer.clone(), self.next..goal.end);
-        let note = goal.note.clone();
+        let (note, cosigned) = (goal.note.clone(), goal.cosigned.clone());
         let Sealed { content, segment, end, is_overtaken } =
-            blocking(move || seal(&ledger, &writer, wanted, note)).await?;
+            blocking(move || seal(&ledger, &writer, wanted, note, &cosigned)).await?;
         let inside = |(name, bytes): (String, Vec<u8>)| (format!("{}/{name}", self.writer.log), Bytes::from(bytes));
         // A crash after these leaves content that no segment names, and that no reader looks at.
         futures::future::try_join_all(
@@ -91,7 +92,13 @@ impl Place {
     }
 }
 
-fn seal(ledger: &Ledger, writer: &Writer, wanted: Range<Seq>, note: Option<String>) -> Result<Sealed, ArchiveError> {
+fn seal(
+    ledger: &Ledger,
+    writer: &Writer,
+    wanted: Range<Seq>,
+    note: Option<String>,
+    cosigned: &Cosigned,
+) -> Result<Sealed, ArchiveError> {
     let erasures_from = |first: Seq| -> Vec<Seq> {
         let guard = ledger.lock();
         let seqs = guard.state().retention.erasures().iter().rev().map(|erasure| erasure.seq);
@@ -108,6 +115,6 @@ fn seal(ledger: &Ledger, writer: &Writer, wanted: Range<Seq>, note: Option<Strin
     // A checkpoint says that the archive verifies up to it. It would not, if a body were gone by a later erasure.
     let (end, is_overtaken) = (cut.events.end, note.is_some() && !erasures_from(goal).is_empty());
     let note = note.filter(|_| end == goal && !is_overtaken);
-    let (content, segment) = cut.seal(writer, note.as_deref()).map_err(ArchiveError::Unwritable)?;
+    let (content, segment) = cut.seal(writer, note.as_deref(), cosigned).map_err(ArchiveError::Unwritable)?;
     Ok(Sealed { content, segment, end, is_overtaken })
 }

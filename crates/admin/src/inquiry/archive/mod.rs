@@ -76,7 +76,7 @@ impl Inquiry {
         let (all, id) = match self {
             Self::History(_) | Self::Changes { .. } | Self::Show { .. } | Self::Jobs { .. } => (false, ""),
             Self::State(_) | Self::Simulate { .. } | Self::Events => (false, ""),
-            Self::Checkpoint | Self::Key => (false, ""),
+            Self::Checkpoint | Self::Key | Self::Origins | Self::Approvals { .. } | Self::Signers { .. } => (false, ""),
             Self::Exceptions(_) | Self::Access(_) | Self::HostAccounts { .. } | Self::Reconcile { .. } => (false, ""),
             Self::Export(order) => (order.output, ""),
             Self::Grep(search) => (search.reads_output(), ""),
@@ -84,7 +84,7 @@ impl Inquiry {
             _ => (true, ""),
         };
         let (calls, sessions) = (CallId::with_prefix(id), SessionId::with_prefix(id));
-        let reads_calls = !matches!(self, Self::Checkpoint | Self::Key);
+        let reads_calls = !matches!(self, Self::Checkpoint | Self::Key | Self::Origins);
         move |header| {
             let labels = &header.labels;
             let is_named = |id: Option<CallId>| id.zip(calls.as_ref()).is_some_and(|(id, ids)| ids.contains(&id));
@@ -99,7 +99,9 @@ impl Inquiry {
     fn answer_from_logs(self, logs: &[ArchivedLog], rows: &mut Rows) -> Result<(), InquiryError> {
         let the_one = match (&self, logs) {
             (_, [only]) => only,
-            (Self::Show { call } | Self::Output { call, .. }, _) => holder(logs, call, |log| find_call(log, call))?,
+            (Self::Show { call } | Self::Approvals { call } | Self::Output { call, .. }, _) => {
+                holder(logs, call, |log| find_call(log, call))?
+            }
             (Self::HostAccounts { .. } | Self::Reconcile { .. }, _) => {
                 return Err(InquiryError::SeveralGateways(names(logs)));
             }

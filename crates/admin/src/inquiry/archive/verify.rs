@@ -34,6 +34,8 @@ pub(super) fn hold_against_outside(surveys: &mut [Survey], trust: &Trust) -> Res
         for survey in &mut *surveys {
             let Some(Err(damage)) = survey.outside.get(index) else { continue };
             if is_alone || !(is_receipt || matches!(damage, Damage::ForeignOrigin { .. })) {
+                // That a witness has more events says more than that its cosignature is missing.
+                survey.damage.take_if(|found| matches!(found, Damage::NotWitnessed));
                 survey.damage.get_or_insert(damage.clone());
                 is_placed = true;
             }

@@ -57,6 +57,10 @@ pub(super) struct ConnectionEntry {
     pub no_self_approval: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub sudo_totp: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub signed_approvals: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub witnessed: bool,
     /// Left out, the keys that are trusted stay so.
     pub host_keys: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -161,6 +165,8 @@ impl ConnectionEntry {
             two_approvers: connection.safeguards.two_approvers,
             no_self_approval: connection.safeguards.no_self_approval,
             sudo_totp: connection.safeguards.sudo_totp,
+            signed_approvals: connection.safeguards.signed_approvals,
+            witnessed: connection.witnessed,
             host_keys: (!trusted.is_empty()).then(|| keys.collect()),
             guards: guards.map(|(guard, level)| (Spelt(*guard), Spelt(*level))).collect(),
         }

@@ -141,6 +141,8 @@ impl Plan {
             two_approvers: Some(entry.two_approvers),
             no_self_approval: Some(entry.no_self_approval),
             sudo_totp: Some(entry.sudo_totp),
+            signed_approvals: Some(entry.signed_approvals),
+            witnessed: Some(entry.witnessed),
             plain_exec: Some(entry.plain_exec),
             old_algorithms: Some(entry.old_algorithms),
             allow_inline_credentials: Some(entry.allow_inline_credentials),

@@ -58,6 +58,8 @@ fn values(view: &ConnectionView) -> Values {
         .tick("two-approvers", view.safeguards.two_approvers)
         .tick("no-self-approval", view.safeguards.no_self_approval)
         .tick("sudo-totp", view.safeguards.sudo_totp)
+        .tick("signed-approvals", view.safeguards.signed_approvals)
+        .tick("witnessed", view.witnessed)
         .text("jump", view.jump.as_deref().unwrap_or_default())
         .text("host-key-alias", view.host_key_alias.as_deref().unwrap_or_default())
         .text("shell", &view.shell)
@@ -73,7 +75,7 @@ pub fn form(who: &SignedIn, old: Option<&ConnectionView>) -> Markup {
     let values = old.map_or_else(defaults, values);
     let field = |label, name, example| input(label, name, example).with(values.get(name));
     let tick = |label, name| tick(label, name, values.is_ticked(name));
-    let is_strict = old.is_some_and(|old| old.safeguards != Safeguards::default());
+    let is_strict = old.is_some_and(|old| old.witnessed || old.safeguards != Safeguards::default());
     let others = who.operator.connections().into_iter().filter(|other| old.is_none_or(|old| old.id != other.id));
     html! {
         form.panel method="post" action=(if old.is_some() { "/connection/edit" } else { "/connection/add" }) data-send {
@@ -99,7 +101,9 @@ pub fn form(who: &SignedIn, old: Option<&ConnectionView>) -> Markup {
                 div.stack {
                     (tick("Two different people must approve", "two-approvers"))
                     (tick("An agent’s owner cannot approve its calls", "no-self-approval"))
-                    (tick("Every sudo waits for an approver’s TOTP code", "sudo-totp"))
+                    (tick("Every sudo waits for an approver’s TOTP code or passkey", "sudo-totp"))
+                    (tick("Every approval must be signed", "signed-approvals"))
+                    (tick("A witness must cosign each call before it runs", "witnessed"))
                 }
             }
             details {
@@ -193,6 +197,8 @@ fn change(fields: &Fields, edit: &Edit) -> Result<ConnectionChange, Problem> {
         two_approvers: edit.tick("two-approvers")?,
         no_self_approval: edit.tick("no-self-approval")?,
         sudo_totp: edit.tick("sudo-totp")?,
+        signed_approvals: edit.tick("signed-approvals")?,
+        witnessed: edit.tick("witnessed")?,
         ..ConnectionChange::default()
     };
     Ok(match edit.parsed::<Address>("address")? {

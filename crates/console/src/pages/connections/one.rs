@@ -78,7 +78,8 @@ fn facts(view: &ConnectionView) -> Markup {
         "password" => "With a stored password",
         _ => "Not available",
     };
-    let safeguards = view.safeguards.names();
+    let mut safeguards = view.safeguards.names();
+    safeguards.extend(view.witnessed.then_some("witnessed calls"));
     html! {
         dl.facts {
             (fact("Address", Some(code(&address(&view.user, &view.host, view.port)))))

@@ -100,6 +100,7 @@ async fn verify(who: SignedIn, fields: Fields) -> Outcome {
         fields.filled("checkpoint").into_iter().partition(|text| !text.contains(char::is_whitespace));
     let note = note.iter().map(|note| note.lines().map(|line| format!("{}\n", line.trim())).collect());
     let outside = Outside {
+        quorum: None,
         key: fields.filled("key"),
         checkpoints: note.collect(),
         receipts: [fields.words("receipts"), receipt].concat(),
@@ -115,6 +116,7 @@ async fn verify(who: SignedIn, fields: Fields) -> Outcome {
                 b { "The log agrees with itself. " } (parts::counted(found.events, "event")) " are intact. Only a checkpoint or a receipt kept elsewhere rules out a rewrite."
             },
         }
+        @for fork in &found.forks { p.notice.danger { b { "Alarm: " } (text::line(&fork.to_string())) "." } }
         @if found.lost_events > 0 { p.notice.danger { (found.lost_events) " events were lost, as a later epoch records." } }
         dl.facts {
             (fact("First damaged", found.first_damaged_seq.map(|seq| html! { "Event " (seq) })))

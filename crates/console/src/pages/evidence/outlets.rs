@@ -28,7 +28,7 @@ pub fn section(who: &SignedIn, outlets: &[OutletStatus]) -> Markup {
     let rows = html! { @for outlet in outlets { (row(outlet, changes)) } };
     html! {
         section #outlets data-live="beat" {
-            h2 { "Sinks and archives" }
+            h2 { "Sinks, archives and witnesses" }
             @if outlets.is_empty() {
                 (parts::empty("The log is on this machine only", html! { "Send it to a SIEM with " (code("sshledger sink add")) ", or to an object store with " (code("sshledger archive add")) "." }))
             } @else {
@@ -74,7 +74,7 @@ pub fn outside_anchor(outlets: &[OutletStatus]) -> Markup {
             },
             None => {
                 (parts::tag("warn", "none known"))
-                " Add a sink or an archive on another machine, or keep a copy of this checkpoint elsewhere. A rewrite shows only against a copy, or against the receipts that agents hold."
+                " Add a witness, a sink or an archive on another machine, or keep a copy of this checkpoint elsewhere. A rewrite shows only against a copy, or against the receipts that agents hold."
             },
         }
     }

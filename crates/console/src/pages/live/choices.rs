@@ -1,12 +1,15 @@
 //! Deciding a request: the buttons of its card, and what they do.
 
+use axum::http::HeaderMap;
 use maud::{Markup, html};
+use serde_json::json;
 use sshledger_admin::{
-    operator::{Approval, Operator, PendingCall, Review, Standing},
+    operator::{Approval, Operator, OperatorError, PendingCall, Review, Standing},
     requests,
 };
 use sshledger_events::Tool;
 use sshledger_identity::Permission;
+use sshledger_signing::Namespace;
 
 use crate::{
     SignedIn,
@@ -17,6 +20,7 @@ use crate::{
         reply::{Outcome, Reply, invalid},
         text,
     },
+    passkey,
     sign_in::code_field,
 };
 
@@ -30,6 +34,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
         && demands.offers_more(viewer.may(Permission::Administer));
     let script = call.script.as_ref().filter(|_| widens);
     let (rules, grants) = (widens && !call.proposed_rules.is_empty(), widens && call.tool != Tool::WorkSessionCreate);
+    let takes_code = demands.needs_code && !has_passkey(viewer);
     let hosts = call.group.as_ref().map_or(1, |group| group.hosts.len());
     let own = approvable(call, viewer);
     let place = if call.group.is_some() { own.join(", ") } else { call.connection.clone() };
@@ -64,7 +69,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
             div.row {
                 @if let Some(hindrance) = hindrance {
                     p.muted { (hindrance) }
-                } @else if demands.needs_code {
+                } @else if takes_code {
                     (opener("coded", "a", &approve))
                 } @else {
                     form.row method="post" action="/approve" data-send data-approves {
@@ -77,7 +82,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
                 @if grants { (opener("grant", "g", "Grant time")) }
                 (opener("deny", "d", "Deny"))
             }
-            @if approves && demands.needs_code {
+            @if approves && takes_code {
                 (approval("coded", code_field("The code from your authenticator app", true), "Approve with this code"))
             }
             @if let Some(script) = script {
@@ -132,19 +137,33 @@ fn hindrance(call: &PendingCall, viewer: &Operator) -> Option<Markup> {
         Some(html! { "These hosts wait for someone else." })
     } else if own_steps(call, viewer).is_some_and(|(own, _)| own == 0) {
         Some(html! { "These steps wait for someone else." })
+    } else if has_passkey(viewer) {
+        None
+    } else if viewer.account().is_ok_and(|person| !person.keys.is_empty()) {
+        Some(
+            html! { "You sign your approvals. Run " (code(&format!("sshledger approve {} --sign-with KEY", call.call_id))) ", or " a href="/account#keys" { "add a passkey" } "." },
+        )
+    } else if demands.needs_signature {
+        Some(html! { "Approvals are signed here, so " a href="/account#keys" { "add a passkey" } "." })
     } else if demands.needs_code && !viewer.account().is_ok_and(|person| person.has_totp) {
-        Some(html! { "To approve sudo here, " a href="/account" { "set up TOTP" } "." })
+        Some(html! { "To approve sudo here, " a href="/account" { "set up TOTP" } " or a passkey." })
     } else {
         None
     }
 }
 
-pub async fn approve(who: SignedIn, fields: Fields) -> Outcome {
+fn has_passkey(viewer: &Operator) -> bool {
+    viewer.known(&viewer.gateway().ledger.configuration()).is_some_and(|known| known.has_passkey())
+}
+
+pub async fn approve(who: SignedIn, headers: HeaderMap, fields: Fields) -> Outcome {
     let (until, days) = (fields.future("until")?, fields.parsed("days")?);
     if fields.has("grant") && until.is_none() {
         return Err(invalid("say how long the grant is to last. Nothing was approved").into());
     }
+    let keys = who.operator.account()?.keys;
     let approval = Approval {
+        signature: passkey::signature(Namespace::Approval, &fields, &keys, &headers)?,
         shown: Some(fields.needed("shown")?),
         code: fields.secret("code"),
         add_rules: fields.has("rule"),
@@ -153,6 +172,15 @@ pub async fn approve(who: SignedIn, fields: Fields) -> Outcome {
         grant_sudo: fields.has("sudo"),
         standing: fields.has("standing").then_some(Standing { days }),
     };
+    if approval.signature.is_none() && has_passkey(&who.operator) {
+        let card: PendingCall = who.ask(requests::FindPending(fields.text("id"))).await?;
+        if approval.shown != Some(card.shown) {
+            return Err(OperatorError::NotAsShown.into());
+        }
+        // A span would mean another time when the form comes again.
+        let fixed = json!({"until": until.map(|until| until.to_string()).unwrap_or_default()});
+        return Ok(Reply::Sign(passkey::request(Namespace::Approval, &card.statement(&approval).text, &keys, fixed)));
+    }
     let review: Review = who.ask(requests::Approve(fields.text("id"), approval)).await?;
     let mut message = review.message("");
     if !review.rules.is_empty() {

@@ -11,7 +11,7 @@ use axum::{
 };
 use maud::{Markup, html};
 use sshledger_admin::{
-    operator::{AgentView, ConnectionView, Operator, PendingCall},
+    operator::{AgentView, ConnectionView, FORK_ADVICE, Operator, PendingCall},
     requests,
     requests::inquiries,
 };
@@ -62,6 +62,7 @@ async fn content(who: &SignedIn) -> Result<Markup, Problem> {
         div #result .result {}
         div #live .live data-live="beat" {
             div.stack {
+                @for fork in who.operator.forks() { p.notice.danger role="alert" { b { "Alarm: " } (text::line(&fork.to_string())) ". " (text::prose(FORK_ADVICE)) "." } }
                 (switches::notices(who))
                 (second_person::notices(who))
                 section #waiting aria-labelledby="waiting-title" {

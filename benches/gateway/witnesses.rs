@@ -1,0 +1,52 @@
+//! What witnesses cost a call.
+
+use std::{net::TcpListener, thread};
+
+use sshledger_events::Cosigner;
+
+use crate::{
+    Times,
+    calls::{PAUSE, host},
+    contenders::{exec, gateway_to},
+    judged_row, row,
+    support::*,
+};
+
+const TURNS: usize = 10;
+const CALLS_IN_A_TURN: usize = 30;
+
+pub fn run() {
+    let host = host();
+    let all = [(); 3].map(|()| gateway_to(&host, host.port()));
+    let [_, (with, _), (demanding, _)] = &all;
+    let (_live, _needed) = (Witness::of(with, "live"), Witness::of(demanding, "needed"));
+    let (silent, key) = (TcpListener::bind("127.0.0.1:0").unwrap(), Cosigner::new("silent", &[1; 32]).public);
+    with.cli(&[
+        "witness",
+        "add",
+        "silent",
+        &format!("http://{}", silent.local_addr().unwrap()),
+        "--key",
+        &key.to_string(),
+    ]);
+    demanding.cli(&["connection", "edit", "web", "--witnessed"]);
+
+    let mut times = [(); 3].map(|()| Times::default());
+    for _ in 0..TURNS {
+        for ((_, agent), times) in all.iter().zip(&mut times) {
+            for _ in 0..CALLS_IN_A_TURN {
+                thread::sleep(PAUSE);
+                times.add(|| exec(agent, "true").unwrap());
+            }
+        }
+    }
+    let [without, with, demanding] = &times;
+    judged_row(
+        "Warm `true` with one live witness and one that never answers, median / p99",
+        with.median_and_p99(),
+        format!("without them {}", without.median_and_p99()),
+        "A median within a tenth",
+        with.ratio_to(without) <= 1.1,
+    );
+    row("The same on a `--witnessed` connection, with its witness on this machine", demanding.median_and_p99(), "");
+}
