@@ -18,7 +18,7 @@ pub enum NoteError {
     MalformedReceipt,
     #[error("a checkpoint starts with three lines: origin, tree size and base64 root")]
     MalformedCheckpoint,
-    #[error("a verifier key is `name+hash+base64`, as `sshledger key` prints it")]
+    #[error("a verifier key is `name+hash+base64`, as `sshledger key` prints it at the gateway")]
     MalformedKey,
     #[error("a witness's key is `name+hash+base64`, as the witness prints it")]
     MalformedWitnessKey,

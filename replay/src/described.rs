@@ -60,6 +60,16 @@ impl DescribedEvent {
     }
 }
 
+/// An older copy of a home cannot know what followed it.
+fn lost(previous: &sshledger_events::PreviousEpoch) -> String {
+    match previous.lost {
+        0 if sshledger_events::PreviousEpoch::may_lose_events(&previous.cause) => {
+            "lost an unknown number of events, or none".into()
+        }
+        count => format!("lost {count}"),
+    }
+}
+
 /// What happened, and the details. A kind without words of its own is told by its name.
 fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) {
     let scope = if about.is_empty() { "all agents on all hosts" } else { about };
@@ -67,10 +77,7 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
     match body {
         Body::EpochStarted(epoch) => match &epoch.previous {
             None => ("Began the log".into(), vec![format!("origin {}", epoch.origin)]),
-            Some(previous) => (
-                "Began a new epoch".into(),
-                vec![format!("cause {}", previous.cause), format!("lost {}", previous.lost)],
-            ),
+            Some(previous) => ("Began a new epoch".into(), vec![format!("cause {}", previous.cause), lost(previous)]),
         },
         Body::GatewayStarted(started) => plain(format!("Started version {}", started.version)),
         Body::GatewayStopped(stopped) => plain(format!("Stopped on {}", stopped.signal)),

@@ -35,7 +35,9 @@ pub enum Damage {
     Archive(#[from] Fault),
     #[error("{0} ends among events that the bundle hides. Ask for a bundle made with that --receipt or --checkpoint")]
     Hidden(Record),
-    #[error("the witnesses that you ask for have not cosigned any checkpoint of this log, or too few of them have")]
+    #[error(
+        "the witnesses that you ask for have not cosigned any checkpoint of this log, or too few of them have. In an archive of several logs, choose one with --gateway"
+    )]
     NotWitnessed,
 }
 

@@ -295,11 +295,20 @@ impl Approve {
         if !self.signer.is_given() {
             return approve(context, self.id, approval);
         }
-        let call: PendingCall = context.door.ask(requests::FindPending(self.id))?;
-        note(&format!("{}\n", card(&call)));
-        anyhow::ensure!(!input::can_prompt() || input::confirm("Sign and approve this?")?, "nothing was approved");
-        approve_as_shown(context, &call, approval, &self.signer)
+        sign_and_approve(context, self.id, approval, &self.signer)
     }
+}
+
+pub(super) fn sign_and_approve(
+    context: &Context,
+    id: String,
+    approval: Approval,
+    signer: &SignWith,
+) -> anyhow::Result<()> {
+    let call: PendingCall = context.door.ask(requests::FindPending(id))?;
+    note(&format!("{}\n", card(&call)));
+    anyhow::ensure!(!input::can_prompt() || input::confirm("Sign and approve this?")?, "nothing was approved");
+    approve_as_shown(context, &call, approval, signer)
 }
 
 impl Deny {

@@ -24,14 +24,20 @@ impl SignWith {
     /// None without a key.
     pub fn sign(&self, namespace: Namespace, statement: &str) -> anyhow::Result<Option<String>> {
         let Some(key) = &self.sign_with else { return Ok(None) };
-        fs::metadata(key).with_context(|| format!("cannot read the key {}", key.display()))?;
+        let saved = fs::read(key).with_context(|| format!("cannot read the key {}", key.display()))?;
         // A file, so that standard input stays the terminal on which a passphrase is asked for.
         let directory =
             tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
         let file = directory.path().join("statement");
         fs::write(&file, statement)?;
+        // ssh-keygen cannot read a public key as some editors save it. No private key is copied.
+        let public = sshledger_admin::text_file(key)
+            .ok()
+            .filter(|text| text.as_bytes() != saved && !text.contains("PRIVATE KEY"));
+        let copy = directory.path().join("key.pub");
+        let readable = public.map(|text| fs::write(&copy, text)).transpose()?.map_or(key, |()| &copy);
         let mut signer = Command::new("ssh-keygen");
-        signer.args(["-q", "-Y", "sign", "-n", namespace.name(), "-f"]).arg(key).arg(&file).stdout(Stdio::null());
+        signer.args(["-q", "-Y", "sign", "-n", namespace.name(), "-f"]).arg(readable).arg(&file).stdout(Stdio::null());
         let status =
             signer.status().context("cannot run ssh-keygen, which signs. Install OpenSSH's client, 8.2 or later")?;
         ensure!(status.success(), "ssh-keygen did not sign with {}, so nothing was done", key.display());

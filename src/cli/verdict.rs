@@ -14,6 +14,8 @@ use super::{
 };
 use crate::control::Door;
 
+const KNOWN_LOSS_ADVICE: &str = "the log went on after a loss, and this may be that one. Once you have looked into it, give --known-loss with the origin that lost the events, to check the rest";
+
 #[derive(Serialize)]
 pub struct Verdict<'a> {
     /// Its `ok` also covers the approvals, and forks.
@@ -78,9 +80,12 @@ impl<'a> Verdict<'a> {
         ];
         lines.extend(found.forks.iter().map(|fork| ("ALARM", format!("{fork}. {FORK_ADVICE}"))));
         if let Some(damage) = &found.damage {
+            let may_be_known =
+                damage.contains("a witness's checkpoint") && found.epochs.iter().any(|epoch| epoch.follows_a_loss());
             lines.extend([
                 ("damage", damage.clone()),
                 ("first at", or_blank(found.first_damaged_seq.map(|seq| format!("event {seq}")))),
+                ("next", or_blank(may_be_known.then_some(KNOWN_LOSS_ADVICE))),
             ]);
             return format!("NOT VERIFIED\n{}", fields(lines));
         }
@@ -109,6 +114,9 @@ impl<'a> Verdict<'a> {
             (
                 "outside",
                 match found.outside_records {
+                    0 if found.bundle.is_some() => {
+                        "nothing; give --checkpoint or --receipt to rule out a rollback".into()
+                    }
                     0 => "nothing; give --checkpoint, --receipt or --witness-url to rule out a rollback".into(),
                     records => format!("the log extends the {records} given"),
                 },
@@ -125,7 +133,7 @@ fn pinned(found: &Verification) -> Vec<(&'static str, String)> {
     let (witnesses, later) = (pinned.witnesses.join(", "), pinned.later_events);
     let losses = found.epochs.iter().filter(|epoch| epoch.follows_a_loss()).map(|epoch| {
         format!(
-            "the log went on after a loss at event {}. Only --witness-url shows whether cosigned events were lost",
+            "the log went on after a loss at event {}. Only the --witness-url of a witness that was there before it shows whether cosigned events were lost",
             epoch.first
         )
     });
@@ -144,7 +152,14 @@ fn signers(Approvals { proven, expired, unproven }: &Approvals) -> Vec<(&'static
     let expired =
         or_blank((*expired > 0).then(|| format!("; {expired} more are past retention, and cannot be checked")));
     vec![
-        ("approvals", format!("{proven} made by the given signers{expired}")),
+        (
+            "approvals",
+            if *proven == 0 && unproven.is_empty() {
+                format!("NONE to check{expired}")
+            } else {
+                format!("{proven} made by the given signers{expired}")
+            },
+        ),
         ("NOT PROVEN", unproven.iter().map(line).collect::<Vec<_>>().join("\n")),
     ]
 }

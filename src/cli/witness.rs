@@ -85,7 +85,7 @@ impl Command {
             Self::Add { name, url, key } => {
                 let view: WitnessView = door.ask(requests::AddWitness { name, url, key: witness_key(&key)? })?;
                 let how = match view.status.anchor.as_ref().filter(|_| view.status.trouble.is_none()) {
-                    Some(anchor) => format!("has cosigned {} events", anchor.size),
+                    Some(_) => format!("has cosigned {} events", view.status.next),
                     None => "has not cosigned yet. A running gateway keeps trying".into(),
                 };
                 out.done(&view, &format!("Added the witness {}, which {how}.", view.status.name))?;

@@ -26,6 +26,9 @@ pub struct Witnessed {
     /// A C2SP tlog-policy file with witnesses and a quorum; those with a URL are asked
     #[arg(long, value_name = "FILE", conflicts_with = "witness")]
     policy: Option<PathBuf>,
+    /// Pass over the loss that a witness shows in this earlier epoch, to check the rest; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    known_loss: Vec<String>,
 }
 
 pub(super) fn witness_key(given: &str) -> anyhow::Result<WitnessKey> {
@@ -40,14 +43,22 @@ impl Witnessed {
             None if self.witness.is_empty() => {
                 bail!(Usage("--witness-url needs that witness's key in --witness".into()))
             }
-            None => Quorum::all_of(self.witness.iter().map(|key| witness_key(key)).collect::<Result<_, _>>()?),
+            None => {
+                Quorum::all_of(keys_in(&self.witness)?.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
+            }
         };
         let in_policy: Vec<_> = quorum.witnesses().filter_map(|(key, url)| Some((url?, Some(key)))).collect();
         let asked: Vec<_> = self.witness_url.iter().map(|url| (url, None)).chain(in_policy).collect();
         if !asked.is_empty() && door.bundle.is_some() && door.examination.archive.is_none() {
             note("A bundle ends where it was made, so no witness is asked what came later.");
         } else if !asked.is_empty() {
-            let (origins, mut silent) = (origins(outside, &quorum, door), Vec::new());
+            // A log that cannot be read names none, and the verification then says why.
+            let own = door.list::<String>(inquiries::Origins).unwrap_or_default();
+            let is_known_loss = |origin: &str| self.known_loss.iter().any(|known| known.trim() == origin);
+            if let Some(present) = own.last().filter(|origin| is_known_loss(origin)) {
+                bail!(Usage(format!("{present} is the log's present epoch, so --known-loss would hide any rollback")));
+            }
+            let (origins, mut silent) = (origins(own, outside, &quorum), Vec::new());
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             for (url, key) in asked {
                 let is_its_own =
@@ -56,7 +67,9 @@ impl Witnessed {
                     .block_on(latest_checkpoints(url, &origins, is_its_own))
                     .with_context(|| format!("the witness at {url}"))
                 {
-                    Ok(notes) => outside.checkpoints.extend(notes),
+                    Ok(notes) => outside
+                        .checkpoints
+                        .extend(notes.into_iter().filter(|note| !note.lines().next().is_some_and(is_known_loss))),
                     Err(error) if key.is_none() => return Err(error),
                     Err(error) => {
                         note(&visible(&format!("Not counted is {error:#}")));
@@ -75,12 +88,11 @@ impl Witnessed {
     }
 }
 
-/// Those that the log names, and those of the keys that the person holds. A log that cannot be read names none, and the
-/// verification then says why.
-fn origins(outside: &Outside, quorum: &Quorum, door: &Door) -> BTreeSet<String> {
+/// Those that the log names, and those of the keys that the person holds.
+fn origins(own: Vec<String>, outside: &Outside, quorum: &Quorum) -> BTreeSet<String> {
     let keys = outside.key.iter().chain(&quorum.logs).flat_map(|keys| keys.split_whitespace());
     let of_keys = keys.filter_map(|key| key.parse::<VerifierKey>().ok()).map(|key| key.name().to_owned());
-    door.list::<String>(inquiries::Origins).unwrap_or_default().into_iter().chain(of_keys).collect()
+    own.into_iter().chain(of_keys).collect()
 }
 
 async fn latest_checkpoints(

@@ -38,9 +38,23 @@ fn rare_events() -> Vec<(Kind, Value)> {
         "args": [], "sha256": digest, "expiresAt": time, "fromCall": long});
     let session =
         json!({"id": short, "description": "", "connections": [], "scopes": [], "sudo": [], "expiresAt": time});
+    let witness = sshledger_events::Cosigner::new("w", &[1; 32]).public.to_string();
+    let fork = json!({"witness": short, "name": "w", "origin": "sshledger/a", "size": 3});
     vec![
         (Kind::StrangersRefused, json!({"count": 3, "since": time, "addresses": ["2001:db8::1"]})),
         (Kind::Throttled, json!({"count": 3, "since": time})),
+        (
+            Kind::WitnessAdded,
+            json!({"by": by, "witness": {"id": short, "name": "w", "url": "https://w.example.com", "key": witness}}),
+        ),
+        (Kind::WitnessRemoved, json!({"by": by, "witness": short})),
+        (Kind::ForkReported, fork.clone()),
+        (Kind::ForkCleared, fork),
+        (
+            Kind::KeyAdded,
+            json!({"by": by, "person": "ada", "key": {"key": "ssh-ed25519 AAAA", "fingerprint": "SHA256:a"}}),
+        ),
+        (Kind::KeysRemoved, json!({"by": by, "person": "ada", "fingerprints": ["SHA256:a"]})),
         (Kind::HostKeyRefused, json!({"key": "ssh-ed25519 AAAA", "fingerprint": "SHA256:a", "authority": false})),
         (Kind::SignInFailed, json!({"cause": "name", "via": "console", "address": "192.0.2.1"})),
         (

@@ -65,9 +65,16 @@ impl Fixture {
         let (os_user, admin) =
             (&first("person_set")["body"]["by"]["name"], &first("person_set")["body"]["person"]["name"]);
         let mut history = self.known["history"].clone();
-        let member =
-            events.iter().find(|event| event["kind"] == "requested" && event["body"]["action"]["group"].is_string());
-        let member = history.as_array().unwrap().iter().find(|row| row["callId"] == member.unwrap()["callId"]).cloned();
+        let member_of = |group: &Value| {
+            let member =
+                events.iter().find(|event| event["kind"] == "requested" && event["body"]["action"]["group"] == *group);
+            self.known["history"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|row| row["callId"] == member.unwrap()["callId"])
+                .unwrap()
+        };
         for row in history.as_array_mut().unwrap() {
             if row["erased"]["outputOnly"] == false && row.get("selfApproved").is_none() {
                 let dispatched =
@@ -75,7 +82,7 @@ impl Fixture {
                 (row["sudo"], row["startedAt"]) = (Value::Null, dispatched.unwrap()["time"].clone());
             }
             if row["tool"] == "execute_command_multi_server" {
-                row["decidedBy"] = member.as_ref().unwrap()["decidedBy"].clone();
+                row["decidedBy"] = member_of(&row["callId"])["decidedBy"].clone();
             }
             if row["tool"] == "start_job" {
                 row["exitCode"] = first("job_ended")["body"]["exitCode"].clone();

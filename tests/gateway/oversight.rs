@@ -19,7 +19,8 @@ fn propose(admin: &Gateway, arguments: &[&str]) -> String {
 
 fn follow_link(gateway: &Gateway, link: &Value, password: &str) -> Browser {
     let mut browser = Browser::new(&gateway.url());
-    browser.post(link["url"].as_str().unwrap().strip_prefix(&gateway.url()).unwrap(), &[("password", password)]);
+    browser
+        .post(link["url"].as_str().unwrap().strip_prefix(&gateway.console_url()).unwrap(), &[("password", password)]);
     assert!(browser.is_signed_in());
     browser
 }

@@ -12,7 +12,7 @@ fn with_admin() -> Gateway {
 }
 
 fn path_of(gateway: &Gateway, link: &Value) -> String {
-    link["url"].as_str().unwrap().strip_prefix(&gateway.url()).unwrap().into()
+    link["url"].as_str().unwrap().strip_prefix(&gateway.console_url()).unwrap().into()
 }
 
 fn agent_of(gateway: &Gateway, person: &Gateway, name: &str) -> Agent {

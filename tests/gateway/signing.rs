@@ -158,7 +158,7 @@ fn every_kind_of_call_can_be_signed_and_one_signature_covers_a_fleet_or_a_plan()
     );
     let (_, _, job) = approve(agent.on_host("start_job", json!({"command": "tail -f steps", "cwd": "~"})), &[]);
     gateway.cli(&["rule", "add", "ask", "tail *"]);
-    let cancel = agent.call("cancel_job", json!({"job": job["jobId"], "reason": "a test"}));
+    let cancel = agent.on_host("cancel_job", json!({"job": job["jobId"]}));
     assert!(!approve(cancel, &[]).0.contains("tail"));
     approve(
         agent

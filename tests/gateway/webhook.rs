@@ -35,7 +35,7 @@ fn a_waiting_call_is_announced_once_it_gets_through_and_its_words_stay_text() {
     assert_says(gateway.cli_fails_with_input(1, &["webhook", "set"], "hooks.test/a"), "must start with https://");
     gateway.cli_with_input(&["webhook", "set", "--format", "json"], &format!(" {url}\r\n"));
     let first = agent.on_host("exec", json!({"command": "touch one", "env": {"TOKEN": "hunter2hunter2"}}));
-    let (notice, link) = (next(), format!("{}/#call-{}", gateway.url(), id(&first)));
+    let (notice, link) = (next(), format!("{}/#call-{}", gateway.console_url(), id(&first)));
     assert_fields(
         &notice,
         json!({"callId": id(&first), "url": link, "agent": "coder", "connection": "web", "command": "touch one"}),

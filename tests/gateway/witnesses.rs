@@ -181,6 +181,7 @@ fn a_witness_exposes_a_rollback_and_a_short_archive_and_keeps_the_evidence_of_a_
     backup.serve();
     wait_until("the fork is reported", || !backup.events("fork_reported").is_empty());
     backup.stop();
+    backup.cli(&["key", "rotate"]);
     backup.cli(&["recover", "--restored"]);
     backup.serve();
     wait_until_cosigned(&backup);
@@ -188,6 +189,12 @@ fn a_witness_exposes_a_rollback_and_a_short_archive_and_keeps_the_evidence_of_a_
     assert_says(evidence(&witness), "lost cosigned events in a recovery");
     assert_says(backup.cli(&[&["verify"], &asked[..2]].concat()), "went on after a loss");
     assert_says(failure(&backup, &asked), "a witness's checkpoint");
+
+    let epochs = backup.row(&["verify"])["epochs"].take();
+    let known_loss =
+        |place: usize| [&["verify", "--known-loss", epochs[place]["origin"].as_str().unwrap()], &asked[..]].concat();
+    backup.cli(&known_loss(0));
+    assert_says(backup.cli_fails(2, &known_loss(2)), "present epoch");
 }
 
 #[test]
@@ -293,6 +300,16 @@ fn a_witnessed_connection_waits_for_a_witness_and_no_other_does() {
     witness.kill();
     assert_refused(&agent.outcome(&agent.exec("echo ran > never")), "not_witnessed", "nothing ran");
     assert_eq!(scene.file("never"), "");
+
+    let weakens = || {
+        crate::export::records(gateway, &[])
+            .iter()
+            .filter(|it| it["kind"] == "witness_added" && it["weakens"] == true)
+            .count()
+    };
+    assert_eq!(weakens(), 0);
+    let _own = Witness::of(gateway, "own");
+    assert_eq!(weakens(), 1);
 }
 
 #[test]

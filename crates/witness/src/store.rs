@@ -251,7 +251,9 @@ impl Store {
 
         let has_ended = self.successors(&origin_hash(known.key.name())).next().is_some();
         if has_ended || !known.leads(log.tree().unwrap_or(known.first), *kept) {
-            let is_admitted = PreviousEpoch::may_lose_events(&previous.cause);
+            // The key may have been rotated between the rollback and the recovery.
+            let mut causes = new.iter().filter_map(|epoch| epoch.previous.as_ref());
+            let is_admitted = causes.any(|previous| PreviousEpoch::may_lose_events(&previous.cause));
             let what = if is_admitted {
                 "lost cosigned events in a recovery"
             } else {

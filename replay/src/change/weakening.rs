@@ -22,7 +22,8 @@ pub(super) enum Protection {
     Person(Person),
     /// Where its URL is kept.
     Webhook(SecretId),
-    /// A sink, an archive, a witness, a hold or a person's keys, which protect by being there.
+    Witness,
+    /// A sink, an archive, a hold or a person's keys, which protect by being there.
     Present,
 }
 
@@ -40,9 +41,8 @@ impl Subject {
             Self::Person(name) => Protection::Person(within.people.named(name)?.person.clone()),
             Self::Webhook => Protection::Webhook(within.webhook?.url),
             Self::Keys(name) => (!within.people.named(name)?.keys.is_empty()).then_some(Protection::Present)?,
-            Self::Hold(_) | Self::Sink(_) | Self::Archive(_) | Self::Witness(_) => {
-                self.item(within).map(|_| Protection::Present)?
-            }
+            Self::Witness(_) => self.item(within).map(|_| Protection::Witness)?,
+            Self::Hold(_) | Self::Sink(_) | Self::Archive(_) => self.item(within).map(|_| Protection::Present)?,
             Self::Credentials(..) | Self::Secret(..) | Self::MetricsToken => return None,
         })
     }
@@ -89,7 +89,9 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
         }
         (None, Some(It::Person(new))) => within.people.all().len() > 1 && is_promotion(None, &new),
         (Some(It::Webhook(old)), Some(It::Webhook(new))) => old != new,
-        (Some(It::Present | It::Webhook(_)), None) => true,
+        // Any one witness lets a call run there, and the new one may be the admin's own.
+        (None, Some(It::Witness)) => within.connections().any(|known| known.connection.witnessed),
+        (Some(It::Present | It::Witness | It::Webhook(_)), None) => true,
         _ => false,
     }
 }

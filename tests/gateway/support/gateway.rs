@@ -120,6 +120,11 @@ impl Gateway {
         format!("http://{}", self.address)
     }
 
+    /// As its links have it.
+    pub fn console_url(&self) -> String {
+        self.url().replace("127.0.0.1", "localhost")
+    }
+
     pub fn home(&self) -> PathBuf {
         self.path("home")
     }
