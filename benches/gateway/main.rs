@@ -12,6 +12,7 @@ mod export;
 mod fleet;
 mod log;
 mod parts;
+mod ssh_door;
 mod stdio;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/gateway/support/mod.rs"]
@@ -30,6 +31,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("crowd", calls::crowd),
     ("output", calls::output),
     ("transfers", transfers::run),
+    ("ssh", ssh_door::run),
     ("appends", appends::run),
     ("parts", parts::run),
     ("log", || log::run(100_000)),

@@ -60,6 +60,7 @@ fn clause(ground: &Ground) -> String {
         Ground::Unparsable => "it could not be parsed in full, so it could not be checked".into(),
         Ground::StandingApproval { .. } => "a person has approved this exact script".into(),
         Ground::Presence => "sudo on this connection takes an approver's TOTP code".into(),
+        Ground::Attributes => "it asks only for a file's type, size and mode, which no rule denies".into(),
         Ground::NoPurpose => "no purpose was given".into(),
         Ground::NotCovered { part, why } => format!("`{part}` ({why})"),
         Ground::Mode { mode: Mode::Ask } => "this connection asks about whatever its rules do not allow".into(),

@@ -86,6 +86,8 @@ ids! {
     PersonId(u64);
     /// An agent's run of calls.
     SessionId(u64);
+    /// One connection of an SSH client to the gateway.
+    SshConnectionId(u64);
     RuleId(u32);
     WorkSessionId(u32);
     /// A standing approval of a script.

@@ -78,13 +78,19 @@ vocabulary! {
         EditFile = 22 "edit_file",
         RevertFile = 23 "revert_file",
         RunPlan = 24 "run_plan",
+        /// This and the next are SFTP's, and no tools of MCP.
+        Stat = 25 "stat",
+        ChangeFile = 26 "change_file",
+        TerminalOpen = 27 "terminal_open",
+        TerminalSend = 28 "terminal_send",
+        TerminalRead = 29 "terminal_read",
     }
 }
 
 impl Tool {
     /// On one host, and its call ends with that command's exit code.
     pub fn runs_a_command(self) -> bool {
-        matches!(self, Self::Exec | Self::ExecuteCommand | Self::ExecuteFile)
+        matches!(self, Self::Exec | Self::ExecuteCommand | Self::ExecuteFile | Self::TerminalOpen)
     }
 
     /// Its call runs nothing itself, and makes other calls that do.
@@ -98,7 +104,7 @@ impl Tool {
     }
 
     pub fn changes_a_file(self) -> bool {
-        matches!(self, Self::WriteFile | Self::EditFile | Self::RevertFile | Self::Upload)
+        matches!(self, Self::WriteFile | Self::EditFile | Self::RevertFile | Self::Upload | Self::ChangeFile)
     }
 }
 
@@ -117,9 +123,10 @@ impl Tool {
         match self {
             Self::Unknown | Self::ListConnections | Self::AwaitCall | Self::CancelCall => &[],
             Self::Exec | Self::RunPlan => &[ToolGroup::Exec],
+            Self::TerminalOpen | Self::TerminalSend | Self::TerminalRead => &[ToolGroup::Exec],
             Self::ExecOutput => &[ToolGroup::Exec, ToolGroup::Files, ToolGroup::Fleet],
             Self::ReadFile | Self::WriteFile | Self::ListDir | Self::Upload | Self::Download => &[ToolGroup::Files],
-            Self::EditFile | Self::RevertFile => &[ToolGroup::Files],
+            Self::EditFile | Self::RevertFile | Self::Stat | Self::ChangeFile => &[ToolGroup::Files],
             Self::StartJob | Self::JobStatus | Self::JobLogs | Self::CancelJob => &[ToolGroup::Jobs],
             Self::ExecuteCommand
             | Self::ExecuteCommandMultiServer

@@ -172,6 +172,18 @@ impl State {
         self.fleet.members(group).into_iter().filter_map(|id| self.history.get(id))
     }
 
+    /// What was typed in a terminal. Empty for any other call.
+    pub fn typed_in(&self, terminal: &Call) -> Vec<Call> {
+        if terminal.tool != sshledger_events::Tool::TerminalOpen {
+            return Vec::new();
+        }
+        let end = terminal.updated_at.plus(std::time::Duration::from_secs(1));
+        let meanwhile = self.history.calls().range(self.history.period(Some(terminal.requested_at), Some(end)));
+        meanwhile
+            .filter(|call| call.parent == Some(terminal.id) && call.tool == sshledger_events::Tool::TerminalSend)
+            .collect()
+    }
+
     pub fn outline(&self, id: CallId) -> Option<Outline> {
         let (slot, call) = self.history.slot(id)?;
         Some(Outline {

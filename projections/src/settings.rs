@@ -38,6 +38,7 @@ impl Limit {
             Setting::RetentionDays => (Unit::Days, 400, 1..=36_500),
             Setting::OutputRetentionDays => (Unit::Days, 90, 1..=36_500),
             Setting::ArchiveIntervalSec => (Unit::Seconds, 10, 0..=24 * 3600),
+            Setting::TerminalIdleSec => (Unit::Seconds, 900, 1..=24 * 3600),
             Setting::TransferUrlLifetimeSec => (Unit::Seconds, 600, 30..=24 * 3600),
             Setting::TransferMaxBytes => (Unit::Bytes, GIB, MIB..=64 * GIB),
             Setting::AgentCallsPerMinute => (Unit::Count, 12_000, 100..=100_000_000),

@@ -100,8 +100,15 @@ impl Filter {
         let in_content = |matches| unless(row.is_erased(), matches);
         let in_file = |matches| unless(row.is_erased() && row.tool.groups() == [ToolGroup::Files], matches);
         let (command, reason, ticket) = (Some(&row.command), row.reason.as_ref(), row.ticket.as_ref());
-        let prose =
-            [command, reason, ticket, row.session_label.as_ref(), row.error.as_ref(), row.resolved_path.as_ref()];
+        let prose = [
+            command,
+            row.meaning.as_ref(),
+            reason,
+            ticket,
+            row.session_label.as_ref(),
+            row.error.as_ref(),
+            row.resolved_path.as_ref(),
+        ];
         let is_named = |text: &str| {
             ids_in(text).is_some_and(|ids| [row.call_id].iter().chain(&row.group).any(|id| ids.contains(id)))
                 || (text.trim().len() >= SHORTEST_ID && has_checksum(row, text))
@@ -122,7 +129,7 @@ impl Filter {
             unless(row.sudo.is_none(), any(&self.decided_by, is_decided_by)),
             in_content(any(&self.secret, |wanted| secrets().any(|name| is(wanted, name)))),
             in_content(any(&self.work_session, is_in)),
-            in_content(any(&self.command, |wanted| holds(wanted, &[command]))),
+            in_content(any(&self.command, |wanted| holds(wanted, &[command, row.meaning.as_ref()]))),
             in_content(any(&self.reason, |wanted| holds(wanted, &[reason]))),
             in_content(any(&self.ticket, |wanted| holds(wanted, &[ticket]))),
             in_content(any(&self.text, |wanted| is_named(wanted) || holds(wanted, &prose))),

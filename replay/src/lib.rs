@@ -25,6 +25,7 @@ mod search;
 pub mod signed;
 mod spreadsheet;
 mod tally;
+pub mod terminal;
 mod timeline;
 mod trail;
 mod verify;

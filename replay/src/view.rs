@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
     Account, Actor, Agent, CallId, ConnectionId, Digest, FileOperation, Header, JobState, Kind, LogError, PersonId,
-    Reader, Seq, SessionId, Status, Time, Tool, Verdict, WorkSessionId,
+    Reader, Seq, SessionId, SshConnectionId, Status, TerminalSize, Time, Tool, Verdict, WorkSessionId,
 };
 use sshledger_projections::{Call, Configuration, Erasure, People};
 
@@ -60,6 +60,20 @@ pub struct HistoryRow {
     /// That work session's description.
     pub ticket: Option<String>,
     pub command: String,
+    /// What it does, for a transfer or a task of Ansible's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meaning: Option<String>,
+    /// The connection of the SSH client that made the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ssh_connection: Option<SshConnectionId>,
+    /// Of its streams, the log has only the size and the SHA-256.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_transfer: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal_size: Option<TerminalSize>,
+    /// The terminal that it typed in, or read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<CallId>,
     /// Unknown for an erased call of format 1.
     pub sudo: Option<bool>,
     /// The named secrets that it asked for, each as `VARIABLE=name`.
@@ -94,7 +108,7 @@ pub struct HistoryRow {
     pub duration_ms: Option<u64>,
     /// When and why its output, or all of its content, was erased.
     pub erased: Option<ErasureNote>,
-    /// What a file tool read, wrote or transferred.
+    /// What a file tool read, wrote or transferred, or what a command was streamed.
     pub bytes: Option<u64>,
     pub sha256: Option<Digest>,
     /// What an upload was announced to have, whether or not it arrived.
@@ -111,6 +125,7 @@ impl HistoryRow {
         let decider = || timeline.decided().filter(|decided| decided.queued.is_none())?.decision.decider();
         let (action, Outcome { text: outcome, succeeded }) = (&request.action, Outcome::of_call(call, finished));
         let account = timeline.decided().map(|decided| &decided.target);
+        let streamed = end.and_then(|end| end.streamed());
         let (row, owner) = (Self::stub(call, configuration), configuration.owner(call.agent));
         Self {
             account: account.map(|Account { user, host, port, .. }| {
@@ -118,7 +133,7 @@ impl HistoryRow {
             }),
             run_as: action.run_as().and_then(|run_as| run_as.username.clone()),
             cwd: action.command().and_then(|command| command.cwd.clone()),
-            requested_by: action.file().and_then(|file| file.requested_by()).map(|by| by.name.clone()),
+            requested_by: action.requested_by().map(|by| by.name.clone()),
             reverts: action.file().and_then(|file| file.reverted()),
             is_rollback: request.context.plan_step.as_ref().is_some_and(|step| step.rollback),
             path: action.file().map(|file| file.path.clone()),
@@ -132,6 +147,10 @@ impl HistoryRow {
             session_label: request.context.session_label.clone(),
             work_session_id: work_session(call, timeline, configuration),
             command: request.action.summary(),
+            meaning: action.meaning(),
+            ssh_connection: request.context.ssh.map(|origin| origin.connection),
+            is_transfer: action.transfer().is_some(),
+            terminal_size: timeline.terminal_size(),
             sudo: Some(request.uses_sudo()),
             secrets: request.action.command().map(|command| command.secret_uses()).unwrap_or_default(),
             reason: timeline.reason().cloned(),
@@ -141,8 +160,8 @@ impl HistoryRow {
             first_approver: timeline.first_approver().cloned(),
             started_at: timeline.dispatched_at(),
             duration_ms: end.map(|end| end.duration_ms),
-            bytes: file.map(|file| file.bytes),
-            sha256: file.and_then(|file| file.sha256),
+            bytes: file.map(|file| file.bytes).or(streamed.map(|it| it.bytes)),
+            sha256: file.and_then(|file| file.sha256).or(streamed.and_then(|it| it.sha256)),
             expected_sha256: match action.file().map(|file| &file.operation) {
                 Some(FileOperation::Upload { sha256, .. }) => *sha256,
                 _ => None,
@@ -227,6 +246,11 @@ impl HistoryRow {
             session_label: None,
             work_session_id: None,
             command: String::new(),
+            meaning: None,
+            ssh_connection: None,
+            is_transfer: false,
+            terminal_size: None,
+            terminal: call.parent.filter(|_| matches!(call.tool, Tool::TerminalSend | Tool::TerminalRead)),
             sudo: None,
             secrets: Vec::new(),
             reason: None,
@@ -313,6 +337,11 @@ impl HistoryRow {
         self.sudo == Some(true)
     }
 
+    /// Its command, after what that does where it does not tell.
+    pub fn explained(&self) -> String {
+        self.meaning.as_ref().map_or_else(|| self.command.clone(), |meaning| format!("[{meaning}] {}", self.command))
+    }
+
     /// Nothing is left of it but its headers.
     pub fn is_erased(&self) -> bool {
         self.erased.as_ref().is_some_and(|erased| !erased.output_only)
@@ -323,10 +352,13 @@ impl HistoryRow {
         let was_cut_off = self.status == Status::Interrupted || self.may_still_run == Some(true);
         match self.dropped_bytes {
             _ if self.started_at.is_none() => None,
-            _ if matches!(self.tool, Tool::Upload | Tool::Download) => {
+            _ if self.is_transfer || matches!(self.tool, Tool::Upload | Tool::Download) => {
                 Some("the content of a transfer is never stored, only its size and SHA-256".into())
             }
             Some(bytes @ 1..) => Some(format!("{bytes} bytes of its output were dropped, and never stored")),
+            _ if self.tool == Tool::Exec && self.sha256.is_some() => {
+                Some("its input was binary or long, so only its start, size and SHA-256 are stored".into())
+            }
             _ if was_cut_off && self.exit_code.is_none() && self.connection_id.is_some() => {
                 Some("its end was not seen, so its last output may never have been stored".into())
             }

@@ -36,6 +36,7 @@ pub struct Pending {
 }
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("granting").multiple(true)))]
 pub struct Approve {
     /// The id of a call or a group, or the start of it
     id: String,
@@ -46,10 +47,13 @@ pub struct Approve {
     #[arg(long, value_name = "WHEN", requires = "rule", value_parser = when::future)]
     expires: Option<Time>,
     /// Also let this agent work without approval on this connection for a span, such as 30m; guards still apply
-    #[arg(long, value_name = "SPAN", value_parser = human::duration)]
+    #[arg(long, group = "granting", value_name = "SPAN", value_parser = human::duration)]
     grant: Option<Duration>,
-    /// Let the grant cover sudo
-    #[arg(long, requires = "grant")]
+    /// Also allow the rest of this run: what follows on the same connection of an SSH client, or is typed in the same terminal [for 10m, or --grant]
+    #[arg(long, group = "granting")]
+    run: bool,
+    /// Let the grant or the run cover sudo
+    #[arg(long, requires = "granting")]
     grant_sudo: bool,
     /// Also let this exact script run again without approval, for up to 90 days [default: what the agent asked for, or 30]
     #[arg(long, value_name = "DAYS", value_parser = days)]
@@ -144,6 +148,7 @@ fn request_fields(call: &PendingCall) -> Fields {
         ("reason", call.reason.clone().unwrap_or_else(|| "NONE was given".into())),
         ("held", if call.group.is_some() { String::new() } else { call.why.clone() }),
         ("IF APPROVED", or_blank(call.obstacle.as_ref())),
+        ("--run allows", or_blank(call.run.as_ref())),
         ("expires", output::time(call.expires_at)),
         ("runs at", or_blank(call.schedule.scheduled_at.map(output::time))),
         ("runs after", call.schedule.run_after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
@@ -182,7 +187,11 @@ fn action_fields(call: &PendingCall) -> Fields {
         ("secrets", call.secrets.join("\n")),
         ("unmasked", or_blank(call.unmasked.then_some("YES, the agent will see the secrets in the result"))),
         ("timeout", or_blank(call.timeout_sec.map(|seconds| format!("{seconds} s")))),
+        ("does", or_blank(call.meaning.as_ref())),
+        ("terminal", or_blank(call.terminal.filter(|id| *id != call.call_id))),
+        ("prompt", or_blank(call.prompt.as_ref())),
         ("command", call.command.clone()),
+        ("input", or_blank(call.input_is_streamed.then_some("still open: ANYTHING that the client sends is approved"))),
         ("input", or_blank(call.data.as_deref().map(listing))),
         ("script", or_blank(call.script.as_ref().map(|script| listing(&script.content)))),
         ("changes", or_blank(call.script.as_ref().map(changes))),
@@ -240,6 +249,7 @@ fn decide_by_key(context: &Context, call: &PendingCall, signer: &SignWith) -> an
     rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
     let widens = call.demands.offers_more(true) && call.plan.is_none();
     let (offer_rule, script) = (widens && !call.proposed_rules.is_empty(), call.script.as_ref().filter(|_| widens));
+    let offer_run = widens && call.run.is_some();
     if offer_rule {
         for ProposedRule { pattern, connections, width } in &call.proposed_rules {
             note(&visible(&format!(
@@ -249,9 +259,10 @@ fn decide_by_key(context: &Context, call: &PendingCall, signer: &SignWith) -> an
         }
     }
     note(&format!(
-        "[a]pprove  {}{}{}[d]eny  [s]kip  [q]uit",
+        "[a]pprove  {}{}{}{}[d]eny  [s]kip  [q]uit",
         if offer_rule { "approve and add the [r]ule  " } else { "" },
         or_blank(script.map(|script| format!("approve [t]his script for {} days  ", script.standing_days))),
+        if offer_run { "approve the r[u]n  the r[U]n with sudo  " } else { "" },
         if widens { "[g]rant 30 minutes  " } else { "" },
     ));
     let (id, plain) = (call.call_id.to_string(), Approval::default());
@@ -263,6 +274,10 @@ fn decide_by_key(context: &Context, call: &PendingCall, signer: &SignWith) -> an
             Key::Char('t') if script.is_some() => approve(Approval { standing: Some(Standing::default()), ..plain }),
             Key::Char('g') if widens => {
                 approve(Approval { grant_until: Some(Time::now().plus(GRANT_BY_KEY)), ..plain })
+            }
+            Key::Char(key @ ('u' | 'U')) if offer_run => {
+                let grant_until = Some(Time::now().plus(Approval::USUAL_RUN));
+                approve(Approval { run: true, grant_until, grant_sudo: key == 'U', ..plain })
             }
             Key::Char('d') => {
                 Deny { id, message: Some(input::answer("Message for the agent, or Enter:")?) }.run(context)
@@ -281,13 +296,14 @@ fn decide_by_key(context: &Context, call: &PendingCall, signer: &SignWith) -> an
 
 impl Approve {
     pub(super) fn run(self, context: &Context) -> anyhow::Result<()> {
-        let grant_until = self.grant.map(|span| Time::now().plus(span));
+        let grant_until = self.grant.or(self.run.then_some(Approval::USUAL_RUN)).map(|span| Time::now().plus(span));
         let approval = Approval {
             code: None,
             add_rules: self.rule,
             rules_expire_at: self.expires,
             grant_until,
             grant_sudo: self.grant_sudo,
+            run: self.run,
             standing: self.standing.map(|days| Standing { days }),
             shown: None,
             signature: None,

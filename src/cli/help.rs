@@ -4,7 +4,7 @@ use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Getting started", &["setup", "serve", "connection", "agent"]),
-    ("Giving agents access", &["rule", "secret", "work-session", "script", "mcp", "action"]),
+    ("Giving agents access", &["rule", "secret", "work-session", "script", "mcp", "action", "ssh-config", "ssh-proxy"]),
     ("Approving", &["pending", "approve", "deny", "stop", "revert", "job", "halt", "resume", "break-glass", "webhook"]),
     (
         "Auditing",

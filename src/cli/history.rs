@@ -115,11 +115,8 @@ fn cells(row: &HistoryRow) -> [String; 7] {
 }
 
 pub(super) fn command(row: &HistoryRow) -> String {
-    let text = row
-        .erased
-        .as_ref()
-        .filter(|_| row.is_erased())
-        .map_or_else(|| row.command.clone(), |erased| format!("({erased})"));
+    let text =
+        row.erased.as_ref().filter(|_| row.is_erased()).map_or_else(|| row.explained(), |erased| format!("({erased})"));
     match row.sudo {
         Some(true) if !text.starts_with("sudo ") => format!("[sudo] {text}"),
         None if row.connection.is_some() => format!("[sudo unknown] {text}"),
@@ -268,6 +265,9 @@ fn timeline(record: &CallRecord) -> String {
         ("runs as", or_blank(call.run_as.as_ref())),
         ("directory", or_blank(call.cwd.as_ref())),
         ("command", call.command.clone()),
+        ("does", or_blank(call.meaning.as_ref())),
+        ("terminal", or_blank(call.terminal)),
+        ("SSH client", or_blank(call.ssh_connection.map(|id| format!("connection {id}")))),
         ("resolved", or_blank(call.resolved_path.as_ref())),
         ("reverts", or_blank(call.reverts)),
         ("sudo", or_blank(call.sudo.map_or(Some("unknown"), |sudo| sudo.then_some("yes")))),

@@ -10,7 +10,7 @@ use super::Usage;
 pub struct AsAgent {
     /// Where the gateway listens
     #[arg(long, env = "SSHLEDGER_URL", default_value_t = format!("http://{DEFAULT_ADDRESS}"))]
-    url: String,
+    pub(super) url: String,
     /// The work session of the calls that name none
     #[arg(long, env = "SSHLEDGER_WORK_SESSION", value_name = "ID")]
     work_session: Option<String>,

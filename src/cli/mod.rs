@@ -51,6 +51,7 @@ mod signing;
 mod simulate;
 mod sink;
 
+mod ssh;
 mod stop;
 mod user;
 mod user_key;
@@ -231,6 +232,12 @@ enum Command {
     ///
     /// The agent's token comes from SSHLEDGER_TOKEN.
     Action(action::Action),
+    /// Print Host entries with which ssh, scp, rsync, git and Ansible go through the gateway
+    ///
+    /// The agent's token comes from SSHLEDGER_TOKEN, now and whenever they are used.
+    SshConfig(ssh::Config),
+    /// Carry an SSH session to the gateway, as the ProxyCommand of those entries
+    SshProxy(ssh::Proxy),
     /// Print a shell's completion script
     Completions {
         /// The shell that the script is for
@@ -354,6 +361,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Restore(restore) => restore.run(&context()?),
         Command::Mcp(agent) => agent.bridge(),
         Command::Action(action) => action.run(),
+        Command::SshConfig(config) => config.run(),
+        Command::SshProxy(proxy) => proxy.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "sshledger", &mut script);

@@ -201,7 +201,13 @@ pub async fn follow(
     }
     request.extensions_mut().insert(ConnectInfo(address));
     let followed = |body, is_answer| Body::new(Followed { body, peer: Arc::clone(&peer), is_answer });
-    next.run(request.map(|body| followed(body, false))).await.map(|body| followed(body, true))
+    let response = next.run(request.map(|body| followed(body, false))).await;
+    if response.status() == axum::http::StatusCode::SWITCHING_PROTOCOLS {
+        // No further request comes, and SSH has its own way to notice a dead peer.
+        peer.waits.lock().stall = TRANSFER_STALL;
+        return response;
+    }
+    response.map(|body| followed(body, true))
 }
 
 struct Followed {

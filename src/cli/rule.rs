@@ -141,7 +141,7 @@ impl Command {
                             rule.id.to_string(),
                             rule.spec.effect.to_string(),
                             rule.spec.pattern.clone(),
-                            rule_limits(&rule.spec, &jiff::tz::TimeZone::system()),
+                            rule_limits(rule, &jiff::tz::TimeZone::system()),
                         ]
                     },
                 )?;
@@ -176,7 +176,7 @@ pub fn warn(rule: &RuleView) {
 }
 
 pub fn describe(rule: &RuleView) -> String {
-    let limits = Some(rule_limits(&rule.spec, &jiff::tz::TimeZone::system())).filter(|limits| !limits.is_empty());
+    let limits = Some(rule_limits(rule, &jiff::tz::TimeZone::system())).filter(|limits| !limits.is_empty());
     format!(
         "rule {}: {} `{}` ({})",
         rule.id,

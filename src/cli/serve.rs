@@ -114,6 +114,7 @@ impl Serve {
             .merge(control::http::router(Arc::clone(&gateway)))
             .merge(metrics::router(Arc::clone(&gateway), address.ip().is_loopback() && !self.behind_proxy))
             .merge(console::router(Arc::clone(&gateway)))
+            .merge(sshledger_ssh_door::router(Arc::clone(&gateway.engine), Arc::clone(&gateway.identity)))
             .merge(mcp::router(Arc::clone(&gateway.engine), Arc::clone(&gateway.identity)));
         let app = if self.behind_proxy { app.layer(middleware::map_request(listener::believe_proxy)) } else { app };
         let app = app.layer(middleware::from_fn(peers::follow));

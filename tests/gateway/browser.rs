@@ -66,6 +66,12 @@ fn a_key_approves_only_the_card_that_was_meant() {
 }
 
 #[test]
+fn a_person_watches_a_terminal_and_types_its_password() {
+    let Some(gateway) = on_a_trusted_host("terminal") else { return };
+    assert_eq!(gateway.places_holding("a persons own"), [""; 0]);
+}
+
+#[test]
 fn hostile_text_stays_text() {
     on_a_trusted_host("hostile");
 }

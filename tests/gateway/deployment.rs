@@ -157,6 +157,17 @@ fn a_waiting_call_and_transfers_work_through_nginx() {
     }
     assert!(fs::read(host.home().join("large")).unwrap() == content && fs::read(received).unwrap() == content);
 
+    let variables = [
+        ("SSHLEDGER_URL", format!("https://{front}")),
+        ("SSHLEDGER_TOKEN", agent.token.clone()),
+        ("SSL_CERT_FILE", files[0].clone()),
+    ];
+    let Some(ssh) = SshClient::with(variables.into()) else { return };
+    assert_eq!(
+        ssh.succeeds("scp web:large . && ssh web cat - large < /dev/null | cmp - large && ssh web echo through"),
+        "through\n"
+    );
+
     let foreign = browser.form("/halt", &[]).header(header::ORIGIN, "https://other.test");
     assert_says(foreign.send().unwrap().text().unwrap(), "not the gateway's own");
 }

@@ -108,7 +108,7 @@ fn schemas_are_flat_and_the_manual_lists_exactly_their_parameters() {
     let sections: Vec<_> = manual.split("\n### `").skip(1).map(|section| section.split_once('`').unwrap()).collect();
     let agent = gateway.add_agent("coder");
     let at_first = Value::from(tools(&agent)).to_string().len();
-    assert!(at_first <= 16 * 1024, "a new agent's list has {at_first} bytes");
+    assert!(at_first <= 18 * 1024, "a new agent's list has {at_first} bytes");
     gateway.cli(&["agent", "edit", "coder", "--tools", "exec,files,jobs,fleet"]);
     let tools = tools(&agent);
     let names = |names: &mut dyn Iterator<Item = &str>| names.map(str::to_owned).collect::<BTreeSet<_>>();

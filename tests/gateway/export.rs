@@ -49,6 +49,9 @@ fn rare_events() -> Vec<(Kind, Value)> {
         ),
         (Kind::WitnessRemoved, json!({"by": by, "witness": short})),
         (Kind::ForkReported, fork.clone()),
+        (Kind::InputSent, json!({"text": "a"})),
+        (Kind::TerminalResized, json!({"columns": 80, "rows": 24})),
+        (Kind::TakenOver, json!({"by": by, "handedBack": false})),
         (Kind::ForkCleared, fork),
         (
             Kind::KeyAdded,

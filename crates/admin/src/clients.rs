@@ -75,8 +75,9 @@ pub fn registration_of(agent: &AgentView) -> String {
             String::new(),
         ),
     };
-    let advice = "An agent with a shell as this OS user can run ssh itself, or stop the gateway.\nDeny it `ssh` and `sshledger`.";
-    format!("{register}\n\n{advice} {fence}").trim_end().to_owned()
+    let door = "For ssh, scp, rsync, git and Ansible through the gateway, run `sshledger ssh-config` as the agent,\nwith its token in SSHLEDGER_TOKEN.";
+    let advice = "An agent with a shell as this OS user can use your own SSH keys, or stop the gateway.\nUnless it has an account of its own, deny it `ssh` and `sshledger`.";
+    format!("{register}\n\n{door}\n\n{advice} {fence}").trim_end().to_owned()
 }
 
 /// The gateway asks for approval itself, and `codex exec` refuses a tool that needs Codex's.

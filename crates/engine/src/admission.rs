@@ -72,7 +72,7 @@ impl Assessment {
         facts: Option<&FileFacts>,
     ) -> Self {
         let Submission { action, context, .. } = submission;
-        let purpose = if context.reason.is_some() { Purpose::Given } else { Purpose::Awaited };
+        let purpose = Purpose::of(action, context);
         let request = policy::Request { agent: Some(agent), connection, action, context, facts, purpose };
         let Judgement { decided, objection } = policy::judge(&configuration, request);
         let error = submission.error.clone().or(objection.map(CallError::from));
@@ -144,6 +144,7 @@ impl Engine {
     ) -> Digest {
         let kind = if context.unmasked { "unmasked request" } else { "request" };
         let digest = self.ledger.secrets.keyed_hash(&(kind, agent, connection, action, payload));
+        let digest = context.ssh.map_or(digest, |origin| self.ledger.secrets.keyed_hash(&("attached", origin, digest)));
         // An approval of a step holds for its place in its plan, and no other request joins it.
         context.plan_step.map_or(digest, |step| self.ledger.secrets.keyed_hash(&("step", step, digest)))
     }

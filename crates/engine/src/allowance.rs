@@ -68,7 +68,12 @@ impl Engine {
     ) {
         let calls = match tool {
             _ if is_refused => REFUSAL_COST,
-            Tool::AwaitCall | Tool::JobStatus | Tool::JobLogs | Tool::ExecOutput => POLL_COST,
+            Tool::AwaitCall
+            | Tool::JobStatus
+            | Tool::JobLogs
+            | Tool::ExecOutput
+            | Tool::TerminalRead
+            | Tool::TerminalSend => POLL_COST,
             _ => 1.0,
         };
 

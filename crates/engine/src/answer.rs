@@ -25,6 +25,7 @@ use crate::{
             result::{JobResult, JobSource},
         },
         plan::result::PlanResult,
+        terminals::TerminalResult,
         work_sessions::result::{PendingApproval, WorkSessionResult},
     },
     unmasking::OutputText,
@@ -76,6 +77,7 @@ pub(crate) enum Detail {
     WorkSession(WorkSessionResult),
     File(Box<FileResult>),
     Job(JobResult),
+    Terminal(TerminalResult),
     Connections(ConnectionPage),
 }
 
@@ -86,6 +88,7 @@ impl Detail {
             Self::Group(result) => result.output_texts(),
             Self::Plan(result) => result.output_texts(),
             Self::Commands { commands } => commands.iter_mut().flat_map(Listed::output_texts).collect(),
+            Self::Terminal(result) => result.output_texts(),
             Self::Page(page) => vec![page.output_text()],
             Self::File(result) => result.output_text().into_iter().collect(),
             Self::Job(result) => result.output_text().into_iter().collect(),

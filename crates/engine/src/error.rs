@@ -7,7 +7,10 @@ use sshledger_ledger::{
 };
 use sshledger_policy::Objection;
 
-use crate::tools::files::{ChangeError, TransferError};
+use crate::tools::{
+    files::{ChangeError, TransferError},
+    terminals::TerminalError,
+};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CallError {
@@ -79,6 +82,8 @@ pub enum CallError {
     #[error("The output was erased at {:.0}, and cannot be read again. This request ran nothing.", .0.timestamp())]
     Erased(Time),
     #[error(transparent)]
+    Terminal(#[from] TerminalError),
+    #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
     Transfer(#[from] TransferError),
@@ -118,6 +123,10 @@ pub enum CallError {
     TimedOut(u64),
     #[error("Cancelled. Check what the command had done before you run it again.")]
     Cancelled,
+    #[error(
+        "The command was stopped when input came for it, since the rule that allowed it allows none. Use `ssh -n`, send the input from a file, or ask the user for a rule with --input."
+    )]
+    InputNotAllowed,
     #[error("A person stopped this command. Ask them before you run it again.")]
     StoppedByPerson,
     #[error("Cancelled before it started. Nothing ran.")]
@@ -243,6 +252,8 @@ impl CallError {
             Self::Cancelled | Self::StoppedByPerson | Self::Withdrawn | Self::FileUntouched => {
                 (Status::Cancelled, "cancelled")
             }
+            Self::InputNotAllowed => (Status::Cancelled, "input_not_allowed"),
+            Self::Terminal(error) => error.classify(),
             Self::LinkLost => (Status::Failed, "connection_dropped"),
             Self::Interrupted => (Status::Interrupted, "interrupted"),
             Self::Ssh(error) => (Status::Failed, error.code()),

@@ -5,6 +5,7 @@ mod admission;
 mod allowance;
 mod answer;
 mod approvers;
+mod attached;
 mod deadline;
 mod endpoint;
 mod erased;
@@ -37,6 +38,7 @@ use sshledger_ledger::{Ledger, Tasks, hosts::Hosts};
 pub use self::{
     answer::Answer,
     approvers::{Assent, Requirements},
+    attached::{Attachment, Ending, Update},
     deadline::{USUAL_WAIT, Wait},
     endpoint::DEFAULT_ADDRESS,
     error::CallError,
@@ -81,6 +83,9 @@ pub struct Engine {
     masking: Arc<Masking>,
     unmasking: Unmasking,
     allowances: allowance::Allowances,
+    attachments: attached::Attachments,
+    terminals: tools::terminals::Terminals,
+    modules: tools::command::ansible::Modules,
     /// Agents whose next call begins a new session.
     session_labels: Mutex<sessions::SessionLabels>,
 }
@@ -93,6 +98,9 @@ impl Engine {
             masking,
             unmasking: Unmasking::default(),
             allowances: Default::default(),
+            attachments: Default::default(),
+            terminals: Default::default(),
+            modules: Default::default(),
             endpoint: Endpoint::new(Arc::clone(&ledger)),
             offers: Offers::default(),
             file_locks: FileLocks::default(),
@@ -120,6 +128,11 @@ impl Engine {
             ExecuteCommand | StateCommandPurpose => false,
             _ => true,
         }
+    }
+
+    /// The same for as long as the secret store is.
+    pub fn ssh_host_key_seed(&self) -> [u8; 32] {
+        self.ledger.secrets.keyed_hash(&"the SSH door's host key").0
     }
 
     /// The agent's client has connected anew, so its next call begins a new session.

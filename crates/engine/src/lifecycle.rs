@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sshledger_events::{Status, StopRequested};
+use sshledger_events::{Status, StopRequested, Tool};
 use sshledger_ledger::OpenError;
 
 use crate::{
-    Engine,
+    CallError, Engine,
     tools::{files, group},
 };
 
@@ -27,6 +27,13 @@ impl Engine {
                 continue;
             }
             let timeline = self.ledger.timeline(id).await?;
+            // Its client has gone, and so has its terminal.
+            let is_orphaned =
+                timeline.as_ref().is_some_and(|it| it.request.context.ssh.is_some()) || call.tool == Tool::TerminalSend;
+            if is_orphaned && !call.dispatched {
+                self.ledger.lock().finish(id, CallError::Withdrawn.into())?;
+                continue;
+            }
             let waits = timeline.as_ref().filter(|_| call.status != Status::Running);
             match waits.and_then(|timeline| Some((&timeline.request, timeline.queued()?.env))) {
                 Some((request, payload)) => {

@@ -112,8 +112,7 @@ impl Engine {
         let engine = Arc::clone(self);
         // A task of its own, so that a door which drops this future leaves no call half recorded.
         let admitting = self.tasks.spawn(async move {
-            engine.health()?;
-            tools::of(&submission.action.clone()).tool().prepare(&engine, caller.agent, &mut submission).await?;
+            engine.prepare(caller.agent, &mut submission).await?;
             Ok(engine.admit(&caller, submission, drop).await?.call())
         });
         admitting.await.unwrap_or(Err(CallError::Interrupted))
@@ -127,11 +126,7 @@ impl Engine {
         admitting: watch::Sender<Option<CallId>>,
     ) -> Result<CallId, CallError> {
         self.check_allowance(asked.caller.agent, &submission.action)?;
-        match self.health() {
-            Err(CallError::DiskReserve) if is_about_an_open_call(&submission.action) => {}
-            health => health?,
-        }
-        tools::of(&submission.action.clone()).tool().prepare(&self, asked.caller.agent, &mut submission).await?;
+        self.prepare(asked.caller.agent, &mut submission).await?;
         let action = submission.action.clone();
         asked.steps = std::mem::take(&mut submission.steps);
 
@@ -150,6 +145,14 @@ impl Engine {
         }
         admitting.send_replace(None);
         kind.tool().wait(&self, admitted, &asked).await
+    }
+
+    pub(crate) async fn prepare(&self, agent: AgentId, submission: &mut Submission) -> Result<(), CallError> {
+        match self.health() {
+            Err(CallError::DiskReserve) if is_about_an_open_call(&submission.action) => {}
+            health => health?,
+        }
+        Ok(tools::of(&submission.action.clone()).tool().prepare(self, agent, submission).await?)
     }
 
     /// A decision is made outside the ledger's lock, and is recorded only if its configuration is still the current one.
@@ -316,8 +319,13 @@ impl Engine {
             () = live.stop.cancelled() => return Ok(stopped(&live)),
         };
         let is_unmasked = timeline.request.context.unmasked && timeline.approval().is_some();
+        let attached =
+            timeline.request.context.ssh.map(|origin| self.attachments.take(origin).ok_or(CallError::Withdrawn));
+        let (attachment, to_client) = attached.transpose()?.map(|it| (it.attachment, it.output)).unzip();
         let call = RunningCall {
             engine: Arc::clone(self),
+            attachment: attachment.into(),
+            to_client,
             masker: self.masking.masker(agent, target, &given)?,
             seen: is_unmasked.then(|| self.unmasking.begin(id, agent)),
             given,

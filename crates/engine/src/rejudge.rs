@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use sshledger_events::{AccountHome, CallId, Decided, Decision, Ground, HomeLearned, Labels, Verdict};
+use sshledger_events::{
+    AccountHome, Action, CallId, Decided, Decision, Ground, HomeLearned, Labels, StreamedInput, Verdict,
+};
 use sshledger_ledger::{CallStep, Entry};
 use sshledger_ledger::{Ledger, hosts::Target};
 use sshledger_policy as policy;
@@ -21,7 +23,7 @@ pub(crate) fn rejudge(
 ) -> Result<(Decided, Option<Objection>), CallError> {
     use Objection::{AgentRevoked, Halted, PersonalCredentials, ToolNotGiven};
 
-    let purpose = if timeline.reason().is_some() { Purpose::Given } else { Purpose::Missing };
+    let purpose = if purpose_of(timeline) == Purpose::Given { Purpose::Given } else { Purpose::Missing };
     match policy::judge(configuration, request_of(call, timeline, purpose)) {
         Judgement {
             objection: Some(objection @ (AgentRevoked | ToolNotGiven(_) | Halted | PersonalCredentials(_))),
@@ -46,10 +48,29 @@ pub fn prospect(configuration: &Configuration, call: &Call, timeline: &Timeline)
 /// What this configuration would make of a past call. None if rules have no say on it, or if its connection or its
 /// work session is gone.
 pub fn decide_past_call(configuration: &Configuration, call: &Call, timeline: &Timeline) -> Option<Decision> {
-    let purpose = if timeline.reason().is_some() { Purpose::Given } else { Purpose::Awaited };
-    let decision = policy::judge(configuration, request_of(call, timeline, purpose)).decided?.decision;
+    let decision = policy::judge(configuration, request_of(call, timeline, purpose_of(timeline))).decided?.decision;
     // A work session that has ended since would deny everything that was done in it.
     (!matches!(decision.grounds.first(), Some(Ground::OutsideWorkSession { .. }))).then_some(decision)
+}
+
+fn purpose_of(timeline: &Timeline) -> Purpose {
+    if timeline.reason().is_some() {
+        Purpose::Given
+    } else {
+        Purpose::of(&timeline.request.action, &timeline.request.context)
+    }
+}
+
+/// For a running command whose input begins only now. A person who approved it was told that input could come.
+pub(crate) fn judge_input(ledger: &Ledger, id: CallId, timeline: &Timeline) -> Result<(), CallError> {
+    let (call, mut with_input) = (ledger.lock().open_call(id).ok_or(CallError::Withdrawn)?, timeline.clone());
+    if let Action::Exec(exec) = &mut with_input.request.action {
+        exec.streamed_input = Some(StreamedInput::Begun);
+    }
+    match rejudge(&ledger.configuration(), &call, &with_input)? {
+        (decided, None) if call.approved || decided.decision.decision == Verdict::Allow => Ok(()),
+        _ => Err(CallError::InputNotAllowed),
+    }
 }
 
 fn request_of<'a>(call: &Call, timeline: &'a Timeline, purpose: Purpose) -> policy::Request<'a> {

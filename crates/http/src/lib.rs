@@ -2,3 +2,7 @@
 
 pub mod inbound;
 pub mod outbound;
+
+/// Below it, and the name of a connection, a request is upgraded to that protocol: SSH, with the gateway as the server.
+pub const SSH_PATH: &str = "ssh";
+pub const SSH_PROTOCOL: &str = "sshledger-ssh";

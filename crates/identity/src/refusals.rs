@@ -28,6 +28,7 @@ struct Minute {
 enum Who {
     Person(String),
     Agent(AgentId),
+    SshClient(AgentId),
 }
 
 #[derive(Default)]
@@ -55,6 +56,18 @@ impl Identity {
         let address = Some(address.to_string());
         let refused = ActionRefused { by: None, action: "use a token".into(), why: why.into(), address, count: 1 };
         self.record_refusal(Who::Agent(agent), Labels { agent: Some(agent), ..Labels::default() }, refused);
+    }
+
+    /// What an agent's SSH client asked for, and no call stands for.
+    pub fn record_refused_forwarding(&self, agent: AgentId, connection: &str, action: &str, address: IpAddr) {
+        let connection = self.ledger.configuration().usable_named(agent, connection).map(|known| known.connection.id);
+        let (why, address) = ("the gateway could not record what it carries".into(), Some(address.to_string()));
+        let refused = ActionRefused { by: None, action: action.into(), why, address, count: 1 };
+        self.record_refusal(
+            Who::SshClient(agent),
+            Labels { agent: Some(agent), connection, ..Labels::default() },
+            refused,
+        );
     }
 
     fn record_refusal(&self, who: Who, labels: Labels, refused: ActionRefused) {

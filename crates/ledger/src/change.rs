@@ -20,6 +20,11 @@ impl Ledger {
         let _turn = self.changing.lock().await;
         ConfigChange { ledger: self, configuration: self.configuration(), _turn }
     }
+
+    /// Returns once the change that is under way, if any, is made. An approval adds its grant after its call has started.
+    pub async fn changes_made(&self) {
+        drop(self.changing.lock().await);
+    }
 }
 
 impl ConfigChange<'_> {

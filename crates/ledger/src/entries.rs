@@ -58,6 +58,9 @@ entries! {
         TurnCame(Reached),
         Started(Started),
         TransferOffered(TransferOffered),
+        InputSent(InputSent),
+        TerminalResized(TerminalSize),
+        TakenOver(TakenOver),
         StopRequested(StopRequested),
     }
 

@@ -37,6 +37,22 @@ impl MaskedStream {
         self.covered = self.covered.saturating_sub(std::mem::take(&mut self.held).len());
     }
 
+    /// Lets out what is held back, for a prompt that no more will follow until it is answered. It still counts as the
+    /// start of what comes next.
+    pub fn flush(&mut self, out: &mut Vec<u8>) {
+        self.masker.write(&self.held, &self.masker.find(&self.held), self.covered..self.held.len(), None, out);
+        self.covered = self.held.len();
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.covered < self.held.len()
+    }
+
+    /// From the next bytes on.
+    pub fn use_masker(&mut self, masker: Masker) {
+        self.masker = masker;
+    }
+
     /// The most that `pending` asks to be fed again.
     pub fn most_held(&self) -> usize {
         self.masker.margin() + CONTEXT

@@ -186,6 +186,9 @@ pub(super) const TOOLS: &[ToolSpec] = &[
     jobs::JOB_STATUS,
     jobs::JOB_LOGS,
     jobs::CANCEL_JOB,
+    super::terminals::OPEN,
+    super::terminals::SEND,
+    super::terminals::READ,
     ToolSpec {
         tool: Tool::AwaitCall,
         description: "Waits for a call, group or plan that is awaiting_approval, scheduled or running, and returns its result or open status.",
@@ -216,7 +219,7 @@ pub(super) fn exec(given: &Arguments) -> Result<Action, CallError> {
     let (command, run_as) = fleet::as_account(given, given.command()?)?;
     let (data, timeout_sec) = (fleet::data(given)?, given.integer("timeoutSec"));
     let max_output = given.integer("maxOutput").map(|bytes| bytes.max(SMALLEST_MAX_OUTPUT));
-    Ok(Action::Exec(Exec { command, timeout_sec, max_output, run_as, data }))
+    Ok(Action::Exec(Exec { command, timeout_sec, max_output, run_as, data, ..Exec::default() }))
 }
 
 impl ToolSpec {

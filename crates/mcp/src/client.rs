@@ -1,10 +1,11 @@
-//! An agent's way to a running gateway over HTTP, for the bridge and the JSON action. It sends nothing twice.
+//! An agent's way to a running gateway over HTTP, for the bridge, the JSON action and SSH clients. It sends nothing twice.
 
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use reqwest::{Response, Url, header};
+use reqwest::{Response, StatusCode, Url, header};
 use serde_json::{Value, json};
+use sshledger_http::{SSH_PATH, SSH_PROTOCOL};
 use sshledger_ledger::Secret;
 
 use super::{ACTION_HEADER, WORK_SESSION_HEADER};
@@ -64,6 +65,39 @@ impl Link {
         }
     }
 
+    /// The key that the SSH door shows, as in `known_hosts`.
+    pub async fn ssh_host_key(&self) -> Result<String, LinkError> {
+        let response = self.get_ssh(None, StatusCode::OK).await?;
+        response.text().await.map_err(|_| LinkError::Broken)
+    }
+
+    /// A stream on which the gateway is an SSH server for this connection.
+    pub async fn ssh(&self, connection: &str) -> Result<reqwest::Upgraded, LinkError> {
+        self.get_ssh(Some(connection), StatusCode::SWITCHING_PROTOCOLS)
+            .await?
+            .upgrade()
+            .await
+            .map_err(|_| LinkError::Broken)
+    }
+
+    async fn get_ssh(&self, connection: Option<&str>, expected: StatusCode) -> Result<Response, LinkError> {
+        let mut url = self.url.clone();
+        url.path_segments_mut().iter_mut().for_each(|path| _ = path.pop().push(SSH_PATH).extend(connection));
+        let request = self.http.get(url.clone()).bearer_auth(self.token.expose().trim());
+        let upgrade =
+            connection.into_iter().flat_map(|_| [(header::CONNECTION, "upgrade"), (header::UPGRADE, SSH_PROTOCOL)]);
+        let response = upgrade.fold(request, |request, (name, value)| request.header(name, value)).send().await;
+        let response = response.map_err(|_| LinkError::Unreachable(url))?;
+        match response.status() {
+            status if status == expected => Ok(response),
+            StatusCode::UNAUTHORIZED
+            | StatusCode::FORBIDDEN
+            | StatusCode::UPGRADE_REQUIRED
+            | StatusCode::TOO_MANY_REQUESTS => Err(LinkError::Refused(response.text().await.unwrap_or_default())),
+            status => Err(LinkError::NotMcp(status)),
+        }
+    }
+
     /// Calls a tool as the JSON action, and gives its structured result.
     pub async fn call_as_action(&self, tool: &str, arguments: Value) -> Result<Value, LinkError> {
         let client = json!({"name": "sshledger action", "version": env!("CARGO_PKG_VERSION")});
@@ -84,5 +118,5 @@ impl Link {
 
 /// A secret goes to this URL and nowhere else: no proxy, no redirect, no retry.
 pub fn http_client(url: &Url) -> reqwest::Result<reqwest::Client> {
-    sshledger_http::outbound::client(url).no_proxy().connect_timeout(CONNECT_TIMEOUT).build()
+    sshledger_http::outbound::client(url).no_proxy().http1_only().connect_timeout(CONNECT_TIMEOUT).build()
 }

@@ -118,7 +118,11 @@ pub(super) const UPLOAD: ToolSpec = ToolSpec {
     ],
     action: |given| {
         let (sha256, bytes) = (given.text("sha256").map(sha256).transpose()?, given.integer("bytes"));
-        on(given, REMOTE_PATH, FileOperation::Upload { sha256, bytes, create_dirs: given.flag("createDirs") })
+        on(
+            given,
+            REMOTE_PATH,
+            FileOperation::Upload { mode: None, sha256, bytes, create_dirs: given.flag("createDirs") },
+        )
     },
 };
 

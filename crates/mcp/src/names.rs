@@ -14,7 +14,7 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("reason", &["purpose"]),
     ("workSessionId", &["work_session_id"]),
     ("work_session_id", &["workSessionId"]),
-    ("callId", &["command_id"]),
+    ("callId", &["command_id", "terminalId"]),
     ("command_id", &["callId"]),
     ("data", &["input"]),
 ];

@@ -54,6 +54,10 @@ pub enum Gap {
     TooComplex,
     #[error(transparent)]
     Preset(preset::Miss),
+    #[error("only a rule without wildcards opens a terminal")]
+    Terminal,
+    #[error("only a grant for this terminal lets an agent type")]
+    Typed,
     #[error("it holds no command")]
     Empty,
     #[error("the matching rule does not allow sudo")]

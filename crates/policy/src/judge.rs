@@ -3,7 +3,7 @@
 
 use sshledger_events::{
     Action, AgentId, ConnectionId, Decided, Decision, Digest, FileFacts, Ground, Mode, RequestContext, ReviewedScript,
-    StandingApproval, Time, Verdict, WorkSessionRequest,
+    StandingApproval, Time, Tool, Verdict, WorkSessionRequest,
 };
 use sshledger_projections::Configuration;
 
@@ -57,6 +57,8 @@ fn decide(configuration: &Configuration, request: Request) -> Option<Decided> {
             standing_approval(configuration, id, target.digest, script).map(|approval| approval.id);
     }
     let terms = agent.map(|agent| Terms::of(configuration, agent, request.context)).unwrap_or_default();
+    let terms =
+        Terms { terminal: if let Action::TerminalSend(send) = action { Some(send.call_id) } else { None }, ..terms };
     let context = Context { terms, ..Context::new(configuration, &connection, agent) };
     let decision = withhold_command(action, decide_with_purpose(&subject, &context, request.purpose));
     let decision = if request.context.unmasked { with_unmasking(decision, connection.mode) } else { decision };
@@ -85,8 +87,11 @@ fn check(
     if !configuration.agents.get(&agent).is_some_and(|known| known.is_active(Time::now())) {
         return Err(Objection::AgentRevoked);
     }
-    if !configuration.has_tool(agent, action.tool()) {
-        return Err(Objection::ToolNotGiven(action.tool()));
+    let moves_files = action.transfer().map(|transfer| if transfer.writes { Tool::Upload } else { Tool::Download });
+    if let Some(tool) =
+        moves_files.into_iter().chain([action.tool()]).find(|tool| !configuration.has_tool(agent, *tool))
+    {
+        return Err(Objection::ToolNotGiven(tool));
     }
     if configuration.is_halted(agent, connection) && !is_about_an_open_call(action) {
         return Err(Objection::Halted);

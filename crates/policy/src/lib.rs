@@ -5,9 +5,11 @@
 
 mod account;
 mod allow;
+pub mod ansible;
 mod decision;
 mod directory;
 mod env;
+mod findings;
 mod guards;
 mod judge;
 mod objection;
@@ -25,6 +27,8 @@ mod survey;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod transfer;
+mod typed;
 mod wrappers;
 
 use std::collections::BTreeMap;
@@ -41,12 +45,17 @@ pub use preset::searches_directories;
 pub use proposal::{Proposal, proposals};
 pub use purpose::Purpose;
 pub use shell::word::quote_literal as quote;
-use sshledger_events::{AccountHome, AgentId, Connection, Rule, ScriptId, Time, Tool};
+use sshledger_events::{AccountHome, AgentId, Connection, Rule, ScriptId, Task, TerminalSend, Time, Tool};
 pub use subject::{script_sha256, subject};
 pub use sudo::{WrittenSudo, plain_words, strip_sudo, written_sudo};
 pub use terms::{SudoPatternError, Terms, decide, sudo_pattern, sudo_pattern_warnings, uses_sudo};
 
-pub use self::{judge::is_about_an_open_call, subject::has_sudo_written_out};
+pub use self::{
+    judge::is_about_an_open_call,
+    subject::has_sudo_written_out,
+    survey::runs_its_input,
+    transfer::{Transfer, TransferError, transfer},
+};
 
 /// The configuration under which a request is judged.
 #[derive(Clone, Copy, Debug)]
@@ -80,13 +89,34 @@ pub struct Command<'a> {
     pub input: Option<&'a str>,
     /// The file that `text` hands to an interpreter, where its content is pinned.
     pub script: Option<Script<'a>>,
+    pub usage: Usage<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Usage<'a> {
+    Plain,
+    /// It runs a module of Ansible's.
+    Task(&'a Task),
+    Transfer,
+    /// It gets a terminal.
+    Terminal,
+    Typed(&'a TerminalSend),
 }
 
 impl<'a> Command<'a> {
     /// The text alone, as the login account and with nothing set.
     pub fn plain(text: &'a str) -> Self {
         static NO_SECRETS: BTreeMap<String, String> = BTreeMap::new();
-        Self { text, cwd: None, env: &[], secrets: &NO_SECRETS, sudo: false, input: None, script: None }
+        Self {
+            text,
+            cwd: None,
+            env: &[],
+            secrets: &NO_SECRETS,
+            sudo: false,
+            input: None,
+            script: None,
+            usage: Usage::Plain,
+        }
     }
 }
 
@@ -108,6 +138,14 @@ pub struct FileAccess<'a> {
     /// Absolute, with symbolic links followed.
     pub resolved: &'a str,
     pub home: &'a str,
+    pub second: Option<SecondPath<'a>>,
+}
+
+/// Resolved.
+#[derive(Clone, Copy, Debug)]
+pub enum SecondPath<'a> {
+    MovedTo(&'a str),
+    LinksTo(&'a str),
 }
 
 #[derive(Clone, Copy, Debug)]

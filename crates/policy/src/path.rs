@@ -82,6 +82,22 @@ pub fn fits_strictly(pattern: &str, word: &str) -> bool {
     pattern.split('/').count() == word.split('/').count() && pattern.split('/').zip(word.split('/')).all(component)
 }
 
+/// Whether a file rule's path may fit something that this resolved word names, or with `descends` something below that.
+pub fn may_reach(pattern: &str, word: &str, descends: bool) -> bool {
+    if !descends && !word.contains(GLOB) {
+        return fits_path(pattern, word);
+    }
+    let mut parts = pattern.split('/').filter(|part| !part.is_empty());
+    for component in word.split('/').filter(|component| !component.is_empty()) {
+        match parts.next() {
+            Some(part) if part.chars().eq([STAR, STAR]) => return true,
+            Some(part) if overlap(part, component) => {}
+            _ => return false,
+        }
+    }
+    descends || parts.all(|part| part.chars().eq([STAR, STAR]))
+}
+
 /// A resolved path against a file rule's, where a component `**` stands for any number of components.
 pub fn fits_path(pattern: &str, path: &str) -> bool {
     let components: Vec<&str> = path.split('/').filter(|component| !component.is_empty()).collect();

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use super::{
     Context, FileAccess, Subject,
     allow::Part,
-    decision::{Findings, file_paths},
-    directory, path,
+    decision::file_paths,
+    directory,
+    findings::Findings,
+    path,
     pattern::{self, Pattern},
     preset,
     shell::{line, word},
@@ -43,6 +45,7 @@ pub fn proposals(subject: &Subject, context: &Context) -> Vec<Proposal> {
             // `cd /tmp/x && rm data` must not allow that for every `data`.
             cwd: Some(places.get(step)?.only()?),
         }),
+        Subject::File(FileAccess { second: Some(_), .. }) => None,
         Subject::File(access) => Some(Proposal { pattern: exact_file_pattern(access)?, cwd: None }),
     };
     let proposed = findings.parts.iter().enumerate().filter(lacks_rule).map(propose).collect::<Option<Vec<_>>>();

@@ -1,6 +1,6 @@
 //! Rules that allow a request only if its agent says what it is for.
 
-use sshledger_events::{Decision, Ground, Mode, Rule, Verdict};
+use sshledger_events::{Action, Decision, Ground, Mode, RequestContext, Rule, Verdict};
 
 use super::{Context, Subject, decision};
 
@@ -10,6 +10,17 @@ pub enum Purpose {
     /// The agent can still give one.
     Awaited,
     Missing,
+}
+
+impl Purpose {
+    /// Of a new request. An SSH client has no way to add one, and what is typed has that of its terminal.
+    pub fn of(action: &Action, context: &RequestContext) -> Self {
+        match context {
+            _ if context.reason.is_some() || matches!(action, Action::TerminalSend(_)) => Self::Given,
+            RequestContext { ssh: Some(_), .. } => Self::Missing,
+            _ => Self::Awaited,
+        }
+    }
 }
 
 /// The decision on a request that may lack a purpose. It never allows more than [`super::decide`] does.

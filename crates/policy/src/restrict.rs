@@ -5,8 +5,9 @@ use sshledger_events::{RuleScope, Tool};
 use super::{
     FileAccess, path,
     pattern::{CommandPattern, Pattern},
-    shell::word::{OPEN, base_name, short_options},
+    shell::word::{OPEN, STAR, base_name, short_options},
     survey::{Run, Survey},
+    transfer::Place,
 };
 
 pub fn matches_command(pattern: &Pattern, scope: &RuleScope, survey: &Survey) -> bool {
@@ -28,10 +29,26 @@ pub fn matches_file(pattern: &Pattern, scope: &RuleScope, access: &FileAccess, p
     let also: &[Tool] = match access.tool {
         Tool::EditFile => &[Tool::ReadFile, Tool::WriteFile],
         Tool::RevertFile => &[Tool::WriteFile],
+        Tool::Stat => &[Tool::ListDir],
         _ => &[],
     };
     let mut accesses = also.iter().map(|&tool| FileAccess { tool, ..*access }).chain([*access]);
     accesses.any(|access| paths.iter().any(|path| super::allow::file_fits(pattern, scope, &access, path)))
+}
+
+/// For a transfer, whose files are not known. `place` is resolved.
+pub fn matches_transfer(pattern: &Pattern, scope: &RuleScope, place: &Place, sudo: bool, home: &str) -> bool {
+    let Pattern::File { tool, sudo: only_with_sudo, path } = pattern else { return false };
+    let reaches = |wanted: &str| path::may_reach(&path::resolve(wanted, home, home), &place.path, place.descends);
+    *tool == if place.writes { Tool::Upload } else { Tool::Download }
+        && (sudo || !only_with_sudo)
+        && reaches(path)
+        && scope.cwd.as_deref().is_none_or(|dir| reaches(&format!("{}/{STAR}{STAR}", path::from_request(dir))))
+}
+
+/// Whether the rule names a place below `dir`, which a rename of that would take out of the rule or bring into it.
+pub fn names_a_place_below(pattern: &Pattern, dir: &str, home: &str) -> bool {
+    matches!(pattern, Pattern::File { path, .. } if path::is_within(&path::resolve(path, home, home), dir))
 }
 
 fn is_known(dir: &str) -> bool {

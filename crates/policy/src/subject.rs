@@ -1,11 +1,12 @@
 //! From an action to what rules are matched against.
 
 use sshledger_events::{
-    Action, AgentId, Connection, FileFacts, FileRequest, RequestContext, ReviewedScript, ShellCommand, Time,
+    Action, AgentId, Connection, Exec, FileFacts, FileOperation, FileRequest, RequestContext, ReviewedScript,
+    ShellCommand, StreamedInput, Time, Tool,
 };
 use sshledger_projections::Configuration;
 
-use crate::{Context, Subject, Terms};
+use crate::{Context, SecondPath, Subject, Terms, Usage};
 
 /// What rules are matched against. None for an action that only reads the gateway's own records, and for a file that has not
 /// been looked up.
@@ -17,7 +18,21 @@ pub fn subject<'a>(action: &'a Action, facts: Option<&'a FileFacts>) -> Option<S
         args: &script.args,
         standing_approval: None,
     });
-    Some(Subject::Command(crate::Command { input: action.input(), script, ..plain_command(command) }))
+    let usage = match action {
+        Action::Exec(exec) if exec.transfer.is_some() => Usage::Transfer,
+        Action::Exec(Exec { task: Some(task), .. }) => Usage::Task(task),
+        Action::TerminalOpen(_) => Usage::Terminal,
+        Action::TerminalSend(send) => Usage::Typed(send),
+        _ => Usage::Plain,
+    };
+    // No one knows yet what it will be.
+    let streamed = action.exec().filter(|exec| exec.streamed_input == Some(StreamedInput::Begun)).map(|_| "");
+    Some(Subject::Command(crate::Command {
+        input: action.input().or(streamed),
+        script,
+        usage,
+        ..plain_command(command)
+    }))
 }
 
 pub fn has_sudo_written_out(action: &Action) -> bool {
@@ -25,9 +40,12 @@ pub fn has_sudo_written_out(action: &Action) -> bool {
 }
 
 fn file_subject<'a>(request: &'a FileRequest, facts: &'a FileFacts) -> Subject<'a> {
-    let FileFacts { resolved, home, .. } = facts;
+    let FileFacts { resolved, home, second, .. } = facts;
+    let is_a_move = matches!(request.operation, FileOperation::Rename { .. });
     Subject::File(crate::FileAccess {
-        tool: request.tool(),
+        // Whoever may replace a file may also make, move and remove it.
+        tool: if request.tool() == Tool::ChangeFile { Tool::Upload } else { request.tool() },
+        second: second.as_deref().map(if is_a_move { SecondPath::MovedTo } else { SecondPath::LinksTo }),
         sudo: request.sudo,
         requested: &request.path,
         resolved,
@@ -44,6 +62,7 @@ fn plain_command(command: &ShellCommand) -> crate::Command<'_> {
         sudo: command.sudo,
         input: None,
         script: None,
+        usage: Usage::Plain,
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Survey {
     pub cut_short: bool,
     /// The login's home.
     pub home: String,
+    /// A shell or an interpreter takes its program from [`PROBE`].
+    runs_probe: bool,
 }
 
 /// One program with its arguments. A wrapper and what it runs are one each.
@@ -92,6 +94,16 @@ impl Survey {
         surveyor.survey
     }
 
+    /// Adds what another text might run and name.
+    pub fn add(&mut self, other: Self) {
+        self.runs.extend(other.runs);
+        self.reads.extend(other.reads);
+        self.writes.extend(other.writes);
+        self.fork_bomb |= other.fork_bomb;
+        self.incomplete |= other.incomplete;
+        self.cut_short |= other.cut_short;
+    }
+
     /// Of the commands that another reading has found in the text. Each is the origin of its runs.
     pub fn of_steps(command: &Command, home: &str, steps: &[Step]) -> Self {
         let mut surveyor = Surveyor::new(command, home);
@@ -116,6 +128,14 @@ impl Survey {
         *fuel = surveyor.fuel;
         surveyor.survey
     }
+}
+
+/// Stands for the request's input, to see where that goes.
+const PROBE: &str = ": input of the request";
+
+/// Whether the command takes a program from its standard input, as `bash -s` and `python3` do.
+pub fn runs_its_input(text: &str) -> bool {
+    Survey::of(&Command { input: Some(PROBE), ..Command::plain(text) }, "/").runs_probe
 }
 
 pub fn is_readable(text: &str) -> bool {
@@ -173,6 +193,7 @@ impl Surveyor {
             let input = match &text {
                 Some(text) => Input::Text(text),
                 None if simple.piped_from.is_some() => Input::None,
+                None if !simple.reads.is_empty() && matches!(place.input, Input::Text(PROBE)) => Input::None,
                 None => place.input,
             };
             self.simple(simple, Place { input, origin: if place.depth == 0 { index } else { place.origin }, ..place });
@@ -249,6 +270,10 @@ impl Surveyor {
                 self.run(command, within);
             }
         }
+        let interprets = wrappers::is_interpreter(name) && args.iter().all(|arg| matches!(arg.as_str(), "-" | "-u"));
+        let only_tells = args.iter().any(|arg| matches!(arg.as_str(), "--version" | "--help"));
+        self.survey.runs_probe |=
+            matches!(place.input, Input::Text(PROBE)) && (interprets || (inner.runs_input && !only_tells));
         match (inner.script, place.input) {
             (Some(text), _) if self.may_descend(place) => self.script(&text, within),
             (None, Input::Text(text)) if inner.runs_input && self.may_descend(place) => {

@@ -1,8 +1,8 @@
 //! What a request must meet beside the rules: its work session, and the JSON action's word on destructive commands.
 
 use sshledger_events::{
-    AgentId, Decision, Effect, Ground, Guard, Mode, RequestContext, Rule, RuleId, RuleScope, Verdict, WorkScope,
-    WorkSession, WorkSessionRequest,
+    AgentId, CallId, Decision, Effect, Ground, Guard, Mode, RequestContext, Rule, RuleId, RuleScope, SshConnectionId,
+    Verdict, WorkScope, WorkSession, WorkSessionRequest,
 };
 use sshledger_projections::{Configuration, KnownWorkSession};
 
@@ -18,6 +18,9 @@ pub struct Terms<'a> {
     /// The one that the request names.
     pub session: Option<&'a KnownWorkSession>,
     pub refuses_destructive: bool,
+    /// For the grants that hold only there.
+    pub ssh_connection: Option<SshConnectionId>,
+    pub terminal: Option<CallId>,
 }
 
 impl<'a> Terms<'a> {
@@ -26,6 +29,8 @@ impl<'a> Terms<'a> {
             requires_session: configuration.agents.get(&agent).is_some_and(|known| known.agent.requires_work_session),
             session: request.work_session_id.as_ref().and_then(|id| configuration.work_sessions.cited(agent, id)),
             refuses_destructive: request.json_action && !request.allow_destructive,
+            ssh_connection: request.ssh.map(|origin| origin.connection),
+            terminal: None,
         }
     }
 }

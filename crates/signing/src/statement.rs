@@ -40,7 +40,7 @@ pub struct CallFacts {
 #[derive(Clone, Debug)]
 pub enum Addition {
     Rule { pattern: String, width: String, until: Option<Time> },
-    Grant { sudo: bool, until: Time },
+    Grant { sudo: bool, until: Time, only: Option<String> },
     Standing { days: u64 },
 }
 
@@ -128,8 +128,9 @@ impl Part {
                 let until = until.map_or("for good".into(), |until| format!("until {}", seconds(until)));
                 format!("adds rule {} {} {until}", quoted(pattern), quoted(width))
             }
-            Addition::Grant { sudo, until } => {
-                format!("adds grant {} sudo until {}", if *sudo { "with" } else { "without" }, seconds(*until))
+            Addition::Grant { sudo, until, only } => {
+                let only = only.as_ref().map(|only| format!(" only for {}", quoted(only))).unwrap_or_default();
+                format!("adds grant {} sudo until {}{only}", if *sudo { "with" } else { "without" }, seconds(*until))
             }
             Addition::Standing { days } => format!("adds standing approval for {days} days"),
         });

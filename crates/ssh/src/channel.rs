@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Pty, Sig, client::Msg};
-use sshledger_events::Stream;
+use sshledger_events::{Stream, TerminalSize};
 use sshledger_ledger::hosts::{End, SshError};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -58,6 +58,14 @@ pub(super) enum Outgoing {
     Data(Bytes),
     Eof,
     Signal(Sig),
+    Resize(TerminalSize),
+}
+
+pub(super) enum Terminal {
+    None,
+    Raw,
+    /// With the value of `TERM`. An empty command is then the login shell.
+    Ordinary(String, TerminalSize),
 }
 
 pub(super) enum Incoming {
@@ -80,7 +88,12 @@ impl Channel {
         &self.link
     }
 
-    pub fn exec(mut self, command: String, terminal: bool) -> Result<Process, SshError> {
+    pub fn exec(self, command: String, terminal: bool) -> Result<Process, SshError> {
+        self.start(command, if terminal { Terminal::Raw } else { Terminal::None })
+    }
+
+    /// The host answers for an ordinary terminal too, before it does for the command.
+    pub fn start(mut self, command: String, terminal: Terminal) -> Result<Process, SshError> {
         let (channel, slot) = self.parts.take().ok_or(SshError::Dropped)?;
         let (reader, writer) = channel.split();
         let (outbox, queue) = mpsc::channel(OUTBOX);
@@ -125,18 +138,27 @@ impl Drop for Channel {
 async fn write(
     writer: &ChannelWriteHalf<Msg>,
     command: String,
-    terminal: bool,
+    terminal: Terminal,
     mut queue: mpsc::Receiver<Outgoing>,
 ) -> Result<(), russh::Error> {
-    if terminal {
-        writer.request_pty(false, "dumb", 200, 50, 0, 0, &RAW.map(|mode| (mode, 0))).await?;
+    match &terminal {
+        Terminal::None => {}
+        Terminal::Raw => writer.request_pty(false, "dumb", 200, 50, 0, 0, &RAW.map(|mode| (mode, 0))).await?,
+        Terminal::Ordinary(term, size) => {
+            writer.request_pty(true, term, size.columns.into(), size.rows.into(), 0, 0, &[]).await?
+        }
     }
-    writer.exec(true, command).await?;
+    if command.is_empty() && matches!(terminal, Terminal::Ordinary(..)) {
+        writer.request_shell(true).await?;
+    } else {
+        writer.exec(true, command).await?;
+    }
     while let Some(message) = queue.recv().await {
         match message {
             Outgoing::Data(bytes) => writer.data_bytes(bytes).await?,
             Outgoing::Eof => writer.eof().await?,
             Outgoing::Signal(signal) => writer.signal(signal).await?,
+            Outgoing::Resize(size) => writer.window_change(size.columns.into(), size.rows.into(), 0, 0).await?,
         }
     }
     Ok(())

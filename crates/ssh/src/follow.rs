@@ -9,7 +9,7 @@ use futures::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use sshledger_events::Stream;
-use sshledger_ledger::hosts::{Command, End, SshError, Sudo, excerpt};
+use sshledger_ledger::hosts::{Command, End, Input, InputStream, SshError, Sudo, excerpt};
 use tokio::time::Instant;
 
 use super::{
@@ -54,6 +54,7 @@ impl Launch {
     ) -> Result<Self, SshError> {
         let input = match &command.input {
             Some(input) => store_input(&mut shell, input).await.map(|()| "<&5 5<&-")?,
+            None if command.stream.is_some() => "",
             None => "</dev/null",
         };
         Ok(Self {
@@ -113,7 +114,7 @@ pub(super) async fn follow(
         ends: 0,
         answer_by: None,
         stopping: false,
-        stop_with_sudo: None,
+        separate_stop: None,
     };
     let end = follower.until_end().await;
     let Follower { shell, call, mut notices, .. } = follower;
@@ -149,23 +150,28 @@ struct Follower<'a> {
     ends: usize,
     answer_by: Option<Instant>,
     stopping: bool,
-    stop_with_sudo: Option<BoxFuture<'static, Result<bool, SshError>>>,
+    /// Over a channel of its own: with sudo, or while the watcher is busy.
+    separate_stop: Option<BoxFuture<'static, Result<bool, SshError>>>,
 }
 
 enum News {
     Shell(Event),
     NoPrompt,
-    StoppedWithSudo(bool),
+    Input(Input),
+    StoppedSeparately(bool),
 }
 
 impl Follower<'_> {
     async fn until_end(&mut self) -> Result<End, SshError> {
         loop {
-            let Self { shell, answer_by, call, stop_with_sudo, .. } = self;
+            let wants_input = self.starts > 0 && !self.shell.is_feeding && !self.stopping;
+            let input = self.command.stream.as_ref().filter(|_| wants_input).map(InputStream::next);
+            let Self { shell, answer_by, call, separate_stop, .. } = self;
             let news = async {
                 tokio::select! {
                     biased;
-                    Some(stopped) = OptionFuture::from(stop_with_sudo.as_mut()) => News::StoppedWithSudo(stopped == Ok(true)),
+                    Some(stopped) = OptionFuture::from(separate_stop.as_mut()) => News::StoppedSeparately(stopped == Ok(true)),
+                    Some(input) = OptionFuture::from(input) => News::Input(input),
                     event = shell.next() => News::Shell(event),
                     () = reach(*answer_by) => News::NoPrompt,
                 }
@@ -176,10 +182,13 @@ impl Follower<'_> {
                         return Ok(end);
                     }
                 }
+                Turn::Host(News::Input(Input::Data(bytes))) => self.shell.feed(bytes),
+                Turn::Host(News::Input(Input::End)) => self.shell.close_input(),
+                Turn::Host(News::Input(Input::Resize(_))) => {}
                 Turn::Host(News::NoPrompt) => self.answer(false),
-                Turn::Host(News::StoppedWithSudo(true)) => return Ok(self.call.interrupted(true)),
-                Turn::Host(News::StoppedWithSudo(false)) => {
-                    self.stop_with_sudo = None;
+                Turn::Host(News::StoppedSeparately(true)) => return Ok(self.call.interrupted(true)),
+                Turn::Host(News::StoppedSeparately(false)) => {
+                    self.separate_stop = None;
                     self.shell.send_stop(&self.tag);
                 }
                 Turn::Interrupted if self.is_to_be_left() => return Ok(End::LinkLost),
@@ -276,12 +285,12 @@ impl Follower<'_> {
         let Shells { pool, target, .. } = self.source;
         let sudo = self.command.sudo.clone().or(self.command.written_sudo.as_ref().map(|_| Sudo::default()));
         // The gateway's own scripts are short, and one of them is this very stop.
-        match sudo.filter(|_| self.direct.is_none() && self.command.keeping.is_some()) {
-            Some(sudo) => {
-                let stopping = stop(&[self.shell.processes(&self.tag)], Some(GRACE), pool, target, Some(sudo));
-                self.stop_with_sudo = Some(stopping.map_ok(|survivors| survivors.is_none()).boxed());
-            }
-            None => self.shell.send_stop(&self.tag),
+        let sudo = sudo.filter(|_| self.direct.is_none() && self.command.keeping.is_some());
+        if sudo.is_some() || self.shell.is_feeding {
+            let stopping = stop(&[self.shell.processes(&self.tag)], Some(GRACE), pool, target, sudo);
+            self.separate_stop = Some(stopping.map_ok(|survivors| survivors.is_none()).boxed());
+        } else {
+            self.shell.send_stop(&self.tag);
         }
     }
 

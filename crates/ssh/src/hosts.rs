@@ -105,8 +105,14 @@ impl Hosts for SshHosts {
         Ok(Box::new(self.reach(permit).await?))
     }
 
-    async fn look_up(&self, target: &Target, path: &str, sudo: bool) -> Result<Box<dyn PathLookup>, FileError> {
-        Ok(Box::new(self.resolve(target, path, sudo).await?))
+    async fn look_up(
+        &self,
+        target: &Target,
+        path: &str,
+        sudo: bool,
+        follow: bool,
+    ) -> Result<Box<dyn PathLookup>, FileError> {
+        Ok(Box::new(self.resolve(target, path, sudo, follow).await?))
     }
 
     async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError> {

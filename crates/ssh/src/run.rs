@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sshledger_ledger::hosts::{Command, End, Exit, Keeping, SshError, Target};
+use sshledger_ledger::hosts::{ChannelUse, Command, End, Exit, Keeping, SshError, Target};
 
 use super::{
     call::Call, follow, follow::Launch, marks::Mark, plain, pool::Pool, script, script::Script, shell::Shell, sudo,
@@ -15,7 +15,7 @@ pub(super) async fn run(
     mut call: Call,
 ) -> Result<Exit, SshError> {
     script::check(command)?;
-    let end = if target.connection.plain_exec {
+    let end = if target.connection.plain_exec || command.channel != ChannelUse::Shell {
         plain::run(pool, target, command, &mut call).await?
     } else {
         let end = run_in_shell(Shells::new(pool, target, None), command, &mut call).await;

@@ -43,6 +43,8 @@ pub(super) struct Shell {
     /// The host has answered the exec request.
     answered: bool,
     pub exit: Option<End>,
+    /// The watcher is passing input on to the command, and reads no request until that has taken it.
+    pub is_feeding: bool,
 }
 
 /// Whose controlling terminal a shell has, for sudo's sake. Its streams are pipes even then.
@@ -101,6 +103,7 @@ impl Shell {
             ended: None,
             answered: false,
             exit: None,
+            is_feeding: false,
         };
         let supervisor = Script::default()
             .set("_sl_nonce", &shell.nonce)
@@ -187,6 +190,13 @@ impl Shell {
         self.send_bytes(bytes);
     }
 
+    /// As [`Self::copy`], once the command has started.
+    pub fn feed(&mut self, bytes: Bytes) {
+        self.is_feeding = true;
+        self.send_bytes(format!("feed {}\n", bytes.len()).into());
+        self.send_bytes(bytes);
+    }
+
     pub fn send_line(&self, text: &str) {
         self.send_bytes(format!("send {}\\n\n", escape(text)).into());
     }
@@ -219,8 +229,11 @@ impl Shell {
 
     /// Tells the watcher to go. Only with `keep` does the host keep the command's output and exit code.
     pub async fn dismiss(mut self, keep: bool) {
-        self.send_bytes(if keep { "leave\n" } else { "done\n" }.into());
-        let gone = async { while self.await_mark().await.is_ok_and(|mark| mark.is_some_and(|it| it != Mark::Bye)) {} };
+        let gone = async {
+            while self.is_feeding && self.await_mark().await.is_ok_and(|mark| mark.is_some()) {}
+            self.send_bytes(if keep { "leave\n" } else { "done\n" }.into());
+            while self.await_mark().await.is_ok_and(|mark| mark.is_some_and(|it| it != Mark::Bye)) {}
+        };
         let _ = timeout(SETUP_TIMEOUT, gone).await;
     }
 
@@ -246,7 +259,10 @@ impl Shell {
             for (stream, scanner) in [Stream::Stdout, Stream::Stderr].into_iter().zip(&mut self.scanners) {
                 match scanner.next().or_else(|| self.ended.and_then(|_| scanner.flush()).map(Piece::Output)) {
                     Some(Piece::Output(bytes)) => return Event::Output(stream, bytes),
-                    Some(Piece::Mark(mark)) => return Event::Mark(stream, mark),
+                    Some(Piece::Mark(mark)) => {
+                        self.is_feeding &= mark != Mark::Copied;
+                        return Event::Mark(stream, mark);
+                    }
                     None => {}
                 }
             }

@@ -131,6 +131,7 @@ pub enum Outcome {
     Command(CommandEnd),
     File(FileEnd),
     JobFetch(crate::JobFetch),
+    Terminal(crate::TerminalSeen),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -147,6 +148,19 @@ pub struct CommandEnd {
     /// Bytes past the kept limit.
     pub stdout_dropped: u64,
     pub stderr_dropped: u64,
+    /// Its streamed input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent: Option<crate::Streamed>,
+    /// The standard output of a transfer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received: Option<crate::Streamed>,
+}
+
+impl CommandEnd {
+    /// The direction in which more went.
+    pub fn streamed(&self) -> Option<crate::Streamed> {
+        self.sent.into_iter().chain(self.received).max_by_key(|streamed| streamed.bytes)
+    }
 }
 
 /// A request that was answered from the header's `parent`, and started nothing.

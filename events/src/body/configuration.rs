@@ -183,6 +183,7 @@ vocabulary! {
         AgentBytesPerMinute = 31 "agentBytesPerMinute",
         RequireSecondAdmin = 33 "requireSecondAdmin",
         SinkHeartbeatSec = 34 "sinkHeartbeatSec",
+        TerminalIdleSec = 35 "terminalIdleSec",
     }
 }
 

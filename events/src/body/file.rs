@@ -51,8 +51,66 @@ pub enum FileOperation {
         bytes: Option<u64>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         create_dirs: bool,
+        /// Of a new file, before the host's umask.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mode: Option<u32>,
     },
     Download,
+    /// The rest are SFTP's. Without `follow`, a symbolic link is itself what is meant.
+    Stat {
+        follow: bool,
+    },
+    MakeDirectory {
+        mode: Option<u32>,
+    },
+    RemoveDirectory,
+    Remove,
+    /// Without `replace` it fails if there is a file at `to`.
+    Rename {
+        to: String,
+        replace: bool,
+    },
+    Symlink {
+        target: String,
+    },
+    SetAttributes(Attributes),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attributes {
+    pub mode: Option<u32>,
+    /// The ids of a user and a group.
+    pub owner: Option<(u32, u32)>,
+    /// Of access and of change, in seconds since 1970.
+    pub times: Option<(u32, u32)>,
+    pub size: Option<u64>,
+}
+
+impl FileOperation {
+    /// Whether a symbolic link at the end of its path stands for where it leads.
+    pub fn follows_links(&self) -> bool {
+        use FileOperation::{MakeDirectory, Remove, RemoveDirectory, Rename, Stat, Symlink};
+        !matches!(
+            self,
+            Stat { follow: false } | MakeDirectory { .. } | RemoveDirectory | Remove | Rename { .. } | Symlink { .. }
+        )
+    }
+
+    pub fn second_path_mut(&mut self) -> Option<&mut String> {
+        if let Self::Rename { to: path, .. } | Self::Symlink { target: path } = self { Some(path) } else { None }
+    }
+}
+
+impl std::fmt::Display for Attributes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = [
+            self.mode.map(|mode| format!("mode {mode:04o}")),
+            self.owner.map(|(user, group)| format!("owner {user}:{group}")),
+            self.times.map(|_| "times".into()),
+            self.size.map(|size| format!("size {size}")),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
 }
 
 impl FileRequest {
@@ -65,6 +123,13 @@ impl FileRequest {
             FileOperation::List => Tool::ListDir,
             FileOperation::Upload { .. } => Tool::Upload,
             FileOperation::Download => Tool::Download,
+            FileOperation::Stat { .. } => Tool::Stat,
+            FileOperation::MakeDirectory { .. }
+            | FileOperation::RemoveDirectory
+            | FileOperation::Remove
+            | FileOperation::Rename { .. }
+            | FileOperation::Symlink { .. }
+            | FileOperation::SetAttributes(_) => Tool::ChangeFile,
         }
     }
 
@@ -94,8 +159,18 @@ impl FileRequest {
     }
 
     pub fn summary(&self) -> String {
-        let arrow = if self.tool() == Tool::Upload { " ->" } else { "" };
-        format!("{}{arrow} {}", self.tool(), self.path)
+        let path = &self.path;
+        match &self.operation {
+            FileOperation::Upload { mode: Some(mode @ 0o1000..), .. } => format!("upload -> {path} (mode {mode:04o})"),
+            FileOperation::Upload { .. } => format!("upload -> {path}"),
+            FileOperation::MakeDirectory { .. } => format!("make the directory {path}"),
+            FileOperation::RemoveDirectory => format!("remove the empty directory {path}"),
+            FileOperation::Remove => format!("remove {path}"),
+            FileOperation::Rename { to, .. } => format!("rename {path} -> {to}"),
+            FileOperation::Symlink { target } => format!("make the link {path} -> {target}"),
+            FileOperation::SetAttributes(attributes) => format!("set {attributes} of {path}"),
+            _ => format!("{} {path}", self.tool()),
+        }
     }
 }
 
@@ -109,6 +184,9 @@ pub struct FileFacts {
     /// A keyed hash of the file against which an approver is shown a diff.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Digest>,
+    /// Where a rename or a new link would lead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second: Option<String>,
 }
 
 /// What the call is about to replace, encrypted. It is erased as output is.

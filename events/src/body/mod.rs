@@ -18,6 +18,8 @@ mod request;
 mod secret;
 mod signing;
 mod sink;
+mod ssh_door;
+mod terminal;
 mod witness;
 mod work_session;
 
@@ -38,6 +40,8 @@ pub use request::*;
 pub use secret::*;
 pub use signing::*;
 pub use sink::*;
+pub use ssh_door::*;
+pub use terminal::*;
 pub use witness::*;
 pub use work_session::*;
 
@@ -104,6 +108,9 @@ kinds! {
     TransferOffered(TransferOffered) = 28 "transfer_offered",
     TransferClaimed(TransferClaimed) = 29 "transfer_claimed",
     Replaced(Replaced) = 30 "replaced",
+    InputSent(InputSent) = 31 "input_sent",
+    TerminalResized(TerminalSize) = 32 "terminal_resized",
+    TakenOver(TakenOver) = 33 "taken_over",
 
     JobCreated(JobCreated) = 34 "job_created",
     JobStarted(JobStarted) = 35 "job_started",

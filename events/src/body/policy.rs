@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentId, Connection, ConnectionId, RuleId, ScriptId, Time, WorkSessionId, vocabulary::vocabulary};
+use crate::{
+    AgentId, CallId, Connection, ConnectionId, RuleId, ScriptId, SshConnectionId, Time, WorkSessionId,
+    vocabulary::vocabulary,
+};
 
 vocabulary! {
     /// What becomes of a request that no rule or guard covers.
@@ -88,6 +91,31 @@ pub struct RuleScope {
     /// Whether an allowed request must say what it is for.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_purpose: bool,
+    /// Only a grant has one, from the approval that added it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only: Option<GrantLimit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GrantLimit {
+    /// Commands and files, on one connection of an SSH client.
+    Run(SshConnectionId),
+    Downloads(SshConnectionId),
+    Uploads(SshConnectionId),
+    /// What is typed there.
+    Terminal(CallId),
+}
+
+impl std::fmt::Display for GrantLimit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Run(id) => write!(f, "commands and files on the SSH client's connection {id}"),
+            Self::Downloads(id) => write!(f, "listings and downloads on the SSH client's connection {id}"),
+            Self::Uploads(id) => write!(f, "uploads and other changes of files on the SSH client's connection {id}"),
+            Self::Terminal(id) => write!(f, "typing in the terminal {id}"),
+        }
+    }
 }
 
 impl RuleScope {
@@ -152,6 +180,8 @@ pub enum Ground {
     StandingApproval {
         approval: ScriptId,
     },
+    /// It asks only for the attributes of a file.
+    Attributes,
     /// The agent has not said what the request is for.
     NoPurpose,
     /// Follows a rule for the read-only preset: the version of its list.

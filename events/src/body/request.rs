@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CallId, Digest, FileRequest, FleetCommand, Group, Plan, PlanStep, ReviewedScript, RunAs, Schedule, Stream, Tool,
-    WorkSessionRequest,
+    CallId, Digest, FileRequest, FleetCommand, Group, Plan, PlanStep, ReviewedScript, RunAs, Schedule, SshOrigin,
+    Stream, StreamedInput, Task, TerminalOpen, TerminalSend, Tool, Transfer, WorkSessionRequest,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +67,9 @@ pub struct RequestContext {
     /// Set by the plan that made the call, and never by a door.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan_step: Option<PlanStep>,
+    /// Set for a call of an SSH client.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<SshOrigin>,
 }
 
 impl RequestContext {
@@ -143,6 +146,13 @@ pub enum Action {
     /// Of the one that the request names.
     WorkSessionClose,
     RunPlan(Plan),
+    TerminalOpen(TerminalOpen),
+    TerminalSend(TerminalSend),
+    TerminalRead {
+        call_id: CallId,
+        /// It wants the whole screen, and not the new text.
+        screen: bool,
+    },
 }
 
 /// The actions that only name records of the gateway. Matches list them in place of a wildcard, so that a new action does
@@ -160,6 +170,7 @@ macro_rules! about_records {
             | Action::JobLogs { .. }
             | Action::WorkSessionClose
             | Action::RunPlan(_)
+            | Action::TerminalRead { .. }
     };
 }
 
@@ -185,6 +196,9 @@ impl Action {
             Self::WorkSessionCreate(_) => Tool::WorkSessionCreate,
             Self::WorkSessionClose => Tool::WorkSessionClose,
             Self::RunPlan(_) => Tool::RunPlan,
+            Self::TerminalOpen(_) => Tool::TerminalOpen,
+            Self::TerminalSend(_) => Tool::TerminalSend,
+            Self::TerminalRead { .. } => Tool::TerminalRead,
         }
     }
 
@@ -193,6 +207,8 @@ impl Action {
             Self::Exec(exec) => Some(&exec.command),
             Self::ExecuteCommand(FleetCommand { command, .. })
             | Self::ExecuteCommandMultiServer(Group { command, .. })
+            | Self::TerminalOpen(TerminalOpen { command, .. })
+            | Self::TerminalSend(TerminalSend { command, .. })
             | Self::ExecuteFile(ReviewedScript { command, .. }) => Some(command),
             Self::StartJob(command) => Some(command),
             Self::CancelJob { command, .. } => command.as_ref(),
@@ -205,6 +221,8 @@ impl Action {
             Self::Exec(exec) => Some(&mut exec.command),
             Self::ExecuteCommand(FleetCommand { command, .. })
             | Self::ExecuteCommandMultiServer(Group { command, .. })
+            | Self::TerminalOpen(TerminalOpen { command, .. })
+            | Self::TerminalSend(TerminalSend { command, .. })
             | Self::ExecuteFile(ReviewedScript { command, .. }) => Some(command),
             Self::StartJob(command) => Some(command),
             Self::CancelJob { .. } | Self::File(_) | Self::WorkSessionCreate(_) | about_records!() => None,
@@ -222,16 +240,25 @@ impl Action {
             [text].into_iter().chain(cwd).for_each(&mut mask);
         }
         match self {
-            Self::Exec(Exec { data, .. }) | Self::ExecuteCommand(FleetCommand { data, .. }) => {
-                data.iter_mut().for_each(mask)
+            Self::Exec(Exec { data, task, transfer, .. }) => {
+                let words = transfer.iter_mut().map(|transfer| &mut transfer.words);
+                data.iter_mut().chain(task.iter_mut().map(|task| &mut task.equivalent)).chain(words).for_each(mask)
             }
+            Self::ExecuteCommand(FleetCommand { data, .. }) => data.iter_mut().for_each(mask),
             Self::ExecuteFile(script) => {
                 script.args.clear();
                 [&mut script.content, &mut script.path, &mut script.interpreter].into_iter().for_each(mask);
             }
-            Self::File(request) => mask(&mut request.path),
+            Self::File(FileRequest { path, operation, .. }) => {
+                [path].into_iter().chain(operation.second_path_mut()).for_each(mask)
+            }
             Self::WorkSessionCreate(request) => request.sudo.iter_mut().for_each(mask),
-            Self::ExecuteCommandMultiServer(_) | Self::StartJob(_) | Self::CancelJob { .. } | about_records!() => {}
+            Self::TerminalSend(send) => mask(&mut send.keys),
+            Self::ExecuteCommandMultiServer(_)
+            | Self::StartJob(_)
+            | Self::TerminalOpen(_)
+            | Self::CancelJob { .. }
+            | about_records!() => {}
         }
     }
 
@@ -291,18 +318,47 @@ impl Action {
             Self::ExecOutput { output_id: id, .. }
             | Self::AwaitCall { call_id: id, .. }
             | Self::StateCommandPurpose { command_id: id }
+            | Self::TerminalSend(TerminalSend { call_id: id, .. })
+            | Self::TerminalRead { call_id: id, .. }
             | Self::CancelCall { call_id: id } => Some(*id),
             Self::File(request) => request.reverted(),
             _ => self.job(),
         }
     }
 
+    pub fn exec(&self) -> Option<&Exec> {
+        if let Self::Exec(exec) = self { Some(exec) } else { None }
+    }
+
+    pub fn transfer(&self) -> Option<&Transfer> {
+        self.exec()?.transfer.as_ref()
+    }
+
+    pub fn is_on_a_terminal(&self) -> bool {
+        matches!(self, Self::TerminalOpen(_) | Self::TerminalSend(_))
+    }
+
+    /// The person who asked for it, where no agent did.
+    pub fn requested_by(&self) -> Option<&crate::Actor> {
+        if let Self::TerminalSend(send) = self { send.by.as_ref() } else { self.file()?.requested_by() }
+    }
+
+    /// What it does, where its command does not tell a reader.
+    pub fn meaning(&self) -> Option<String> {
+        let task = |Task { module, equivalent }: &Task| {
+            format!("Ansible {module}: {equivalent}").trim_end_matches([':', ' ']).to_owned()
+        };
+        self.transfer().map(|transfer| transfer.words.clone()).or(self.exec()?.task.as_ref().map(task))
+    }
+
     /// One line for a list of calls.
     pub fn summary(&self) -> String {
-        if let Self::WorkSessionCreate(request) = self {
-            return request.summary();
-        } else if let Self::RunPlan(plan) = self {
-            return plan.summary();
+        match self {
+            Self::WorkSessionCreate(request) => return request.summary(),
+            Self::RunPlan(plan) => return plan.summary(),
+            Self::TerminalOpen(open) => return open.summary(),
+            Self::TerminalSend(send) => return send.summary(),
+            _ => {}
         }
         match (self.command(), self.parent()) {
             (Some(command), Some(job)) if self.job().is_some() => format!("{} {job}: {}", self.tool(), command.text),
@@ -362,4 +418,11 @@ pub struct Exec {
     /// Standard input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data: Option<String>,
+    /// The rest is for calls of an SSH client.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub streamed_input: Option<StreamedInput>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transfer: Option<Transfer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Task>,
 }

@@ -218,7 +218,7 @@ fn connection(within: &Configuration, known: &KnownConnection) -> Item {
 }
 
 fn rule(within: &Configuration, Rule { id, effect, pattern, scope }: &Rule) -> Item {
-    let RuleScope { connections, tags, agents, cwd, expires_at, env, secrets, input, needs_purpose } = scope;
+    let RuleScope { connections, tags, agents, cwd, expires_at, env, secrets, input, needs_purpose, only } = scope;
     Item::new("rule", format!("{effect} {pattern}"))
         .with_id(id)
         .value("connections", connection_names(within, connections))
@@ -230,6 +230,7 @@ fn rule(within: &Configuration, Rule { id, effect, pattern, scope }: &Rule) -> I
         .value("secrets", secrets)
         .value("input", input)
         .value("needsPurpose", needs_purpose)
+        .unless_default("only", json(only.map(|only| only.to_string())), json(()))
 }
 
 fn agent(agent: &Agent) -> Item {

@@ -220,7 +220,7 @@ fn is_laxer(name: Setting, old: &SettingValue, new: &SettingValue) -> bool {
         ApprovalWaitSec | ApprovalExpirySec | PurposeWaitSec | ScheduleGraceSec | ExecOutputLimitBytes | PublicUrl => {
             return false;
         }
-        FreeSpaceReserveBytes | TransferUrlLifetimeSec | TransferMaxBytes => return false,
+        TerminalIdleSec | FreeSpaceReserveBytes | TransferUrlLifetimeSec | TransferMaxBytes => return false,
         AgentCallsPerMinute | AgentBytesPerMinute => return false,
     };
     match (old, new) {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use sshledger_events::{Action, Body, Header, Kind, Request, Status, Time, Verdict};
+use sshledger_events::{Body, Header, Kind, Request, Status, Time, Tool, Verdict};
 use sshledger_projections::People;
 
 use crate::approval::{UNKNOWN, person_deciding, person_in_header};
@@ -116,14 +116,17 @@ impl Context {
         let mut keep = |text: Option<&String>| text.map(|text| self.keep(text));
         let (command, run_as) = (action.command(), action.run_as().and_then(|run_as| run_as.username.as_ref()));
         let as_login = action.run_as().is_some() && run_as.is_none();
-        let summary = matches!(action, Action::WorkSessionCreate(_)).then(|| action.summary());
+        let has_no_command =
+            matches!(action.tool(), Tool::WorkSessionCreate | Tool::ChangeFile) || action.is_on_a_terminal();
+        let explained = action.meaning().map(|meaning| format!("{}  # {meaning}", action.summary()));
+        let summary = has_no_command.then(|| action.summary()).or(explained);
         *self = Self {
             client: keep(client.name.as_ref()),
             source: Source::of(&client.address),
             connection: keep(context.connection.as_ref()),
             session_label: keep(context.session_label.as_ref()),
             work_session: keep(context.work_session_id.as_ref()),
-            command: keep(command.map(|command| &command.text).or(summary.as_ref())),
+            command: keep(summary.as_ref().or(command.map(|command| &command.text))),
             cwd: keep(command.and_then(|command| command.cwd.as_ref())),
             run_as: keep(run_as).or_else(|| (request.uses_sudo() && !as_login).then(|| "root".into())),
             as_login,

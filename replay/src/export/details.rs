@@ -231,7 +231,7 @@ impl<'a> Details<'a> {
             // Either the call's context has what these say, or only their bodies do.
             Body::Requested(_) | Body::Decided(_) | Body::PurposeStated(_) | Body::Dispatched(_) => none(),
             Body::Started(_) | Body::Stdout(_) | Body::Stderr(_) | Body::TransferOffered(_) => none(),
-            Body::Replaced(_) => none(),
+            Body::Replaced(_) | Body::InputSent(_) | Body::TerminalResized(_) | Body::TakenOver(_) => none(),
             Body::StopRequested(_) | Body::AskedAhead(_) | Body::GroupFormed(_) | Body::TurnCame(_) => none(),
             Body::JobCreated(_) | Body::JobOutput(_) | Body::JobGap(_) | Body::JobCancelRequested(_) => none(),
             Body::JobClosed(_) | Body::GatewayStarted(_) | Body::GatewayStopped(_) => none(),
@@ -240,13 +240,14 @@ impl<'a> Details<'a> {
 
     fn of_end(finished: &'a Finished) -> Self {
         let (command, file) = (finished.command_end(), finished.file_end());
+        let streamed = command.and_then(|end| end.streamed());
         Self {
             error: finished.error.as_ref().map(|error| error.message.as_str()),
             exit_code: command.and_then(|end| end.exit_code),
             signal: command.and_then(|end| end.signal.as_deref()),
             duration_ms: command.map(|end| end.duration_ms),
-            bytes: file.map(|end| end.bytes),
-            sha256: file.and_then(|end| end.sha256),
+            bytes: file.map(|end| end.bytes).or(streamed.map(|it| it.bytes)),
+            sha256: file.and_then(|end| end.sha256).or(streamed.and_then(|it| it.sha256)),
             ..Self::default()
         }
     }

@@ -75,7 +75,7 @@ impl Class {
         match tool {
             Some(tool) if tool.runs_a_command() || tool == Tool::StartJob => Self::Process,
             Some(tool) if tool.changes_a_file() => Self::File,
-            Some(Tool::ReadFile | Tool::ListDir | Tool::Download) => Self::File,
+            Some(Tool::ReadFile | Tool::ListDir | Tool::Download | Tool::Stat) => Self::File,
             _ => Self::Api,
         }
     }
@@ -125,7 +125,9 @@ impl Mapping {
                 Class::File => step(Class::File, Some((14, "Open"))),
                 class => step(class, None),
             },
-            Kind::Started | Kind::Stdout | Kind::Stderr => step(on_host, None),
+            Kind::InputSent | Kind::TerminalResized | Kind::TakenOver | Kind::Started | Kind::Stdout | Kind::Stderr => {
+                step(on_host, None)
+            }
             Kind::TransferOffered | Kind::TransferClaimed | Kind::Replaced => step(Class::File, None),
             Kind::Finished | Kind::Interrupted => match (on_host, tool) {
                 _ if !call.dispatched && call.status == Some(Status::Denied) => Self::control(Some(Control::Blocked)),

@@ -185,7 +185,9 @@ fn rights(within: &Configuration, connection: &Connection, now: Time) -> Rights 
     {
         let named = agents.iter().filter(|agent| rule.scope.agents.contains(&agent.id)).map(|agent| agent.name.clone());
         let names = named.chain(rule.scope.agents.is_empty().then(|| "any agent".into()));
-        names.for_each(|who| add(unasked("rule", who, &rule.pattern), rule.scope.expires_at));
+        let what =
+            rule.scope.only.map_or_else(|| rule.pattern.clone(), |only| format!("{}, only for {only}", rule.pattern));
+        names.for_each(|who| add(unasked("rule", who, &what), rule.scope.expires_at));
     }
     for script in within.scripts.iter().map(|approved| &approved.approval) {
         if script.connection == connection.id && now < script.expires_at {

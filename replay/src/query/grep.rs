@@ -51,9 +51,16 @@ impl Search {
         let progress = &mut |done, all| Ok(rows.progress(done, all)?);
         let unsearched = each_call::<QueryError>(evidence, &self.filter, Order::OldestFirst, progress, |found| {
             let action = found.timeline.as_ref().map(|timeline| &timeline.request.action);
+            let events = found.timeline.iter().flat_map(|timeline| &timeline.events);
+            let streamed: String = events
+                .filter_map(|(_, body)| {
+                    if let sshledger_events::Body::InputSent(sent) = body { Some(&sent.text[..]) } else { None }
+                })
+                .collect();
             let texts = [
                 ("command", action.map(|_| &found.row.command[..])),
-                ("input", action.and_then(Action::input)),
+                ("command", found.row.meaning.as_deref()),
+                ("input", action.and_then(Action::input).or(Some(&streamed))),
                 ("script", action.and_then(Action::script).map(|script| &script.content[..])),
             ];
             for (source, text) in texts {

@@ -8,10 +8,11 @@ use sshledger_events::{CallId, Stream};
 use sshledger_projections::{ChunkRef, Outline};
 
 use super::{QueryError, show::outline};
-use crate::{Evidence, read_output};
+use crate::{Evidence, Timeline, read_output, terminal::Screen};
 
 const MOST_BYTES: u64 = 64 * 1024;
 const MOST_PIECES: usize = 1000;
+const MOST_SCREENS: usize = 32;
 /// Enough to find the colour in force, and the start of a character or an escape that a border cuts.
 const LEAD_BYTES: u64 = 2048;
 
@@ -23,6 +24,7 @@ pub struct Window {
     until: Option<u64>,
     back: bool,
     bytes: Option<u64>,
+    screens: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub struct Stretch {
     /// What comes just before it in each stream.
     pub lead: Vec<(Stream, Bytes)>,
     pub pieces: Vec<Piece>,
+    /// For a terminal, where they were asked for: its screen after each piece, or with `back` after the last alone.
+    #[serde(default)]
+    pub screens: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,7 +86,16 @@ impl Window {
                 data: read_output(reader, &[chunk], part)?.into(),
             });
         }
-        Ok(Stretch { range, total, open, lead, pieces })
+        let mut screens = Vec::new();
+        let timeline = if self.screens { Timeline::of(reader, &outline.call, &outline.steps)? } else { None };
+        if let Some(size) = timeline.and_then(|timeline| timeline.terminal_size()) {
+            let mut screen = Screen::at(reader, &outline.stdout, size, range.start)?;
+            for (place, piece) in pieces.iter().enumerate() {
+                screen.feed(&piece.data);
+                screens.push(if self.back && place + 1 < pieces.len() { String::new() } else { screen.coloured() });
+            }
+        }
+        Ok(Stretch { range, total, open, lead, pieces, screens })
     }
 
     fn choose<'a>(&self, placed: &'a [Placed], total: u64) -> (Range<u64>, &'a [Placed]) {
@@ -93,7 +107,8 @@ impl Window {
         let inside = placed.partition_point(|each| end_of(each) <= range.start)
             ..placed.partition_point(|each| each.start < range.end);
         let inside = placed.get(inside).filter(|_| !range.is_empty()).unwrap_or_default();
-        let kept = if self.back { inside.rchunks(MOST_PIECES).next() } else { inside.chunks(MOST_PIECES).next() };
+        let most = if self.screens { MOST_SCREENS } else { MOST_PIECES };
+        let kept = if self.back { inside.rchunks(most).next() } else { inside.chunks(most).next() };
         match kept.and_then(|kept| Some((kept.first()?, kept.last()?, kept))) {
             Some((first, last, kept)) => (range.start.max(first.start)..range.end.min(end_of(last)), kept),
             None => (range, &[]),

@@ -13,8 +13,8 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use serde_json::json;
 use sshledger_admin::{human, requests::inquiries};
-use sshledger_events::{Stream, Time};
-use sshledger_replay::{HistoryRow, query::playback::Frame};
+use sshledger_events::{Stream, TerminalSize, Time};
+use sshledger_replay::{HistoryRow, query::playback::Frame, terminal};
 
 use self::screen::Screen;
 use super::{
@@ -24,9 +24,7 @@ use super::{
     output::{or_blank, visible},
 };
 
-/// Commands run without a terminal, so no size was recorded.
-const COLUMNS: u16 = 120;
-const LINES: u16 = 36;
+const CLEAR: &str = "\x1b[H\x1b[2J";
 const PLAIN: &str = "\x1b[0m";
 
 #[derive(clap::Args)]
@@ -83,13 +81,26 @@ struct Player<'a> {
     stdout: Screen,
     stderr: Screen,
     mid_line: bool,
+    /// Of a call on a terminal, where it is played on one.
+    drawn: Option<terminal::Screen>,
 }
 
 impl<'a> Player<'a> {
     fn new(options: &'a Replay, cast: Option<Destination>) -> Self {
         let (stdout, stderr) = Default::default();
         let (recorded, played) = Default::default();
-        Self { options, cast, started: None, recorded, played, call: None, stdout, stderr, mid_line: false }
+        Self {
+            options,
+            cast,
+            started: None,
+            recorded,
+            played,
+            call: None,
+            stdout,
+            stderr,
+            mid_line: false,
+            drawn: None,
+        }
     }
 
     fn take(&mut self, frame: Frame) -> io::Result<()> {
@@ -97,7 +108,8 @@ impl<'a> Player<'a> {
             Frame::Call(call) => self.begin_call(call),
             Frame::Output { time, stream, base64 } => {
                 let screen = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
-                let text = screen.feed(&BASE64.decode(base64).map_err(io::Error::other)?);
+                let bytes = BASE64.decode(base64).map_err(io::Error::other)?;
+                let text = self.drawn.as_mut().map_or_else(|| screen.feed(&bytes), |drawn| drawn.redraw(&bytes));
                 self.advance(time);
                 self.write_output(&text)
             }
@@ -112,7 +124,8 @@ impl<'a> Player<'a> {
             (self.started, self.recorded) = (Some(Instant::now()), start);
             let title = visible(&format!("sshledger replay {}", self.options.id));
             let timestamp = start.timestamp().as_second();
-            let head = json!({"version": 2, "width": COLUMNS, "height": LINES, "timestamp": timestamp, "title": title});
+            let TerminalSize { columns, rows } = call.terminal_size.unwrap_or(TerminalSize::USUAL);
+            let head = json!({"version": 2, "width": columns, "height": rows, "timestamp": timestamp, "title": title});
             self.cast.as_mut().map_or(Ok(()), |cast| cast.write(format!("{head}\n").as_bytes()))?;
         }
         self.advance(start);
@@ -128,6 +141,9 @@ impl<'a> Player<'a> {
         );
         let prompt = format!("{}{place}$ {}", call.agent, history::command(&call));
         self.write(&format!("{}\r\n{}\r\n", self.styled(2, about.trim_end()), self.styled(1, &prompt)))?;
+        self.drawn =
+            call.terminal_size.filter(|_| self.cast.is_some() || io::stdout().is_terminal()).map(terminal::Screen::new);
+        self.write_output(if self.drawn.is_some() { CLEAR } else { "" })?;
         self.call = Some(call);
         Ok(())
     }
@@ -136,6 +152,10 @@ impl<'a> Player<'a> {
         let Some(call) = self.call.take() else { return Ok(()) };
         let rest = self.stdout.finish() + &self.stderr.finish();
         self.write_output(&rest)?;
+        if self.drawn.take().is_some() {
+            // Below the screen, and with the cursor shown.
+            self.write_output("\x1b[?25h\x1b[999;1H")?;
+        }
         self.advance(call.finished_at.unwrap_or(self.recorded));
         let error = or_blank(call.error.as_ref().map(|error| format!(": {error}")));
         let erased = call.erased.as_ref().filter(|erased| erased.output_only).map(|erased| format!(" ({erased})"));
@@ -174,6 +194,7 @@ impl<'a> Player<'a> {
         let seconds = self.played.as_micros() as f64 / 1e6;
         match &mut self.cast {
             Some(cast) => cast.write(format!("{}\n", json!([seconds, "o", text])).as_bytes()),
+            None if self.drawn.is_some() => output::bytes(text.as_bytes()),
             None => output::bytes(text.replace("\r\n", "\n").as_bytes()),
         }
     }

@@ -58,6 +58,8 @@ fn operations() -> Vec<(Roles, Value)> {
         (APPROVERS, json!({"Stop": none})),
         (ALL_BUT_MEMBERS, json!({"ShowReplaced": none})),
         (APPROVERS, json!({"Revert": {"call": none}})),
+        (APPROVERS, json!({"TakeOver": {"call": none, "hand_back": false}})),
+        (APPROVERS, json!({"TypeIn": {"call": none, "keys": "x"}})),
         (AUDITORS, json!("ListScripts")),
         (ADMINS, json!({"RevokeScript": none})),
         (EVERYONE, json!({"GetSettings": null})),

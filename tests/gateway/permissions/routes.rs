@@ -22,6 +22,8 @@ const CONSOLE: &[(Roles, &str)] = &[
     (EVERYONE, "GET /history"),
     (EVERYONE, "GET /history.csv"),
     (APPROVERS, "POST /call/revert"),
+    (APPROVERS, "POST /terminal/take"),
+    (APPROVERS, "POST /terminal/type"),
     (ADMINS, "POST /call/erase"),
     (EVERYONE, "GET /calls/{id}"),
     (EVERYONE, "GET /calls/{id}/output"),

@@ -33,6 +33,8 @@ pub struct Approval {
     /// Also let this agent run anything on this connection until then.
     pub grant_until: Option<Time>,
     pub grant_sudo: bool,
+    /// The grant is only for the rest of the call's run. One that comes with a call on a terminal always is.
+    pub run: bool,
     /// Also let this exact script run again.
     pub standing: Option<Standing>,
     /// That of the card which the person looked at.
@@ -42,6 +44,9 @@ pub struct Approval {
 }
 
 impl Approval {
+    /// How long the grant for a run lasts, unless the person says.
+    pub const USUAL_RUN: Duration = Duration::from_secs(10 * 60);
+
     /// It would allow more than the call.
     pub(super) fn widens(&self) -> bool {
         self.add_rules || self.grant_until.is_some() || self.standing.is_some()
@@ -286,7 +291,11 @@ fn rules_for(
     }
     if approval.grant_until.is_some() {
         let here = RuleScope { connections: call.connection.into_iter().collect(), ..RuleScope::default() };
-        let scope = RuleScope { agents: vec![call.agent], expires_at: approval.grant_until, ..here };
+        let is_limited = approval.run || timeline.request.action.is_on_a_terminal();
+        let (only, cwd) =
+            is_limited.then(|| outlook::run_of(call, timeline).ok_or(OperatorError::NoRun)).transpose()?.unzip();
+        let scope =
+            RuleScope { agents: vec![call.agent], expires_at: approval.grant_until, only, cwd: cwd.flatten(), ..here };
         rules.push(new_rule(configuration, Effect::Allow, policy::grant_pattern(approval.grant_sudo).into(), scope));
     }
     Ok(rules)

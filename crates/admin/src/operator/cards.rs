@@ -9,8 +9,9 @@ use sshledger_projections::Call;
 use sshledger_replay::Timeline;
 
 use super::{
-    Demands, Operator, OperatorError, PendingGroup, PendingPlan, PendingScript, ProposedRule, groups::unsettled_groups,
-    outlook::Outlook,
+    Demands, Operator, OperatorError, PendingGroup, PendingPlan, PendingScript, ProposedRule,
+    groups::unsettled_groups,
+    outlook::{Outlook, run_of},
 };
 
 /// Everything that affects the run.
@@ -25,6 +26,21 @@ pub struct PendingCall {
     pub port: u16,
     pub user: String,
     pub command: String,
+    /// What it does, where its command does not tell.
+    #[serde(default)]
+    pub meaning: Option<String>,
+    /// Its input has not ended, and an approval covers whatever follows.
+    #[serde(default)]
+    pub input_is_streamed: bool,
+    /// The one that it opens, or types in.
+    #[serde(default)]
+    pub terminal: Option<CallId>,
+    /// What that shows at its cursor.
+    #[serde(default)]
+    pub prompt: Option<String>,
+    /// What approving its run would also allow.
+    #[serde(default)]
+    pub run: Option<String>,
     pub sudo: bool,
     /// It is the command's own text that says as whom.
     #[serde(default)]
@@ -167,6 +183,8 @@ impl Operator {
         let Payload { env: values, diff, warning, .. } =
             Payload::load_to_show(&self.gateway.ledger.secrets, queued.as_ref().and_then(|queued| queued.env))
                 .unwrap_or_default();
+        let is_ansibles =
+            request.context.ssh.is_some() && command.is_some_and(|it| policy::ansible::is_command(&it.text));
         let operation = request.action.file().map(|file| &file.operation);
         let variable = |name: &String| {
             let mut texts = command.map(|command| command.text.as_str()).into_iter().chain(request.action.input());
@@ -192,6 +210,12 @@ impl Operator {
             port: target.port,
             user: target.user,
             command: request.action.summary(),
+            meaning: request.action.meaning().or_else(|| is_ansibles.then(|| "Ansible prepares or ends a task".into())),
+            input_is_streamed: request.action.exec().is_some_and(|exec| exec.streamed_input.is_some()),
+            terminal: request.action.is_on_a_terminal().then(|| request.action.parent().unwrap_or(call.id)),
+            prompt: if let Action::TerminalSend(send) = &request.action { Some(send.prompt.clone()) } else { None },
+            run: run_of(call, timeline)
+                .map(|(only, directory)| directory.map_or(only.to_string(), |it| format!("{only}, in {it} and below"))),
             sudo: request.uses_sudo(),
             sudo_as_written: request.uses_sudo()
                 && command.is_some_and(|command| !command.sudo && policy::strip_sudo(&command.text).is_none()),

@@ -78,6 +78,8 @@ pub enum OperatorError {
         "no rule can cover this request, so nothing was approved. Rules cover plain commands that no ask rule holds, and no script, code on standard input, or command in an uncertain directory. Approve it without a rule"
     )]
     NoRuleCovers,
+    #[error("only a call of an SSH client or on a terminal is part of a run. Approve it without --run")]
+    NoRun,
     #[error("only a script that comes through execute_file can have a standing approval, so nothing was approved")]
     NoScript,
     #[error("the connection's address has changed since its key was fetched. Try again")]

@@ -41,6 +41,7 @@ mod sign_off;
 mod sinks;
 mod statement;
 mod stop;
+mod terminals;
 mod trust;
 mod watching;
 mod webhook;

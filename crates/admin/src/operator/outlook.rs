@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 use sshledger_engine::{CallError, prospect};
-use sshledger_events::{Action, Decision, Digest, Effect, Rule, RuleScope, Time, Tool, Verdict};
+use sshledger_events::{Action, Decision, Digest, Effect, FileOperation, GrantLimit, Rule, RuleScope, Time, Verdict};
 use sshledger_policy as policy;
 use sshledger_projections::{Call, Configuration};
 use sshledger_replay::Timeline;
@@ -72,14 +72,18 @@ pub(super) fn proposed_rules(
 ) -> Vec<Rule> {
     let action = &timeline.request.action;
     // A rule for sudo would also allow it as root.
-    let known = call.connection.and_then(|id| configuration.connection(id)).filter(|_| action.run_as().is_none());
+    let known = call
+        .connection
+        .and_then(|id| configuration.connection(id))
+        .filter(|_| action.run_as().is_none() && action.exec().is_none_or(|exec| exec.task.is_none()));
     let Some((known, subject)) = known.zip(policy::subject(action, timeline.file_facts())) else { return Vec::new() };
     let command = action.command().cloned().unwrap_or_default();
     let scope = RuleScope {
         connections: vec![known.connection.id],
         secrets: command.secret_uses(),
         env: command.env,
-        input: action.input().is_some(),
+        input: action.input().is_some()
+            || action.exec().is_some_and(|exec| exec.streamed_input == Some(sshledger_events::StreamedInput::Begun)),
         expires_at,
         ..RuleScope::default()
     };
@@ -90,9 +94,28 @@ pub(super) fn proposed_rules(
     policy::proposals(&subject, &context).into_iter().map(rule).collect()
 }
 
+/// What a grant for the rest of the call's run would cover, and in which directory.
+pub(super) fn run_of(call: &Call, timeline: &Timeline) -> Option<(GrantLimit, Option<String>)> {
+    let (action, ssh) = (&timeline.request.action, timeline.request.context.ssh);
+    if action.is_on_a_terminal() {
+        return Some((GrantLimit::Terminal(action.parent().unwrap_or(call.id)), None));
+    }
+    let Some((file, facts)) = action.file().zip(timeline.file_facts()) else {
+        return Some((GrantLimit::Run(ssh?.connection), None));
+    };
+    let directory = match file.operation {
+        FileOperation::List | FileOperation::MakeDirectory { .. } => &facts.resolved[..],
+        _ => {
+            facts.resolved.rsplit_once('/').map(|(parent, _)| parent).filter(|parent| !parent.is_empty()).unwrap_or("/")
+        }
+    };
+    let limit = if call.tool.changes_a_file() { GrantLimit::Uploads } else { GrantLimit::Downloads };
+    Some((limit(ssh?.connection), Some(directory.into())))
+}
+
 fn width(scope: &RuleScope, action: &Action) -> String {
     let mut words: Vec<String> = scope.cwd.iter().map(|cwd| format!("in {cwd} and below")).collect();
-    if action.tool().changes_a_file() || action.tool() == Tool::Upload {
+    if action.tool().changes_a_file() || action.transfer().is_some_and(|transfer| transfer.writes) {
         words.push("with ANY content, not just this".into());
     } else if action.file().is_some() {
         words.push("whatever it holds then".into());

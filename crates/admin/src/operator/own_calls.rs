@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sshledger_engine::{CallError, Caller, Submission};
 use sshledger_events::{
-    Action, Agent, AgentId, AgentSet, Body, CallId, Client, ConnectionId, RequestContext, Status, ToolGroup,
+    Agent, AgentId, AgentSet, Body, CallId, Client, ConnectionId, RequestContext, Status, ToolGroup,
 };
 use sshledger_identity::Permission;
 use sshledger_replay::Timeline;
@@ -33,14 +33,14 @@ impl Operator {
         &self,
         purpose: &str,
         connection: ConnectionId,
-        action: Action,
+        submission: Submission,
         reason: &str,
     ) -> Result<(OwnCall, Timeline), OperatorError> {
         let (engine, ledger) = (&self.gateway.engine, &self.gateway.ledger);
         if engine.endpoint.listening().is_none() {
             return Err(OperatorError::NeedsGateway);
         }
-        let agent = self.personal_agent(purpose, action.tool().groups()).await?;
+        let agent = self.personal_agent(purpose, submission.action.tool().groups()).await?;
         let client = Client { name: Some(format!("sshledger {purpose}")), address: self.by().via };
         let context = RequestContext {
             connection: Some(connection.to_string()),
@@ -48,7 +48,7 @@ impl Operator {
             ..RequestContext::default()
         };
         let caller = Caller { agent, client, cancelled: Default::default() };
-        let id = engine.request(caller, Submission { context, ..action.into() }).await?;
+        let id = engine.request(caller, Submission { context, ..submission }).await?;
 
         let is_pending = || ledger.lock().open_call(id).is_some_and(|call| call.is_pending());
         let refusal = if is_pending() { self.approve(&id.to_string(), Approval::default()).await.err() } else { None };

@@ -38,7 +38,7 @@ impl Operator {
         let fetch = async |sudo| {
             let command = ShellCommand { text: text.clone(), sudo, ..ShellCommand::default() };
             let action = Action::Exec(Exec { command, ..Exec::default() });
-            self.call("reconcile", connection.id, action, "Fetch the logins from the sshd log")
+            self.call("reconcile", connection.id, action.into(), "Fetch the logins from the sshd log")
                 .await
                 .map(|(call, _)| call)
         };

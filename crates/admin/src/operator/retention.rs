@@ -211,7 +211,7 @@ impl Operator {
         let (state, mut selection) = (guard.state(), Selection::default());
         let named = find_call(state, wanted)?;
         let members = state.members(named.id);
-        let calls: Vec<Call> = [named].into_iter().chain(members).collect();
+        let calls: Vec<Call> = [named].into_iter().chain(members).chain(state.typed_in(&named)).collect();
         for call in &calls {
             if state.select(call, output_only, &mut selection) {
                 check_erasable(state, call)?;

@@ -30,7 +30,7 @@ impl Operator {
         let reason = reason.unwrap_or_else(|| format!("Revert the call {}", earlier.id));
         let action = Action::File(FileRequest { path: String::new(), sudo: false, operation });
         let (OwnCall { call_id, status, error, .. }, timeline) =
-            self.call("revert", connection, action, &reason).await?;
+            self.call("revert", connection, action.into(), &reason).await?;
         Ok(Reverted {
             call_id,
             reverts: earlier.id,

@@ -43,6 +43,9 @@ pub struct RuleView {
     #[serde(flatten)]
     pub spec: RuleSpec,
     pub warning: Option<String>,
+    /// All that a grant for one run or one terminal covers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,6 +105,7 @@ impl RuleSpec {
             secrets: secrets.collect::<Result<_, _>>()?,
             input: self.input,
             needs_purpose: self.needs_purpose,
+            only: None,
         };
         Ok(new_rule(configuration, self.effect, self.pattern, scope))
     }
@@ -145,7 +149,7 @@ impl RuleView {
             input: scope.input,
             needs_purpose: scope.needs_purpose,
         };
-        Self { id, warning: warning(configuration, &spec), spec }
+        Self { id, warning: warning(configuration, &spec), spec, only: scope.only.map(|only| only.to_string()) }
     }
 }
 
@@ -255,7 +259,12 @@ impl Operator {
     pub async fn replace_rule(&self, id: &str, spec: RuleSpec) -> Result<RuleView, OperatorError> {
         let mut change = self.change().await;
         let rules = &change.configuration.rules;
-        let old = rules.iter().find(|rule| rule.id.to_string() == id).ok_or(OperatorError::RuleGone)?.id;
+        // No spec can say that a grant is for one run, so a changed one would hold everywhere.
+        let old = rules
+            .iter()
+            .find(|rule| rule.id.to_string() == id && rule.scope.only.is_none())
+            .ok_or(OperatorError::RuleGone)?
+            .id;
         let rule = spec.resolve(&change.configuration)?;
         let duplicate = rules.iter().find(|known| **known == Rule { id: known.id, ..rule.clone() });
         let view = RuleView::new(&change.configuration, duplicate.unwrap_or(&rule));
@@ -293,7 +302,7 @@ impl Operator {
                 let home = policy::Context::new(&configuration, connection, agent).home_path();
                 let request =
                     FileRequest { path: path.into(), sudo: sudo || trial.command.sudo, operation: operation_of(tool) };
-                (Action::File(request), Some(FileFacts { resolved: path.into(), home, before: None }))
+                (Action::File(request), Some(FileFacts { resolved: path.into(), home, before: None, second: None }))
             }
             None => (Action::Exec(Exec { command: trial.command, ..Exec::default() }), None),
         };
@@ -316,14 +325,14 @@ fn operation_of(tool: Tool) -> FileOperation {
         Tool::EditFile => FileOperation::Edit { old_bytes: 0, new_bytes: 0, replace_all: false, in_place: false },
         Tool::RevertFile => FileOperation::Revert { call_id: CallId(0), in_place: false, by: None },
         Tool::ListDir => FileOperation::List,
-        Tool::Upload => FileOperation::Upload { sha256: None, bytes: None, create_dirs: false },
+        Tool::Upload => FileOperation::Upload { sha256: None, bytes: None, create_dirs: false, mode: None },
         Tool::Download => FileOperation::Download,
         _ => FileOperation::Read { offset: None, limit: None },
     }
 }
 
 /// Where and how long a rule holds, in words.
-pub fn rule_limits(rule: &RuleSpec, zone: &TimeZone) -> String {
+pub fn rule_limits(RuleView { spec: rule, only, .. }: &RuleView, zone: &TimeZone) -> String {
     let lists = [
         ("on", &rule.connections),
         ("tag", &rule.tags),
@@ -336,6 +345,7 @@ pub fn rule_limits(rule: &RuleSpec, zone: &TimeZone) -> String {
         .filter(|(_, names)| !names.is_empty())
         .map(|(label, names)| format!("{label} {}", names.join(",")));
     let others = [
+        only.as_ref().map(|only| format!("only {only}")),
         rule.cwd.as_ref().map(|cwd| format!("in {cwd}")),
         rule.input.then(|| "with input".into()),
         rule.needs_purpose.then(|| "with a purpose".into()),

@@ -63,7 +63,8 @@ impl PendingCall {
             width: rule.width.clone(),
             until: approval.rules_expire_at,
         });
-        let grant = approval.grant_until.map(|until| Addition::Grant { sudo: approval.grant_sudo, until });
+        let only = self.run.clone().filter(|_| approval.run || self.terminal.is_some());
+        let grant = approval.grant_until.map(|until| Addition::Grant { sudo: approval.grant_sudo, until, only });
         let standing = approval.standing.zip(self.script.as_ref());
         let standing =
             standing.map(|(asked, script)| Addition::Standing { days: asked.days.unwrap_or(script.standing_days) });

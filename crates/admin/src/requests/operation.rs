@@ -125,6 +125,9 @@ operations! {
     Approve(call: String, approval: Approval) -> Review, needs Decide = [operator.approve(&call, approval).await?];
     Deny { call: String, message: Option<String> } -> Review, needs Decide = [operator.deny(&call, message).await?];
     Stop(call: String) -> Stopped, needs Decide = [operator.stop(&call).await?];
+    TakeOver { call: String, hand_back: bool } -> CallId, needs Decide = [operator.take_over(&call, hand_back).await?];
+    TypeIn { call: String, keys: String, password: Option<Secret> } -> OwnCall, needs Decide =
+        [operator.type_in(&call, &keys, password).await?];
     ShowReplaced(call: String) -> ReplacedView, needs Look = [operator.replaced(&call).await?];
     Revert { call: String, reason: Option<String> } -> Reverted, needs Decide = [operator.revert(&call, reason).await?];
     CancelJob { job: String, abandon: bool } -> JobCancellation, needs Decide =

@@ -26,6 +26,7 @@ impl Attempt {
                 match &**operation {
                     Approve(call, _) | Deny { call, .. } | Stop(call) | CancelJob { job: call, .. } => Some(call),
                     Revert { call, .. } | ShowReplaced(call) | Operation::FindPending(call) => Some(call),
+                    Operation::TakeOver { call, .. } | Operation::TypeIn { call, .. } => Some(call),
                     Erase { calls, .. } => calls.first(),
                     _ => None,
                 },

@@ -25,6 +25,8 @@ const sleep = (ms) => new Promise((resume) => setTimeout(resume, ms));
 class CallOutput extends HTMLElement {
   #screen = /** @type {HTMLElement} */ (this.querySelector("pre"));
   #window = Number(this.dataset.window);
+  /** Each piece is then a whole screen, in the place of the last. */
+  #screens = "screens" in this.dataset;
   #from = 0;
   #to = 0;
   #total = 0;
@@ -105,7 +107,7 @@ class CallOutput extends HTMLElement {
    * @returns {Promise<Stretch | undefined>}
    */
   async #fetch(query) {
-    const parameters = Object.entries({ ...query, bytes: this.#window }).map(([name, value]) => `${name}=${value}`);
+    const parameters = Object.entries({ ...query, bytes: this.#window, screens: this.#screens }).map(([name, value]) => `${name}=${value}`);
     const url = `/calls/${this.dataset.call}/output?${parameters.join("&")}`;
     const response = await fetch(url, { headers: UNATTENDED }).catch(() => {});
     const stretch = await response?.json().catch(() => {});
@@ -136,9 +138,11 @@ class CallOutput extends HTMLElement {
       for (const [className, textContent] of runs) {
         piece.append(className ? Object.assign(document.createElement("span"), { className, textContent }) : textContent);
       }
-      screen.append(piece);
+      if (this.#screens) screen.replaceChildren(piece);
+      else screen.append(piece);
       this.#to += bytes;
     }
+    if (this.#screens) return;
     while (this.#to - this.#from > 2 * this.#window || screen.childElementCount > MOST_PIECES) {
       this.#from += Number(screen.firstElementChild?.getAttribute("data-bytes"));
       screen.firstElementChild?.remove();

@@ -56,7 +56,7 @@ pub fn command_link(row: &HistoryRow) -> Markup {
         }
         @match row.erased.as_ref().filter(|erased| !erased.output_only) {
             Some(erased) => (call_link(row.call_id, text::short(&erased.to_string()))),
-            None => (call_link(row.call_id, html! { code { (text::short(&row.command)) } })),
+            None => (call_link(row.call_id, html! { code { (text::short(&row.explained())) } })),
         }
     }
 }

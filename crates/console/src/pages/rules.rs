@@ -59,7 +59,7 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
             } @else {
                 (rule_table(&rules, changes))
             }
-            @if changes && !rules.iter().any(|rule| rule.spec.pattern == policy::preset_pattern(false) && rule_limits(&rule.spec, &crate::zone::current()).is_empty()) {
+            @if changes && !rules.iter().any(|rule| rule.spec.pattern == policy::preset_pattern(false) && rule_limits(rule, &crate::zone::current()).is_empty()) {
                 form.row method="post" action="/rules/preset" data-send {
                     button { "Add the read-only preset" }
                     span.muted { "Everyday commands that only look then run without approval, on every connection." }
@@ -79,7 +79,7 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
 fn rule_table(rules: &[RuleView], changes: bool) -> Markup {
     let rows = html! {
         @for rule in rules {
-            @let limits = rule_limits(&rule.spec, &crate::zone::current());
+            @let limits = rule_limits(rule, &crate::zone::current());
             tr {
                 td { (tag(match rule.spec.effect { Effect::Allow => "ok", Effect::Ask => "warn", Effect::Deny => "danger" }, rule.spec.effect)) }
                 td.wide {
@@ -87,7 +87,7 @@ fn rule_table(rules: &[RuleView], changes: bool) -> Markup {
                     @if let Some(warning) = &rule.warning { small { (tag("warn", "warning")) " " (text::prose(warning)) } }
                 }
                 td.muted.mono { (rule.id) }
-                td { @if changes { div.row { a.button.small href={ "/rules?edit=" (rule.id) "#editor" } { "Edit" } (REMOVE.on(rule.id, &format!("{} {}", rule.spec.effect, rule.spec.pattern))) } } }
+                td { @if changes { div.row { @if rule.only.is_none() { a.button.small href={ "/rules?edit=" (rule.id) "#editor" } { "Edit" } } (REMOVE.on(rule.id, &format!("{} {}", rule.spec.effect, rule.spec.pattern))) } } }
             }
         }
     };

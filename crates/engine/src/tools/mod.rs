@@ -9,21 +9,27 @@ pub(crate) mod group;
 pub(crate) mod jobs;
 pub(crate) mod plan;
 pub(crate) mod script;
+pub(crate) mod terminals;
 pub(crate) mod work_sessions;
 
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use sshledger_events::{Action, AgentId, CallId, ConnectionId, FileFacts, Finished, LogError, RequestContext};
-use sshledger_ledger::{Authorization, Env, LedgerGuard, Live, Secret, hosts::Target};
+use sshledger_ledger::{
+    Authorization, Env, LedgerGuard, Live, Secret,
+    hosts::{Progress, Target},
+};
 use sshledger_masking::Masker;
 use sshledger_projections::Configuration;
 use sshledger_replay::Timeline;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Answer, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall, deadline::Deadline,
-    masking::Given, payload::Payload, pipeline::Admitted, unmasking::Seen,
+    Answer, Attachment, CallError, Caller, Engine, Submission, admission::Assessment, answer::RecordedCall,
+    deadline::Deadline, masking::Given, payload::Payload, pipeline::Admitted, unmasking::Seen,
 };
 
 pub(crate) enum Kind<'a> {
@@ -50,6 +56,9 @@ pub(crate) fn of(action: &Action) -> Kind<'_> {
         }
         Action::ExecuteCommandMultiServer(group) => Local(Box::new(group::GroupTool(group))),
         Action::RunPlan(plan) => Local(Box::new(plan::PlanTool(plan))),
+        Action::TerminalOpen(open) => Host(Box::new(terminals::Open(open))),
+        Action::TerminalSend(send) => Host(Box::new(terminals::Type(send))),
+        &Action::TerminalRead { call_id, screen } => Local(Box::new(terminals::Read { terminal: call_id, screen })),
         Action::WorkSessionClose => Local(Box::new(work_sessions::Close)),
         Action::ListConnections { name, tag } => {
             Local(Box::new(connections::ListConnections { name: name.as_deref(), tag: tag.as_deref() }))
@@ -183,6 +192,9 @@ pub(crate) struct RunningCall {
     /// Takes what is masked, if a person has let the agent see it.
     pub seen: Option<Seen>,
     pub live: Arc<Live>,
+    /// These two are there for a call of an SSH client. The tool takes the first.
+    pub attachment: Mutex<Option<Attachment>>,
+    pub to_client: Option<mpsc::Sender<Progress>>,
     /// Why its last check refused it, if that did.
     pub refused: Arc<OnceLock<CallError>>,
 }

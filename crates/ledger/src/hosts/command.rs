@@ -1,10 +1,11 @@
 //! A command to run, and how it went.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use secrecy::SecretString;
-use sshledger_events::{CallId, Seq, Stream};
+use sshledger_events::{CallId, Seq, Stream, TerminalSize};
+use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,45 @@ pub struct Command {
     pub input: Option<Bytes>,
     /// Counts from when the command is sent.
     pub timeout: Option<Duration>,
+    /// Standard input that comes while it runs.
+    pub stream: Option<InputStream>,
+    pub channel: ChannelUse,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ChannelUse {
+    #[default]
+    Shell,
+    /// A protocol whose server speaks first. Nothing may come between it and its client.
+    Transfer { sudo: bool },
+    /// An empty command is the login shell.
+    Terminal { term: String, size: TerminalSize },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Input {
+    Data(Bytes),
+    End,
+    Resize(TerminalSize),
+}
+
+#[derive(Clone, Debug)]
+pub struct InputStream(Arc<Mutex<mpsc::Receiver<Input>>>);
+
+impl InputStream {
+    pub fn new(queued: usize) -> (mpsc::Sender<Input>, Self) {
+        let (sender, receiver) = mpsc::channel(queued);
+        (sender, Self(Arc::new(Mutex::new(receiver))))
+    }
+
+    /// Cancel-safe. A sender that has gone away without [`Input::End`] has not ended the input.
+    pub async fn next(&self) -> Input {
+        let next = self.0.lock().await.recv().await;
+        match next {
+            Some(input) => input,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use serde::Serialize;
-use sshledger_events::{FileFacts, Seq};
+use sshledger_events::{Attributes, FileFacts, FileOperation, Seq};
 
 use super::FileError;
 
@@ -22,6 +22,20 @@ pub struct FileAccess {
     pub sudo: bool,
     /// A write makes the directories that the path lacks.
     pub create_dirs: bool,
+    /// A symbolic link at the end of the path stands for where it leads.
+    pub follow: bool,
+    /// Of a new file, before the host's umask.
+    pub mode: Option<u32>,
+}
+
+#[derive(Debug, Default, Serialize, serde::Deserialize)]
+pub struct FileStatus {
+    /// Resolved.
+    pub path: String,
+    /// None if there is no such file. The mode has the bits of its type.
+    pub attributes: Option<Attributes>,
+    /// What a symbolic link holds.
+    pub link: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +113,11 @@ pub trait RemoteFile: Send + Sync {
     async fn write(&self, content: &[u8], in_place: bool) -> Result<Option<Obstacle>, FileError>;
 
     async fn remove(&self) -> Result<(), FileError>;
+
+    async fn status(&self) -> Result<FileStatus, FileError>;
+
+    /// For the operations of `change_file`. `second` is where the other path of a rename led.
+    async fn change(&self, operation: &FileOperation, second: Option<&str>) -> Result<(), FileError>;
 
     async fn stage<'a>(&'a self) -> Result<Box<dyn StagedFile + 'a>, FileError>;
 }

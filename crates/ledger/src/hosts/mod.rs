@@ -17,11 +17,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     check::{Check, Step},
-    command::{Command, End, Exit, Keeping, Progress, Sudo, SudoUse, WrittenSudo},
+    command::{ChannelUse, Command, End, Exit, Input, InputStream, Keeping, Progress, Sudo, SudoUse, WrittenSudo},
     error::{SshError, excerpt},
     file_error::FileError,
     files::{
-        Entry, FileAccess, FileReader, LARGEST_COMPARED, Lane, Obstacle, PathLookup, Present, RemoteFile, StagedFile,
+        Entry, FileAccess, FileReader, FileStatus, LARGEST_COMPARED, Lane, Obstacle, PathLookup, Present, RemoteFile,
+        StagedFile,
     },
     jobs::{CancelJob, JobLife, JobReport, JobStart, StartJob},
     key_error::KeyError,
@@ -51,7 +52,14 @@ pub trait Hosts: Send + Sync {
     async fn open_file(&self, permit: Permit<FileAccess>) -> Result<Box<dyn RemoteFile>, FileError>;
 
     /// Never fails on account of the path, so that an agent learns nothing of a file before the decision.
-    async fn look_up(&self, target: &Target, path: &str, sudo: bool) -> Result<Box<dyn PathLookup>, FileError>;
+    /// Without `follow`, a symbolic link at its end stays as it is.
+    async fn look_up(
+        &self,
+        target: &Target,
+        path: &str,
+        sudo: bool,
+        follow: bool,
+    ) -> Result<Box<dyn PathLookup>, FileError>;
 
     /// Runs nothing. None if the host names no home, or its connection has no shell to ask.
     async fn home(&self, target: &Target) -> Result<Option<AccountHome>, SshError>;

@@ -5,10 +5,10 @@ mod sensitive;
 mod ssh_config;
 mod tunnel;
 
-use sshledger_events::Guard;
+use sshledger_events::{Guard, Tool};
 
 pub use self::sensitive::leads_to_secrets;
-use super::{FileAccess, survey::Survey};
+use super::{FileAccess, shell::word::show, survey::Survey, transfer::Place};
 
 pub fn command(guard: Guard, survey: &Survey) -> Box<dyn Iterator<Item = String> + '_> {
     match guard {
@@ -29,6 +29,14 @@ pub fn file(guard: Guard, access: &FileAccess, paths: &[String]) -> Option<Strin
         Guard::SshConfig => writes && ssh_config::is_protected(path),
     };
     paths.iter().find(matches).cloned()
+}
+
+/// For a place that a transfer names, resolved.
+pub fn transfer(guard: Guard, place: &Place, home: &str) -> Option<String> {
+    let tool = if place.writes { Tool::Upload } else { Tool::Download };
+    let access = FileAccess { tool, sudo: false, requested: &place.path, resolved: &place.path, home, second: None };
+    // A directory is matched by the files in it.
+    file(guard, &access, &[place.path.clone(), format!("{}/config", place.path)]).map(|_| show(&place.path))
 }
 
 /// The components of a resolved path, seen from the root that `/proc/<pid>/root` leads back to.

@@ -10,7 +10,7 @@ use super::*;
 const PATH: &str = "/etc/app.conf";
 
 fn as_root(tool: Tool, path: &str) -> Subject<'_> {
-    Subject::File(FileAccess { tool, sudo: true, requested: path, resolved: path, home: "/home/deploy" })
+    Subject::File(FileAccess { tool, sudo: true, requested: path, resolved: path, home: "/home/deploy", second: None })
 }
 
 /// Without sudo, and with it.

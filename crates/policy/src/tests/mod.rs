@@ -10,6 +10,7 @@ mod purposes;
 mod real_expansions;
 mod real_shells;
 mod rules;
+mod ssh_clients;
 
 use sshledger_events::{
     AgentId, Connection, ConnectionId, Decision, Effect, Ground, Guard, Login, Mode, Rule, RuleId, RuleScope, Time,
@@ -53,7 +54,7 @@ fn with_sudo(text: &str) -> Command<'_> {
 }
 
 fn file<'a>(tool: Tool, requested: &'a str, resolved: &'a str) -> Subject<'a> {
-    Subject::File(FileAccess { tool, sudo: false, requested, resolved, home: "/home/deploy" })
+    Subject::File(FileAccess { tool, sudo: false, requested, resolved, home: "/home/deploy", second: None })
 }
 
 impl Setup {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use russh_sftp::protocol::{FileAttributes, FileType, OpenFlags};
-use sshledger_events::{CallId, Seq};
-use sshledger_ledger::hosts::{Entry, FileError, FileReader, Obstacle, Present, RemoteFile, StagedFile, Target};
+use sshledger_events::{CallId, FileOperation, Seq};
+use sshledger_ledger::hosts::{
+    Entry, FileError, FileReader, FileStatus, Obstacle, Present, RemoteFile, StagedFile, Target,
+};
 
 use super::{
     names::Answers,
@@ -21,6 +23,9 @@ pub struct SftpFile {
     pub(super) shells: (Arc<Pool>, Target),
     pub(super) sudo: bool,
     pub(super) create_dirs: bool,
+    pub(super) follow: bool,
+    /// Of a new file.
+    pub(super) mode: Option<u32>,
     pub(super) call: CallId,
     pub(super) requested: String,
     /// Resolved.
@@ -29,7 +34,7 @@ pub struct SftpFile {
 
 impl SftpFile {
     pub(super) async fn confirm_path(&self) -> Result<(), FileError> {
-        let now = self.session.resolve(&self.requested).await?;
+        let now = self.session.resolve(&self.requested, self.follow).await?;
         if now.path == self.path { now.check(self.create_dirs) } else { Err(FileError::PathChanged) }
     }
 }
@@ -79,6 +84,14 @@ impl RemoteFile for SftpFile {
 
     async fn remove(&self) -> Result<(), FileError> {
         self.session.remove(&self.path).await
+    }
+
+    async fn status(&self) -> Result<FileStatus, FileError> {
+        self.read_status().await
+    }
+
+    async fn change(&self, operation: &FileOperation, second: Option<&str>) -> Result<(), FileError> {
+        self.carry_out(operation, second).await
     }
 
     async fn stage<'a>(&'a self) -> Result<Box<dyn StagedFile + 'a>, FileError> {

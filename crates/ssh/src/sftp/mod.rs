@@ -1,5 +1,6 @@
 //! Files on a host, over SFTP. `docs/files.md` tells what happens there.
 
+mod change;
 mod directories;
 mod file;
 mod lifeline;
@@ -33,17 +34,24 @@ pub struct Lookup {
 }
 
 impl SshHosts {
-    pub(super) async fn resolve(&self, target: &Target, path: &str, sudo: bool) -> Result<Lookup, FileError> {
+    pub(super) async fn resolve(
+        &self,
+        target: &Target,
+        path: &str,
+        sudo: bool,
+        follow: bool,
+    ) -> Result<Lookup, FileError> {
         let (session, _) = self.sftp(target, Lane::Shared, sudo.then(|| name_for_sudo(None))).await?;
-        let (resolved, shells) = (session.resolve(path).await?, (self.pool(target), target.clone()));
+        let (resolved, shells) = (session.resolve(path, follow).await?, (self.pool(target), target.clone()));
         Ok(Lookup { session, shells, sudo, requested: path.into(), resolved })
     }
 
     pub(super) async fn reach(&self, permit: Permit<FileAccess>) -> Result<SftpFile, FileError> {
-        let (target, FileAccess { requested, resolved: path, lane, sudo, create_dirs }, check) = permit.spend();
+        let (target, FileAccess { requested, resolved: path, lane, sudo, create_dirs, follow, mode }, check) =
+            permit.spend();
         let (session, answers) = self.sftp(&target, lane, sudo.then(|| name_for_sudo(Some(check.call())))).await?;
         let (shells, call) = ((self.pool(&target), target), check.call());
-        let file = SftpFile { session, answers, shells, sudo, create_dirs, call, requested, path };
+        let file = SftpFile { session, answers, shells, sudo, create_dirs, follow, mode, call, requested, path };
         file.confirm_path().await?;
         if check.passes(None) { Ok(file) } else { Err(FileError::NotPermitted) }
     }
@@ -84,7 +92,7 @@ impl SshHosts {
 #[async_trait]
 impl PathLookup for Lookup {
     fn facts(&self) -> FileFacts {
-        FileFacts { resolved: self.resolved.path.clone(), home: self.session.home.clone(), before: None }
+        FileFacts { resolved: self.resolved.path.clone(), home: self.session.home.clone(), before: None, second: None }
     }
 
     async fn present(&self) -> Result<Present, FileError> {

@@ -95,7 +95,7 @@ impl SftpFile {
         old: Option<&FileAttributes>,
     ) -> Result<Option<(String, Option<Obstacle>)>, FileError> {
         let (session, name) = (&self.session, beside(&self.path, self.call));
-        let handle = match session.open(&name, NEW_FILE, old.map(|_| PRIVATE)).await {
+        let handle = match session.open(&name, NEW_FILE, old.map(|_| PRIVATE).or(self.mode)).await {
             Err(FileError::Refused { .. }) if old.is_some() && self.disk_is_full().await => {
                 return Err(FileError::Refused { said: "no space is left".into() });
             }

@@ -26,7 +26,23 @@ impl Resolved {
 }
 
 impl Session {
-    pub async fn resolve(&self, requested: &str) -> Result<Resolved, FileError> {
+    /// Without `follow`, its last name stays as it is.
+    pub async fn resolve(&self, requested: &str, follow: bool) -> Result<Resolved, FileError> {
+        let absolute = absolute(requested, &self.home);
+        match absolute
+            .trim_end_matches('/')
+            .rsplit_once('/')
+            .filter(|(_, name)| !follow && !matches!(*name, "." | ".."))
+        {
+            Some((directory, name)) => {
+                let Resolved { path, flaw } = self.follow(&format!("{directory}/")).await?;
+                Ok(Resolved { path: format!("{}/{name}", path.trim_end_matches('/')), flaw })
+            }
+            None => self.follow(requested).await,
+        }
+    }
+
+    async fn follow(&self, requested: &str) -> Result<Resolved, FileError> {
         let absolute = absolute(requested, &self.home);
         let mut resolved = match self.real_path(&absolute).await {
             Ok(path) => Resolved { path, flaw: None },

@@ -23,6 +23,8 @@ _sl_watch() {
         send) _sl_unescape "$_sl_rest" ;;
         # After a failure, the rest of the bytes would pass for requests.
         copy) { head -c "$_sl_rest" && _sl_mark copied >&8; } || break ;;
+        # For the command, which need not read it all.
+        feed) { head -c "$_sl_rest" | { cat || cat >/dev/null; } && _sl_mark copied >&8; } || break ;;
         stream) tee && break ;;
         close) exec >/dev/null ;;
         run) _sl_run "$_sl_rest" || break ;;

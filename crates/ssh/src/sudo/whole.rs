@@ -22,7 +22,7 @@ const DOUBTFUL_PROMPT: Duration = Duration::from_secs(3);
 
 /// The words that can go to sudo itself, where it forbids a shell. It passes on neither `env` nor input then.
 pub(super) fn direct_words<'a>(source: &Shells, command: &Command, sudo: &'a Sudo) -> Option<&'a Vec<String>> {
-    let is_bare = command.env.is_empty() && command.input.is_none() && source.job.is_none();
+    let is_bare = command.env.is_empty() && command.input.is_none() && command.stream.is_none() && source.job.is_none();
     sudo.direct.as_ref().filter(|words| is_bare && !words.is_empty())
 }
 

@@ -38,7 +38,7 @@ struct LookedUp(String);
 #[async_trait]
 impl PathLookup for LookedUp {
     fn facts(&self) -> FileFacts {
-        FileFacts { resolved: self.0.clone(), home: "/home/user".into(), before: None }
+        FileFacts { resolved: self.0.clone(), home: "/home/user".into(), before: None, second: None }
     }
 
     async fn present(&self) -> Result<Present, FileError> {
@@ -99,6 +99,14 @@ impl RemoteFile for OpenFile {
 
     async fn remove(&self) -> Result<(), FileError> {
         unreachable!("no simulated agent reverts")
+    }
+
+    async fn status(&self) -> Result<sshledger_ledger::hosts::FileStatus, FileError> {
+        unreachable!("no simulated agent uses SFTP")
+    }
+
+    async fn change(&self, _: &sshledger_events::FileOperation, _: Option<&str>) -> Result<(), FileError> {
+        unreachable!("no simulated agent uses SFTP")
     }
 
     async fn stage<'a>(&'a self) -> Result<Box<dyn StagedFile + 'a>, FileError> {

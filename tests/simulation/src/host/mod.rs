@@ -48,7 +48,7 @@ impl Hosts for SimulatedHosts {
         files::open(permit).await
     }
 
-    async fn look_up(&self, _: &Target, path: &str, _: bool) -> Result<Box<dyn PathLookup>, FileError> {
+    async fn look_up(&self, _: &Target, path: &str, _: bool, _: bool) -> Result<Box<dyn PathLookup>, FileError> {
         files::look_up(path).await
     }
 

@@ -175,6 +175,7 @@ impl ConnectionEntry {
 
 impl RuleEntry {
     /// None for a rule that can never hold again. Written without the names that are gone, it would hold everywhere.
+    /// So would a grant for one run.
     pub fn of(configuration: &Configuration, Rule { effect, pattern, scope, .. }: &Rule) -> Option<Self> {
         let connections = scope.connections.iter().filter_map(|id| configuration.connection(*id));
         let agents = scope.agents.iter().filter_map(|id| configuration.agents.get(id));
@@ -193,7 +194,7 @@ impl RuleEntry {
         };
         let has_no_host = !scope.connections.is_empty() && entry.connections.is_empty() && entry.tags.is_empty();
         let has_no_agent = !scope.agents.is_empty() && entry.agents.is_empty();
-        (!has_no_host && !has_no_agent && !entry.has_expired()).then_some(entry)
+        (!has_no_host && !has_no_agent && !entry.has_expired() && scope.only.is_none()).then_some(entry)
     }
 
     pub fn has_expired(&self) -> bool {

@@ -4,6 +4,7 @@ pub mod actions;
 mod download;
 pub mod output;
 mod paint;
+mod terminal;
 pub mod timeline;
 
 use std::time::Duration;
@@ -38,6 +39,8 @@ pub fn routes() -> Routes {
         .route(actions::STOP.path, post(actions::stop))
         .route(actions::REVERT.path, post(actions::revert))
         .route(actions::ERASE_PATH, post(actions::erase))
+        .route(terminal::TAKE_PATH, post(terminal::take))
+        .route(terminal::TYPE_PATH, post(terminal::type_in))
 }
 
 /// In full, however long: what is cut off is what an approver would miss.
@@ -59,6 +62,7 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
     } else {
         None
     };
+    let is_a_terminal = call.terminal_size.is_some() && call.started_at.is_some() && call.erased.is_none();
     let has_output = record.stdout_bytes + record.stderr_bytes > 0;
     let may_get_output = (call.status == Status::Running && record.members.is_empty()) || call.job_is_open;
     Ok(html! {
@@ -69,6 +73,7 @@ async fn content(who: &SignedIn, id: String) -> Result<Markup, Problem> {
                 (actions::revert_button(who, &record))
             }
             div #waiting { @if let Some(waiting) = &waiting { (card(waiting, &who.operator)) } }
+            @if is_a_terminal { (parts::or_problem(terminal::section(who, &record).await)) }
             @if waiting.is_none() { (summary(who, &record)) }
             @if !record.members.is_empty() { (members(&record)) }
             @if call.erased.is_none() && (has_output || may_get_output) {
@@ -88,16 +93,20 @@ fn summary(who: &SignedIn, record: &CallRecord) -> Markup {
     let request: Option<Request> = timeline::body_of(&record.events, Kind::Requested);
     let schedule = request.as_ref().and_then(|request| request.context.schedule(&request.action).cloned());
     let (action, client) = request.map(|request| (request.action, request.client)).unzip();
+    let streamed = record.events.iter().filter(|event| event.kind == Kind::InputSent);
+    let streamed: String = streamed.filter_map(|event| event.body["text"].as_str()).collect();
     let shell = action.as_ref().and_then(|action| action.command());
     let session = call.session_label.as_deref().map_or_else(|| html! { (call.session_id) }, text::line);
     html! {
         div.panel {
             @if let Some(erased) = &call.erased { p.notice.warn { (text::sentence(&erased.to_string())) } }
             @if call.uses_sudo() { p { (parts::sudo(call)) } }
+            @if let Some(meaning) = &call.meaning { p { b { (text::lines(meaning)) } } }
             @if !call.command.is_empty() { (command(&call.command)) }
             @if let Some(reason) = &call.reason { p.reason { span.muted { "Its reason: " } (text::line(reason)) } }
             @if let Some(error) = &call.error { p class={ "notice " (parts::tone(call)) } { (text::prose(&for_a_person(error))) } }
             @if let Some(input) = action.as_ref().and_then(|action| action.input()) { (text::listing("Input", input, false)) }
+            @if !streamed.is_empty() { (text::listing("Input", &streamed, false)) }
             @if let Some(script) = action.as_ref().and_then(|action| action.script()) { (text::listing("The script", &script.content, false)) }
             div.columns {
                 dl.facts {
@@ -120,6 +129,7 @@ fn summary(who: &SignedIn, record: &CallRecord) -> Markup {
                     (fact("Directory", call.cwd.as_deref().map(code)))
                     (fact("Resolved path", call.resolved_path.as_deref().map(code)))
                     (fact("Part of", call.group.filter(|id| who.operator.sees(*id)).map(|id| parts::call_link(id, html! { (id) }))))
+                    (fact("Terminal", call.terminal.filter(|id| who.operator.sees(*id)).map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Reverts", call.reverts.map(|id| parts::call_link(id, html! { (id) }))))
                     (fact("Variables", shell.filter(|shell| !shell.env.is_empty()).map(|shell| code(&shell.env.join(" ")))))
                     (fact("Secrets", shell.filter(|shell| !shell.secrets.is_empty()).map(|shell| code(&shell.secret_uses().join(" ")))))

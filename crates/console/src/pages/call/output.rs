@@ -26,6 +26,25 @@ pub fn tail(id: CallId) -> Markup {
     html! { call-output data-keep data-call=(id) data-window=(TAIL_BYTES) { pre tabindex="0" {} } }
 }
 
+/// A terminal's, as it is now or as it was.
+pub fn screen(id: CallId) -> Markup {
+    html! {
+        call-output.screen data-keep data-call=(id) data-window=(PAGE_BYTES) data-screens {
+            pre tabindex="0" {}
+            (playback())
+        }
+    }
+}
+
+fn playback() -> Markup {
+    html! {
+        div.row {
+            button.small type="button" data-do="play" { "Play back" }
+            select aria-label="Playback speed" { @for speed in [1, 2, 5, 20] { option value=(speed) { (speed) "×" } } }
+        }
+    }
+}
+
 pub fn whole(record: &CallRecord) -> Markup {
     let id = record.call.call_id;
     let streams = [(Stream::Stdout, record.stdout_bytes), (Stream::Stderr, record.stderr_bytes)];
@@ -41,10 +60,7 @@ pub fn whole(record: &CallRecord) -> Markup {
         call-output data-keep data-call=(id) data-window=(PAGE_BYTES) {
             pre tabindex="0" {}
             div.heading {
-                div.row {
-                    (button("play", "Play back"))
-                    select aria-label="Playback speed" { @for speed in [1, 2, 5, 20] { option value=(speed) { (speed) "×" } } }
-                }
+                (playback())
                 small.position {}
                 div.row.pager hidden { (button("start", "Start")) (button("earlier", "Earlier")) (button("later", "Later")) (button("end", "End")) }
             }
@@ -57,14 +73,18 @@ pub async fn stretch(
     Path(call): Path<String>,
     Query(window): Query<Window>,
 ) -> Result<Json<Value>, Refused> {
-    let Stretch { range, total, open, lead, pieces } = who.ask(inquiries::Stretch { call, window }).await?;
+    let Stretch { range, total, open, lead, pieces, screens } = who.ask(inquiries::Stretch { call, window }).await?;
     let (mut stdout, mut stderr) = (Painter::new(""), Painter::new("stderr"));
     let mut paint =
         |stream, data: &[u8], last| if stream == Stream::Stdout { &mut stdout } else { &mut stderr }.paint(data, last);
     for (stream, data) in lead {
         paint(stream, &data, false);
     }
-    let pieces = pieces.iter().map(|piece| json!({"bytes": piece.data.len(), "ms": piece.ms, "runs": paint(piece.stream, &piece.data, piece.last)}));
+    let mut screens = screens.into_iter().map(|screen| Painter::new("").paint(screen.as_bytes(), true));
+    let pieces = pieces.iter().map(|piece| {
+        let runs = screens.next().unwrap_or_else(|| paint(piece.stream, &piece.data, piece.last));
+        json!({"bytes": piece.data.len(), "ms": piece.ms, "runs": runs})
+    });
     let pieces: Vec<Value> = pieces.collect();
     Ok(Json(json!({"from": range.start, "to": range.end, "total": total, "open": open, "pieces": pieces})))
 }

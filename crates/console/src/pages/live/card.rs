@@ -35,6 +35,7 @@ pub fn card(call: &PendingCall, viewer: &Operator) -> Markup {
                 small { @if viewer.sees(id) { (parts::call_link(id, parts::ago(call.requested_at))) } @else { (parts::ago(call.requested_at)) } }
             }
             @if !risks.is_empty() { p.row { @for (tone, risk) in &risks { (tag(tone, risk)) } } }
+            @if let Some(meaning) = &call.meaning { p { b { (text::lines(meaning)) } } }
             (command(&call.command))
             @match &call.reason {
                 Some(reason) => p.reason { span.muted { "Its reason: " } (text::line(reason)) },
@@ -143,6 +144,7 @@ fn risks(call: &PendingCall) -> Vec<(&'static str, String)> {
         (call.demands.needs_signature, "busy", "takes a signature"),
         (call.demands.two_approvers && call.demands.approved_by.is_none(), "busy", "takes two approvers"),
         (call.demands.approved_by.is_some(), "ok", "1 of 2 approvals"),
+        (call.tool == Tool::TerminalOpen, "warn", "opens a terminal"),
         (call.tool == Tool::StartJob, "busy", "background job"),
         (call.tool == Tool::CancelJob, "busy", "cancels this job"),
     ];
@@ -164,6 +166,9 @@ fn action_facts(call: &PendingCall) -> Markup {
     let leads_to = call.resolved_path.as_deref().filter(|path| !call.command.ends_with(&format!(" {path}")));
     let run_after = &call.schedule.run_after;
     html! {
+        (fact("Terminal", call.terminal.filter(|id| *id != call.call_id).map(|id| parts::call_link(id, html! { "Watch " (id) }))))
+        (fact("At the prompt", call.prompt.as_deref().map(code)))
+        (fact("Input", call.input_is_streamed.then(|| html! { "Still open: anything that the client sends is approved" })))
         (fact("Directory", call.cwd.as_deref().map(code)))
         (fact("Variables", (!call.env.is_empty()).then_some(env)))
         (fact("Secrets", (!call.secrets.is_empty()).then(|| code(&call.secrets.join(" ")))))

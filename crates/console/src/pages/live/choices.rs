@@ -33,7 +33,11 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
         && call.obstacle.is_none()
         && demands.offers_more(viewer.may(Permission::Administer));
     let script = call.script.as_ref().filter(|_| widens);
-    let (rules, grants) = (widens && !call.proposed_rules.is_empty(), widens && call.tool != Tool::WorkSessionCreate);
+    let (rules, grants) = (
+        widens && !call.proposed_rules.is_empty(),
+        widens && call.tool != Tool::WorkSessionCreate && call.terminal.is_none(),
+    );
+    let run = call.run.as_ref().filter(|_| widens);
     let takes_code = demands.needs_code && !has_passkey(viewer);
     let hosts = call.group.as_ref().map_or(1, |group| group.hosts.len());
     let own = approvable(call, viewer);
@@ -79,6 +83,7 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
                 }
                 @if script.is_some() { (opener("standing", "t", "Keep approved")) }
                 @if rules { (opener("rule", "r", "Add a rule")) }
+                @if run.is_some() { (opener("run", "u", if call.terminal.is_some() { "Let it type" } else { "Approve the run" })) }
                 @if grants { (opener("grant", "g", "Grant time")) }
                 (opener("deny", "d", "Deny"))
             }
@@ -102,6 +107,13 @@ pub fn choices(call: &PendingCall, viewer: &Operator) -> Markup {
                     }
                     div.fields { (input("Until (optional)", "until", "8h, 30d or a date")) }
                 }, "Approve and add the rule"))
+            }
+            @if let Some(run) = run {
+                (approval("run", html! {
+                    p { "This also allows " (text::line(run)) ". Each is still recorded, and guards, ask rules and deny rules still apply." }
+                    div.fields { (input("For how long", "until", "").with(&format!("{}m", Approval::USUAL_RUN.as_secs() / 60)).required()) }
+                    (tick("Also through sudo", "sudo", false))
+                }, "Approve and allow the rest"))
             }
             @if grants {
                 (approval("grant", html! {
@@ -158,7 +170,8 @@ fn has_passkey(viewer: &Operator) -> bool {
 
 pub async fn approve(who: SignedIn, headers: HeaderMap, fields: Fields) -> Outcome {
     let (until, days) = (fields.future("until")?, fields.parsed("days")?);
-    if fields.has("grant") && until.is_none() {
+    let grants = fields.has("grant") || fields.has("run");
+    if grants && until.is_none() {
         return Err(invalid("say how long the grant is to last. Nothing was approved").into());
     }
     let keys = who.operator.account()?.keys;
@@ -168,7 +181,8 @@ pub async fn approve(who: SignedIn, headers: HeaderMap, fields: Fields) -> Outco
         code: fields.secret("code"),
         add_rules: fields.has("rule"),
         rules_expire_at: until.filter(|_| fields.has("rule")),
-        grant_until: until.filter(|_| fields.has("grant")),
+        grant_until: until.filter(|_| grants),
+        run: fields.has("run"),
         grant_sudo: fields.has("sudo"),
         standing: fields.has("standing").then_some(Standing { days }),
     };

@@ -19,6 +19,7 @@ const MEANINGS: &[(Setting, &str)] = &[
     (Setting::TransferMaxBytes, "The largest upload or download"),
     (Setting::AgentCallsPerMinute, "Calls that one agent may make in a minute"),
     (Setting::AgentBytesPerMinute, "What one agent may send in a minute"),
+    (Setting::TerminalIdleSec, "How long a terminal stays open with no one typing or reading"),
     (Setting::TransferUrlLifetimeSec, "How long the URL of a transfer works"),
     (Setting::RetentionDays, "How long a call’s content is kept"),
     (Setting::OutputRetentionDays, "How long its output is kept, if that is shorter"),

@@ -92,7 +92,7 @@ impl Tool for AwaitCall {
 impl LocalTool for AwaitCall {
     async fn serve(&self, engine: &Arc<Engine>, _: CallId, asked: &CallContext) -> Result<Option<Finished>, CallError> {
         let ended = tokio::time::timeout(Duration::from_secs(self.wait_sec), async {
-            engine.wait_for_end(self.call, None).await;
+            engine.wait_for_turn(self.call).await;
             engine.jobs.wait_for_left(self.call).await;
         });
         asked.left.run_until_cancelled(ended).await;

@@ -1,17 +1,21 @@
 //! `exec` and `execute_command`.
 
+pub(crate) mod ansible;
 mod missing;
 pub(crate) mod recorder;
 pub(crate) mod result;
 pub(crate) mod run;
+mod streamed_input;
 pub(crate) mod sudo;
+mod transfer;
 pub(crate) mod until_due;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use sshledger_events::{
-    AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, Schedule, ShellCommand,
+    Action, AgentId, CallId, ConnectionId, Exec, Finished, FleetCommand, Ground, LogError, Schedule, ShellCommand,
+    Transfer,
 };
 use sshledger_ledger::{Authorization, LedgerGuard};
 use sshledger_policy as policy;
@@ -24,7 +28,7 @@ use self::{
 };
 use super::{CallContext, HostTool, LookUp, RunningCall};
 use crate::{
-    Answer, CallError, Engine,
+    Answer, CallError, Engine, Submission,
     admission::Assessment,
     answer::{Detail, RecordedCall},
     pipeline::Admitted,
@@ -34,7 +38,21 @@ use crate::{
 
 pub(crate) struct ExecTool<'a>(pub &'a Exec);
 
+#[async_trait]
 impl Tool for ExecTool<'_> {
+    /// Only the gateway says that a command is a transfer or a task.
+    async fn prepare(&self, engine: &Engine, _: AgentId, submission: &mut Submission) -> Result<(), LogError> {
+        let (Action::Exec(exec), Some(_)) = (&mut submission.action, submission.context.ssh) else { return Ok(()) };
+        match policy::transfer(&exec.command.text) {
+            Ok(Some(policy::Transfer { writes, words, .. })) => {
+                (exec.transfer, exec.streamed_input) = (Some(Transfer { writes, words }), None)
+            }
+            Ok(None) => exec.task = engine.modules.task_of(exec),
+            Err(error) => submission.error = Some(CallError::InvalidParameters(error.to_string())),
+        }
+        Ok(())
+    }
+
     fn add_result(&self, record: &RecordedCall, answer: &mut Answer) -> Result<(), LogError> {
         add_command_result(record, self.0.max_output, answer)
     }
@@ -51,6 +69,9 @@ impl HostTool for ExecTool<'_> {
     }
 
     async fn run(&self, call: &RunningCall, authorization: Authorization) -> Result<Finished, CallError> {
+        if self.0.transfer.is_some() {
+            return transfer::run(call, authorization, &self.0.command.text).await;
+        }
         let Exec { command, data, timeout_sec, .. } = self.0.clone();
         let input = data.map(|data| call.exact_input(data));
         run_command(call, authorization, Invocation { command, input, timeout_sec }).await

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sshledger_events::{CommandEnd, Finished, Outcome, Setting, ShellCommand, StopRequested};
 use sshledger_ledger::{
     Authorization, Live,
-    hosts::{Command, End, Exit},
+    hosts::{Command, End, Exit, InputStream, SshError},
 };
 use sshledger_policy::Objection;
 use tokio::sync::mpsc;
@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use super::{
     missing,
     recorder::{Recorded, Recorder},
+    streamed_input::StreamedInput,
     sudo::sudo_of,
 };
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
 };
 
 /// Packets between the SSH link and the recorder.
-const PACKETS_IN_FLIGHT: usize = 8;
+pub(crate) const PACKETS_IN_FLIGHT: usize = 8;
 
 pub(crate) struct Invocation {
     pub command: ShellCommand,
@@ -35,7 +36,10 @@ pub(crate) async fn run_command(
     Invocation { command, input, timeout_sec }: Invocation,
 ) -> Result<Finished, CallError> {
     let (RunningCall { engine, live, .. }, target) = (call, authorization.target().clone());
+    let from_client = call.attachment.lock().take().and_then(|attachment| attachment.input);
+    let (to_host, stream) = InputStream::new(1);
     let command = Command {
+        stream: from_client.is_some().then_some(stream),
         text: command.text,
         cwd: command.cwd,
         env: call.payload.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
@@ -48,7 +52,9 @@ pub(crate) async fn run_command(
     let recorder = Recorder::new(call, call.configuration.settings.number(Setting::ExecStoredOutputLimitBytes));
     let (progress, packets) = mpsc::channel(PACKETS_IN_FLIGHT);
     let running = engine.hosts.run(authorization.permit(command), progress, live.stop.clone());
-    let (exit, recorded) = tokio::join!(running, recorder.record(packets, &live.stop));
+    let mut input = StreamedInput::new(call);
+    let (exit, recorded) =
+        input.relay_during(from_client, to_host, async { tokio::join!(running, recorder.record(packets)) }).await;
 
     let job = match &exit {
         Ok(Exit { end: End::LinkLost, .. }) => {
@@ -61,13 +67,27 @@ pub(crate) async fn run_command(
         (None, Some(given)) => engine.ledger.secrets.remove(given),
         (None, None) => {}
     }
-    let Recorded { dropped: (stdout_dropped, stderr_dropped), last_words } = recorded?;
+    let recorded = recorded?;
+    let mut finished = ending(call, exit, &recorded, timeout_sec)?;
+    if finished.command_end().is_some_and(|end| end.exit_code.is_some()) && as_login_account {
+        let hint = missing::hint(&*engine.hosts, &target, &recorded.last_words).await;
+        finished.hint = hint.map(|hint| call.masker.text(&hint));
+    }
+    Ok(input.add_to(finished))
+}
+
+pub(crate) fn ending(
+    RunningCall { live, .. }: &RunningCall,
+    exit: Result<Exit, SshError>,
+    &Recorded { dropped: (stdout_dropped, stderr_dropped), .. }: &Recorded,
+    timeout_sec: Option<u64>,
+) -> Result<Finished, CallError> {
     let Exit { end, stderr_merged, duration } = match exit {
         Err(_) if live.stop.is_cancelled() => return Ok(stopped(live)),
         exit => exit?,
     };
     let timed_out = || CallError::TimedOut(timeout_sec.unwrap_or(0)).into();
-    let (mut finished, may_still_run) = match end {
+    let (finished, may_still_run) = match end {
         End::Exited { .. } => (Finished::done(None), false),
         End::TimedOut { confirmed } => (timed_out(), !confirmed),
         End::Stopped { confirmed } => (stopped(live), !confirmed),
@@ -76,12 +96,18 @@ pub(crate) async fn run_command(
         End::LinkLost => (CallError::LinkLost.into(), true),
     };
     let (exit_code, signal) = if let End::Exited { code, signal } = end { (code, signal) } else { (None, None) };
-    if exit_code.is_some() && as_login_account {
-        finished.hint = missing::hint(&*engine.hosts, &target, &last_words).await.map(|hint| call.masker.text(&hint));
-    }
+
     let duration_ms = duration.as_millis().try_into().unwrap_or(u64::MAX);
-    let end =
-        CommandEnd { exit_code, signal, duration_ms, stderr_merged, may_still_run, stdout_dropped, stderr_dropped };
+    let end = CommandEnd {
+        exit_code,
+        signal,
+        duration_ms,
+        stderr_merged,
+        may_still_run,
+        stdout_dropped,
+        stderr_dropped,
+        ..CommandEnd::default()
+    };
     Ok(Finished { result: Some(Outcome::Command(end)), ..finished })
 }
 

@@ -50,6 +50,7 @@ impl Assessment {
     pub(crate) fn asks_a_person_about_sudo(&self, action: &Action) -> bool {
         self.decided.as_ref().is_some_and(|decided| decided.decision.decision == Verdict::Ask)
             && !matches!(action, Action::CancelJob { .. })
+            && !action.is_on_a_terminal()
             && action.schedule().is_none_or(|schedule| schedule.scheduled_at.is_none() && schedule.run_after.is_empty())
             && matches!(policy::subject(action, None), Some(policy::Subject::Command(command)) if policy::uses_sudo(&command))
     }

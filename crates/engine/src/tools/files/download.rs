@@ -17,18 +17,30 @@ const BLOCKS_QUEUED: usize = 4;
 
 impl FileCall<'_> {
     pub(crate) async fn download(&self, authorization: Authorization) -> Result<Finished, CallError> {
-        let measuring = async { Ok(self.open(authorization, Lane::Shared).await?.read().await?.size()) };
-        let size = self.unless_stopped(measuring).await?;
-        self.within_limit(size, false)?;
-
-        let Claim { attempt, authorization, _turn } = self.offer(Some(size)).await?;
+        let attached = self.call.attachment.lock().take().map(|attachment| attachment.file);
+        // A login of its own would take longer than most files of a directory do.
+        let lane = if attached.is_some() { Lane::Shared } else { Lane::Bulk };
+        let Claim { attempt, authorization, _turn } = match attached {
+            Some(attempt) => self.claim_attached(attempt, authorization, lane).await?,
+            None => {
+                let measuring = async { Ok(self.open(authorization, Lane::Shared).await?.read().await?.size()) };
+                let size = self.unless_stopped(measuring).await?;
+                self.within_limit(size, false)?;
+                self.offer(Some(size)).await?
+            }
+        };
         let Attempt::Download(begun) = attempt else { return Err(TransferError::WrongMethod("GET").into()) };
-        self.unless_stopped(self.send(authorization, begun)).await
+        self.unless_stopped(self.send(authorization, lane, begun)).await
     }
 
     /// A file that grows meanwhile, as a log does, is sent as long as it was at the start.
-    async fn send(&self, authorization: Authorization, begun: oneshot::Sender<Outflow>) -> Result<Finished, CallError> {
-        let mut reading = self.open(authorization, Lane::Bulk).await?.read().await?;
+    async fn send(
+        &self,
+        authorization: Authorization,
+        lane: Lane,
+        begun: oneshot::Sender<Outflow>,
+    ) -> Result<Finished, CallError> {
+        let mut reading = self.open(authorization, lane).await?.read().await?;
         self.within_limit(reading.size(), false)?;
         // Files in `/proc` report no size, and those in `/sys` that of a page.
         let size = Some(reading.size()).filter(|size| *size > 0 && !self.facts.resolved.starts_with("/sys/"));

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use sshledger_events::{Action, FileFacts, FileOperation, FileRequest, RequestContext, Setting, Verdict};
+use sshledger_events::{Action, FileFacts, FileOperation, FileRequest, RequestContext, Setting, Tool, Verdict};
 use sshledger_ledger::{Secret, blocking, hosts::FileError};
 use sshledger_policy as policy;
 
@@ -25,13 +25,28 @@ pub(super) async fn look_up(asking: &LookUp<'_>, request: &FileRequest) -> Resul
     let target = asking.target()?;
     let only = |facts| Found { facts: Some(facts), ..Found::default() };
     let verdict = |facts: &FileFacts| asking.verdict(&submission.action, &submission.context, facts);
-    let mut path = engine.hosts.look_up(&target, &request.path, false).await?;
+    let follow = request.operation.follows_links();
+    let mut path = engine.hosts.look_up(&target, &request.path, false, follow).await?;
     // sudo is not started for a request that is denied as far as the login account can see.
     if request.sudo && verdict(&path.facts()).is_some() {
         drop(path);
-        path = engine.hosts.look_up(&target, &request.path, true).await?;
+        path = engine.hosts.look_up(&target, &request.path, true, follow).await?;
     }
     let facts = path.facts();
+    if request.tool() == Tool::ChangeFile {
+        drop(path);
+        let second = match &request.operation {
+            FileOperation::Rename { to, .. } => Some((to.clone(), false)),
+            FileOperation::Symlink { target } if target.starts_with('/') => Some((target.clone(), true)),
+            FileOperation::Symlink { target } => {
+                Some((format!("{}{target}", facts.resolved.trim_end_matches(|it| it != '/')), true))
+            }
+            _ => None,
+        };
+        let Some((second, follow)) = second else { return Ok(only(facts)) };
+        let second = engine.hosts.look_up(&target, &second, false, follow).await?.facts().resolved;
+        return Ok(only(FileFacts { second: Some(second), ..facts }));
+    }
     let (step, asks) = (submission.context.plan_step, verdict(&facts) == Some(Verdict::Ask));
     if !request.tool().changes_a_file() || (!asks && step.is_none()) {
         return Ok(only(facts));
@@ -95,7 +110,7 @@ impl LookUp<'_> {
     /// None if it may not go on.
     fn verdict(&self, action: &Action, context: &RequestContext, facts: &FileFacts) -> Option<Verdict> {
         let (agent, connection) = (Some(self.agent), Some(self.connection));
-        let purpose = if context.reason.is_some() { policy::Purpose::Given } else { policy::Purpose::Awaited };
+        let purpose = policy::Purpose::of(action, context);
         let judged = policy::Request { agent, connection, action, context, facts: Some(facts), purpose };
         let policy::Judgement { decided, objection } = policy::judge(self.configuration, judged);
         decided.filter(|_| objection.is_none()).map(|decided| decided.decision.decision)

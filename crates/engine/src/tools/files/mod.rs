@@ -1,4 +1,4 @@
-//! `read_file`, `write_file`, `edit_file`, `revert_file`, `list_dir`, `upload` and `download`.
+//! `read_file`, `write_file`, `edit_file`, `revert_file`, `list_dir`, `upload` and `download`, and what else SFTP does.
 
 mod change;
 pub(crate) mod diff;
@@ -95,6 +95,13 @@ impl HostTool for FileTool<'_> {
             }
             FileOperation::Upload { sha256, bytes, .. } => file.upload(authorization, bytes, sha256).await,
             FileOperation::Download => file.download(authorization).await,
+            FileOperation::Stat { .. } => file.unless_stopped(file.stat(authorization)).await,
+            FileOperation::MakeDirectory { .. }
+            | FileOperation::RemoveDirectory
+            | FileOperation::Remove
+            | FileOperation::Rename { .. }
+            | FileOperation::Symlink { .. }
+            | FileOperation::SetAttributes(_) => file.change(authorization).await,
         };
         Ok(outcome.unwrap_or_else(|error| with_next_step(self.0, error).into_stopped()))
     }
@@ -139,10 +146,24 @@ impl FileCall<'_> {
             lane,
             sudo: self.request.sudo,
             create_dirs: self.request.creates_directories(),
+            follow: self.request.operation.follows_links(),
+            mode: if let FileOperation::Upload { mode, .. } = self.request.operation { mode } else { None },
         };
         let file = self.engine.hosts.open_file(authorization.permit(access)).await?;
         self.engine.ledger.lock().step(self.call.id, None, CallStep::Started(Started { login: file.login() }))?;
         Ok(file)
+    }
+
+    async fn stat(&self, authorization: Authorization) -> Result<Finished, CallError> {
+        let status = self.open(authorization, Lane::Shared).await?.status().await?;
+        self.record(self.call.masker.whole(&serde_json::to_vec(&status).unwrap_or_default())).await?;
+        Ok(Finished::done(None))
+    }
+
+    async fn change(&self, authorization: Authorization) -> Result<Finished, CallError> {
+        let file = self.unless_stopped(self.open(authorization, Lane::Shared)).await?;
+        file.change(&self.request.operation, self.facts.second.as_deref()).await?;
+        Ok(Finished::done(None))
     }
 
     /// For work that changes nothing on the host, or whose traces the caller removes.

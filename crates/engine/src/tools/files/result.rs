@@ -140,6 +140,7 @@ impl FileResult {
             FileOperation::Upload { .. } | FileOperation::Download => {
                 (FileOutcome::Transferred { bytes: end.bytes, sha256: end.sha256, in_place }, recorded)
             }
+            _ => return Ok(None),
         };
         let rest = Rest { truncated: true, output_id: outline.call.id, stdout_next_offset: shown };
         Ok(Some(Self { rest: (shown < recorded).then_some(rest), ..Self::new(timeline, request, outcome) }))

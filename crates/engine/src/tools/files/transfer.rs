@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sshledger_events::{Digest, Setting, Status, Time};
-use sshledger_ledger::{Authorization, Dispatch};
+use sshledger_ledger::{Authorization, Dispatch, hosts::Lane};
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 use super::{Attempt, FileCall, offer::Offer};
@@ -30,19 +30,17 @@ pub enum TransferError {
         "Size mismatch: the content does not have the {0} bytes that the call named. The file on the host is as it was; call upload again."
     )]
     Size(u64),
-    #[error(
-        "The HTTP client went away or stalled after {0} bytes. Nothing was changed; call the tool again for a new URL."
-    )]
+    #[error("The client went away or stalled after {0} bytes. Nothing was changed; start again with a new call.")]
     Broken(u64),
+    #[error("The file was written, but its mode or times could not be set. {0}")]
+    Attributes(String),
     #[error("The URL takes one whole {0} request, and is now spent. Call the tool again, and run its curl line.")]
     WrongMethod(&'static str),
     #[error("The transfer's URL was not used in time. Call the tool again for a new one.")]
     Unused,
     #[error("The connection's credentials have changed since the call. Call the tool again for a new URL.")]
     CredentialsChanged,
-    #[error(
-        "The gateway stopped before the transfer had ended. Check the file, and call the tool again for a new URL."
-    )]
+    #[error("The gateway stopped before the transfer had ended. Check the file, and start again with a new call.")]
     Interrupted,
 }
 
@@ -52,6 +50,7 @@ impl TransferError {
             Self::TooLarge { .. } => (Status::Failed, "file_too_large"),
             Self::Checksum { .. } => (Status::Failed, "checksum_mismatch"),
             Self::Size(_) => (Status::Failed, "size_mismatch"),
+            Self::Attributes(_) => (Status::Failed, "sftp_refused"),
             Self::Broken(_) => (Status::Failed, "transfer_broken"),
             Self::WrongMethod(_) => (Status::Failed, "wrong_method"),
             Self::Unused => (Status::TimedOut, "url_unused"),
@@ -78,6 +77,21 @@ impl FileCall<'_> {
 
     fn max_bytes(&self) -> u64 {
         self.call.configuration.settings.number(Setting::TransferMaxBytes)
+    }
+
+    /// For an SSH client, which needs no URL.
+    pub(crate) async fn claim_attached(
+        &self,
+        attempt: Option<Attempt>,
+        authorization: Authorization,
+        lane: Lane,
+    ) -> Result<Claim, CallError> {
+        let turn = async { Ok(if matches!(lane, Lane::Bulk) { TURNS.acquire().await.ok() } else { None }) };
+        Ok(Claim {
+            attempt: attempt.ok_or(CallError::Withdrawn)?,
+            authorization,
+            _turn: self.unless_stopped(turn).await?,
+        })
     }
 
     /// `bytes` is the size of a download.

@@ -81,7 +81,7 @@ impl Jobs {
         let env = has_variables(action).then(|| env_of(id));
         let known = call.connection.and_then(|connection| guard.state().configuration.connection(connection));
         let has_shell = known.is_some_and(|known| !known.connection.plain_exec);
-        let runs_a_command = matches!(call.tool, Tool::Exec | Tool::ExecuteCommand | Tool::ExecuteFile);
+        let runs_a_command = call.tool.runs_a_command() && !action.is_on_a_terminal() && action.transfer().is_none();
         if !(call.dispatched && runs_a_command && has_shell) || env.is_some_and(|env| !self.ledger.secrets.has(env)) {
             return Ok(None);
         }

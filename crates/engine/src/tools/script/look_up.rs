@@ -13,7 +13,7 @@ use crate::{
 
 pub(super) async fn look_up(asking: &LookUp<'_>, script: &ReviewedScript) -> Result<Found, CallError> {
     let (hosts, target) = (&asking.engine.hosts, asking.target()?);
-    let Ok(path) = hosts.look_up(&target, &script.path, false).await else { return Ok(Found::default()) };
+    let Ok(path) = hosts.look_up(&target, &script.path, false, true).await else { return Ok(Found::default()) };
     let (facts, Ok(present)) = (path.facts(), path.present().await) else { return Ok(Found::default()) };
     drop(path);
     let exact = asking.submission.payload.input.as_ref().map_or(script.content.as_str(), |exact| exact.expose());
