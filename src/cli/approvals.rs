@@ -148,7 +148,7 @@ fn request_fields(call: &PendingCall) -> Fields {
         ("reason", call.reason.clone().unwrap_or_else(|| "NONE was given".into())),
         ("held", if call.group.is_some() { String::new() } else { call.why.clone() }),
         ("IF APPROVED", or_blank(call.obstacle.as_ref())),
-        ("--run allows", or_blank(call.run.as_ref())),
+        ("with --run", or_blank(call.run.as_ref())),
         ("expires", output::time(call.expires_at)),
         ("runs at", or_blank(call.schedule.scheduled_at.map(output::time))),
         ("runs after", call.schedule.run_after.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),

@@ -121,7 +121,7 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> String
     for (label, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()) {
         let bar = if value.contains('\n') { "│ " } else { "" };
         for (index, part) in value.split('\n').enumerate() {
-            lines.push(format!("{:<12}{bar}{}", if index == 0 { label } else { "" }, visible(part)));
+            lines.push(format!("{:<11} {bar}{}", if index == 0 { label } else { "" }, visible(part)));
         }
     }
     lines.join("\n")

@@ -108,6 +108,8 @@ fn a_deny_rule_reads_a_line_however_it_is_typed() {
         &["touch x\n"][..],
         &["true\ntouch x\r"],
         &["tou", "ch x", "\n"],
+        &["touch x\x04"],
+        &["touch x\x0f"],
         &["toux\x7fch x\n"],
         &["touch \\\nx\n"],
         &["ouch x\x01t", "\n"],

@@ -52,6 +52,10 @@ pub enum CallError {
     )]
     MaskInRequest,
     #[error(
+        "The file has secrets or is over 16 MiB, and as base64 it could not be masked, so it was withheld. Copy it with scp or rsync."
+    )]
+    SecretInEncodedFile,
+    #[error(
         "Nothing was run: the input or script holds a secret with spaces, quotes or shell operators, and a mask for it could hide a command from the approver. Pass the secret in `secrets` or `env`, or use write_file."
     )]
     SecretInInput,
@@ -234,7 +238,9 @@ impl CallError {
             Self::ScriptNotStaged => (Status::Failed, "script_not_staged"),
             Self::PurposeNotWanted => (Status::Failed, "purpose_not_wanted"),
             Self::Overdue => (Status::Expired, "schedule_overdue"),
-            Self::RedactedContent | Self::UnknownMask | Self::MaskInRequest => (Status::Failed, "redacted_content"),
+            Self::RedactedContent | Self::UnknownMask | Self::MaskInRequest | Self::SecretInEncodedFile => {
+                (Status::Failed, "redacted_content")
+            }
             Self::SecretUnavailable { .. } => (Status::Failed, "secret_unavailable"),
             Self::NotWitnessed => (Status::Failed, "not_witnessed"),
             Self::ApprovalRequired => (Status::Denied, "approval_required"),

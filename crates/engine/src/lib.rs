@@ -86,6 +86,7 @@ pub struct Engine {
     attachments: attached::Attachments,
     terminals: tools::terminals::Terminals,
     modules: tools::command::ansible::Modules,
+    turns: tools::files::transfer::Turns,
     /// Agents whose next call begins a new session.
     session_labels: Mutex<sessions::SessionLabels>,
 }
@@ -101,6 +102,7 @@ impl Engine {
             attachments: Default::default(),
             terminals: Default::default(),
             modules: Default::default(),
+            turns: Default::default(),
             endpoint: Endpoint::new(Arc::clone(&ledger)),
             offers: Offers::default(),
             file_locks: FileLocks::default(),

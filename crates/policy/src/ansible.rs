@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 use sshledger_events::Task;
 
-use crate::quote;
+use crate::{path, quote, shell::word::base_name, survey::Survey, transfer::Place, wrappers};
 
 const ARGUMENTS: &str = "'{\"ANSIBLE_MODULE_ARGS\"";
 
@@ -19,10 +19,10 @@ fn compiled(pattern: &str) -> Option<Regex> {
 static BECOME: LazyLock<Option<Regex>> = LazyLock::new(|| compiled(r"echo (BECOME-SUCCESS-[a-z]{32}) ;"));
 static MODULE: LazyLock<Option<Regex>> = LazyLock::new(|| compiled(r"(?:module_fqn|mod_name)='([\w.]{1,200})'"));
 static CLEAN_UP: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    compiled(
-        r"^/bin/sh -c 'rm -f -r (/[\w@-][\w.@-]*|/\.ansible)*/ansible-tmp-[0-9][0-9.-]*/ > /dev/null 2>&1 && sleep 0'$",
-    )
+    compiled(r"^/bin/sh -c 'rm -f -r (/\.?[\w@-][\w.@-]*)*/ansible-tmp-[0-9][0-9.-]*/ > /dev/null 2>&1 && sleep 0'$")
 });
+
+static PIPED: LazyLock<Option<Regex>> = LazyLock::new(|| compiled(r"^dd (if|of)=(.+) bs=65536( count=0)?$"));
 
 /// Ansible asks for a terminal with these, and types nothing on it.
 pub fn is_command(text: &str) -> bool {
@@ -45,6 +45,37 @@ pub fn task(file: &str) -> Option<Task> {
     let arguments = serde_json::from_str::<Value>(&json).ok()?.get_mut("ANSIBLE_MODULE_ARGS")?.take();
     let module = MODULE.as_ref()?.captures_iter(file).last()?.get(1)?.as_str().rsplit('.').next()?;
     Some(Task { equivalent: equivalent(module, &arguments), module: module.into() })
+}
+
+/// A file that the `script` action may run. None unless it is for a shell.
+pub fn script(file: &str) -> Option<Task> {
+    let first_line = file.strip_prefix("#!").and_then(|rest| rest.lines().next());
+    let is_for_a_shell =
+        first_line.is_none_or(|line| line.split_whitespace().any(|word| wrappers::is_shell(base_name(word))));
+    (is_for_a_shell && !file.contains('\0')).then(|| Task { module: "script".into(), equivalent: file.into() })
+}
+
+/// The files that a task other than a command reads or writes. `survey` is that of its equivalent.
+pub(crate) fn places(task: &Task, survey: &Survey) -> Vec<Place> {
+    let mut places = Vec::new();
+    for run in survey.runs.iter().filter(|_| !matches!(&*task.module, "command" | "expect" | "script")) {
+        if matches!(run.name(), "tee" | "touch" | "mkdir" | "rm" | "cat") {
+            let descends = run.name() == "rm" || matches!(&*task.module, "unarchive" | "git");
+            places.extend(run.paths.iter().map(|path| Place {
+                path: path.clone(),
+                writes: run.name() != "cat",
+                descends,
+            }));
+        }
+    }
+    places
+}
+
+/// Where SFTP and scp were refused, Ansible tries `dd`.
+pub(crate) fn piped_file(text: &str, home: &str) -> Option<Place> {
+    let found = PIPED.as_ref()?.captures(text)?;
+    let path = path::resolve(&path::from_request(found.get(2)?.as_str().trim_matches('\'')), home, home);
+    Some(Place { path, writes: found.get(1)?.as_str() == "of", descends: false })
 }
 
 /// Up to its closing quote. It holds JSON in ASCII, so only quotes and backslashes are escaped.
@@ -77,6 +108,7 @@ fn equivalent(module: &str, arguments: &Value) -> String {
             command.map(|command| format!("{directory}{}{input}", command.trim_end()))
         }
         "file" if is_absent => with("rm -rf", path),
+        "file" if state == "touch" => with("touch", path),
         "file" if state == "directory" => with("mkdir -p", path),
         "file" | "copy" | "lineinfile" | "blockinfile" | "replace" | "ini_file" | "assemble" | "get_url"
         | "unarchive" | "git" => with("tee", path),

@@ -45,10 +45,12 @@ impl<'a> Findings<'a> {
         let (home, mut findings) = (context.home_path(), Self::default());
         let (survey, places) = (all_that_may_run(command, context), places_of_transfer(command, &home));
         let is_elevated = command.sudo || survey.runs.iter().any(|run| run.elevated);
+        let files = files_of_ansible(command, context);
         let mut allows = findings.apply_rules(context, |pattern, rule| {
             restrict::matches_command(pattern, &rule.scope, &survey)
                 || places
                     .iter()
+                    .chain(&files)
                     .any(|place| restrict::matches_transfer(pattern, &rule.scope, place, is_elevated, &home))
         });
         findings.apply_guards(context, |guard| {
@@ -64,8 +66,9 @@ impl<'a> Findings<'a> {
             (_, _, only) => matches!(only, None | Some(GrantLimit::Run(_))),
         });
         let is_guarded = !findings.cautions.is_empty();
-        let whole =
-            |gap| vec![Part { text: command.text.into(), cover: Err(gap), words: Vec::new(), has_input: false }];
+        let text =
+            if command.text.is_empty() && command.usage == Usage::Terminal { "the login shell" } else { command.text };
+        let whole = |gap| vec![Part { text: text.into(), cover: Err(gap), words: Vec::new(), has_input: false }];
         findings.parts = match command.usage {
             Usage::Typed(_) => whole(Gap::Typed),
             Usage::Terminal if command.text.is_empty() => whole(Gap::Terminal),
@@ -115,14 +118,18 @@ impl<'a> Findings<'a> {
             Some(SecondPath::MovedTo(to)) => {
                 findings.add(at(Tool::Upload, to));
                 let mut read = at(Tool::Download, access.resolved);
-                if to.rsplit_once('/').map(|(dir, _)| dir) == access.resolved.rsplit_once('/').map(|(dir, _)| dir) {
+                let is_beside =
+                    to.rsplit_once('/').map(|(dir, _)| dir) == access.resolved.rsplit_once('/').map(|(dir, _)| dir);
+                let afterwards = at(Tool::Download, to);
+                if is_beside && afterwards.grant.is_none() && afterwards.parts.iter().any(|part| part.cover.is_err()) {
                     (read.parts, read.grant) = (Vec::new(), findings.grant);
                 }
                 findings.add(read);
-                let is_above = |pattern: &Pattern, _: &Rule| {
-                    [access.resolved, to].iter().any(|dir| restrict::names_a_place_below(pattern, dir, access.home))
-                };
-                findings.apply_rules(context, is_above);
+                findings.apply_rules(context, |pattern, _| {
+                    restrict::is_escaped_by_a_move(pattern, access.resolved, to, access.home)
+                });
+                let place = |path: &str, writes| Place { path: path.into(), writes, descends: true };
+                findings.note_guarded_places_below(&[place(access.resolved, false), place(to, true)], context);
             }
         }
         findings
@@ -248,6 +255,16 @@ fn all_that_may_run(command: &Command, context: &Context) -> Survey {
         survey.runs.iter_mut().filter(|run| run.name() == "rm").for_each(|run| run.words.clear());
     }
     survey
+}
+
+/// File rules hold for these as for SFTP.
+fn files_of_ansible(command: &Command, context: &Context) -> Vec<Place> {
+    let home = context.home_path();
+    match command.usage {
+        Usage::Task(task) => ansible::places(task, &Survey::of(&Command::plain(&task.equivalent), &home)),
+        _ if context.terms.ssh_connection.is_some() => ansible::piped_file(command.text, &home).into_iter().collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Resolved.

@@ -49,6 +49,7 @@ use sshledger_events::{AccountHome, AgentId, Connection, Rule, ScriptId, Task, T
 pub use subject::{script_sha256, subject};
 pub use sudo::{WrittenSudo, plain_words, strip_sudo, written_sudo};
 pub use terms::{SudoPatternError, Terms, decide, sudo_pattern, sudo_pattern_warnings, uses_sudo};
+pub use typed::shows_a_line;
 
 pub use self::{
     judge::is_about_an_open_call,

@@ -98,6 +98,16 @@ pub fn may_reach(pattern: &str, word: &str, descends: bool) -> bool {
     descends || parts.all(|part| part.chars().eq([STAR, STAR]))
 }
 
+/// The ends of a file rule's path that something below `dir` could fit, each as the number of components before it.
+pub fn left_below(pattern: &str, dir: &str) -> Vec<usize> {
+    let parts: Vec<&str> = pattern.split('/').filter(|part| !part.is_empty()).collect();
+    let is_left = |at: &usize| {
+        let goes_on = parts.get(*at).is_some_and(|part| part.chars().eq([STAR, STAR]));
+        fits_path(&parts[..at + usize::from(goes_on)].join("/"), dir)
+    };
+    (0..parts.len()).filter(is_left).collect()
+}
+
 /// A resolved path against a file rule's, where a component `**` stands for any number of components.
 pub fn fits_path(pattern: &str, path: &str) -> bool {
     let components: Vec<&str> = path.split('/').filter(|component| !component.is_empty()).collect();

@@ -46,9 +46,11 @@ pub fn matches_transfer(pattern: &Pattern, scope: &RuleScope, place: &Place, sud
         && scope.cwd.as_deref().is_none_or(|dir| reaches(&format!("{}/{STAR}{STAR}", path::from_request(dir))))
 }
 
-/// Whether the rule names a place below `dir`, which a rename of that would take out of the rule or bring into it.
-pub fn names_a_place_below(pattern: &Pattern, dir: &str, home: &str) -> bool {
-    matches!(pattern, Pattern::File { path, .. } if path::is_within(&path::resolve(path, home, home), dir))
+/// Whether a rename would take something below a directory out of the rule, or bring it in.
+pub fn is_escaped_by_a_move(pattern: &Pattern, from: &str, to: &str, home: &str) -> bool {
+    let Pattern::File { path, .. } = pattern else { return false };
+    let path = path::resolve(path, home, home);
+    path::left_below(&path, from) != path::left_below(&path, to)
 }
 
 fn is_known(dir: &str) -> bool {

@@ -192,7 +192,7 @@ impl Surveyor {
             let text = known_input(simple, script);
             let input = match &text {
                 Some(text) => Input::Text(text),
-                None if simple.piped_from.is_some() => Input::None,
+                None if simple.piped_from.is_some() && !is_fed_by_cat(simple, script) => Input::None,
                 None if !simple.reads.is_empty() && matches!(place.input, Input::Text(PROBE)) => Input::None,
                 None => place.input,
             };
@@ -349,6 +349,16 @@ impl Surveyor {
         self.survey.incomplete |= !left;
         left
     }
+}
+
+/// As `sh` is in `cat | sh`, which hands on the script's own input.
+fn is_fed_by_cat(simple: &Simple, script: &Script) -> bool {
+    let Some(producer) = simple.piped_from.and_then(|at| script.commands.get(at)) else { return false };
+    let hands_on = producer.words.split_first().is_some_and(|(program, args)| match base_name(program) {
+        "cat" => args.is_empty() || args.iter().any(|arg| arg == "-"),
+        name => name == "tee",
+    });
+    hands_on && producer.piped_from.is_none() && producer.reads.is_empty()
 }
 
 /// The text on a command's standard input, where the script spells it out.

@@ -2,6 +2,7 @@
 //! is known of them is here.
 
 use crate::{
+    decision::excerpt,
     path,
     shell::{
         line,
@@ -11,19 +12,37 @@ use crate::{
 };
 
 const PROGRAM_DIRECTORIES: [&str; 5] = ["", "/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/"];
-/// Options of rsync whose value is a further place, and whether it writes there.
-const PLACES: [(&str, bool); 8] = [
-    ("backup-dir", true),
-    ("log-file", true),
-    ("partial-dir", true),
-    ("temp-dir", true),
-    ("compare-dest", false),
-    ("copy-dest", false),
-    ("files-from", false),
-    ("link-dest", true),
+/// What rsync does at a place that an option names.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Reads,
+    Writes,
+    /// A hard link lets it change the file too.
+    Links,
+}
+
+/// Options of rsync whose value is a further place, and whether a relative one is seen from the destination.
+const PLACES: [(&str, Use, bool); 8] = [
+    ("backup-dir", Use::Writes, true),
+    ("log-file", Use::Writes, false),
+    ("partial-dir", Use::Writes, true),
+    ("temp-dir", Use::Writes, true),
+    ("compare-dest", Use::Reads, true),
+    ("copy-dest", Use::Reads, true),
+    ("files-from", Use::Reads, false),
+    ("link-dest", Use::Links, true),
 ];
-/// The others that a client sends with their value as a word of its own.
-const WITH_A_VALUE: [&str; 1] = ["suffix"];
+// The other options that a client sends. An unknown one could take the next word as its value, and so shift the rest.
+const WITH_A_VALUE: &str = "block-size bwlimit checksum-choice checksum-seed chmod compress-choice compress-level \
+    compress-threads debug groupmap iconv info log-file-format log-format max-alloc max-delete max-size min-size \
+    modify-window only-write-batch out-format skip-compress stop-at suffix timeout usermap";
+const FLAGS: &str = "append archive copy-devices copy-unsafe-links delay-updates delete delete-after delete-before \
+    delete-delay delete-during delete-excluded delete-missing-args devices dirs existing fake-super force from0 fsync \
+    ignore-errors ignore-existing ignore-missing-args ignore-non-existing inplace list-only mkpath munge-links \
+    new-compress no-W no-i-r no-implied-dirs no-munge-links no-r no-relative no-specials numeric-ids old-compress \
+    open-noatime partial preallocate recursive relative remove-sent-files remove-source-files safe-links size-only \
+    specials stats super use-qsort write-devices";
+const LETTERS: &str = "0ACDEHIJKLNORSUWXabcdgiklmnopqrtuvxyz";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TransferError {
@@ -35,6 +54,8 @@ pub enum TransferError {
         "With -s, --secluded-args or --daemon, rsync names its paths where no rule can read them. Leave that option out."
     )]
     HiddenPaths,
+    #[error("The gateway cannot tell where `{0}` would lead rsync, git or scp. Leave it out, or give a plain path.")]
+    Unclear(String),
 }
 
 #[derive(Debug, PartialEq)]
@@ -75,13 +96,15 @@ pub fn transfer(text: &str) -> Result<Option<Transfer>, TransferError> {
     };
     let (places, words) = match (word::base_name(program), args) {
         ("rsync", [_, args @ ..]) => rsync(args)?,
-        ("scp", _) => scp(args),
-        ("git", [service, repository]) => git(service, repository),
-        (service, [repository]) => git(service, repository),
+        ("scp", _) => scp(args)?,
+        ("git", [service, repository]) => git(service, repository)?,
+        (service, [repository]) => git(service, repository)?,
         _ => return Err(TransferError::NotPlain),
     };
-    let line =
-        all.iter().map(|word| portable(word)).collect::<Option<Vec<_>>>().ok_or(TransferError::NotPlain)?.join(" ");
+    // A wildcard at the start of a word could expand to a name that reads as an option.
+    let written =
+        |word: &String| Some(format!("{}{}", if word.starts_with(STAR) { "./" } else { "" }, portable(word)?));
+    let line = all.iter().map(written).collect::<Option<Vec<_>>>().ok_or(TransferError::NotPlain)?.join(" ");
     let writes = places.first().ok_or(TransferError::NotPlain)?.writes;
     Ok(Some(Transfer { writes, words, sudo: own.len() < all.len(), line, places }))
 }
@@ -105,7 +128,15 @@ fn is_a_server(words: &[String]) -> bool {
     }
 }
 
-fn git(service: &str, repository: &str) -> (Vec<Place>, String) {
+fn unclear(word: &str) -> TransferError {
+    TransferError::Unclear(excerpt(&word::show(word)))
+}
+
+fn git(service: &str, repository: &str) -> Result<(Vec<Place>, String), TransferError> {
+    // git reads `~name` as the home of that account.
+    if repository.starts_with('-') || path::from_request(repository).starts_with('~') {
+        return Err(unclear(repository));
+    }
     let (writes, shown) = (service.ends_with("receive-pack"), word::show(repository));
     let words = if writes {
         format!("git push: may add, move and delete any branch or tag of {shown}, and runs its hooks")
@@ -114,56 +145,78 @@ fn git(service: &str, repository: &str) -> (Vec<Place>, String) {
     };
     // git adds `.git` by itself, and reads `~` also in quotes.
     let names = [repository.to_owned(), format!("{}.git", repository.trim_end_matches('/'))];
-    (names.map(|name| Place { path: path::from_request(&name), writes, descends: false }).into(), words)
+    Ok((names.map(|name| Place { path: path::from_request(&name), writes, descends: true }).into(), words))
 }
 
-fn scp(args: &[String]) -> (Vec<Place>, String) {
+fn scp(args: &[String]) -> Result<(Vec<Place>, String), TransferError> {
     let end = args.iter().position(|arg| arg == "--" || !arg.starts_with('-')).unwrap_or(args.len());
     let (options, paths) = args.split_at(end);
     let has = |letter| options.iter().any(|option| option.contains(letter));
-    let paths: Vec<_> = paths.iter().filter(|path| *path != "--").collect();
+    let is_plain =
+        |option: &&String| option.len() > 1 && option.chars().skip(1).all(|letter| "dfpqrtv".contains(letter));
+    let (paths, are_operands) =
+        paths.split_first().filter(|(first, _)| *first == "--").map_or((paths, false), |(_, rest)| (rest, true));
+    let late = paths.iter().find(|path| !are_operands && path.starts_with('-'));
+    if let Some(option) = options.iter().find(|option| !is_plain(option)).or(late) {
+        return Err(unclear(option));
+    } else if has('t') == has('f') {
+        return Err(TransferError::NotPlain);
+    }
+    let paths: Vec<_> = paths.iter().collect();
     let (writes, descends) = (!has('f'), has('r') || !has('f'));
     let words = format!("scp: {}", reach(&paths, writes, descends));
-    (paths.into_iter().map(|path| Place { path: path.clone(), writes, descends }).collect(), words)
+    Ok((paths.into_iter().map(|path| Place { path: path.clone(), writes, descends }).collect(), words))
 }
 
 fn rsync(args: &[String]) -> Result<(Vec<Place>, String), TransferError> {
     let (mut letters, mut long, mut further, mut operands) = (String::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut rest = args.iter();
+    let (writes, args) =
+        args.split_first().filter(|(first, _)| *first == "--sender").map_or((true, args), |(_, rest)| (false, rest));
+    let (mut rest, is_among) = (args.iter(), |names: &str, name: &str| names.split(' ').any(|known| known == name));
     while let Some(arg) = rest.next() {
         if let Some(option) = arg.strip_prefix("--") {
             let (name, attached) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
-            let place = PLACES.iter().find(|(known, _)| *known == name);
-            let takes_a_value = place.is_some() || WITH_A_VALUE.contains(&name);
-            let value = attached.or_else(|| takes_a_value.then(|| rest.next().map(String::as_str)).flatten());
-            further.extend(place.zip(value.filter(|value| *value != "-")).map(|((_, writes), value)| (value, *writes)));
+            let place = PLACES.iter().find(|(known, ..)| *known == name);
+            if place.is_some() || is_among(WITH_A_VALUE, name) {
+                let value = attached.or_else(|| rest.next().map(String::as_str)).ok_or_else(|| unclear(arg))?;
+                // Each directory has a partial directory of its own.
+                if !word::is_literal(value.trim_start_matches(HOME)) && attached.is_none()
+                    || name == "partial-dir" && path::climbs(value)
+                {
+                    return Err(unclear(value));
+                }
+                further.extend(place.filter(|_| value != "-").map(|(_, used, is_beside)| (value, *used, *is_beside)));
+            } else if is_among("daemon secluded-args protect-args", name) {
+                return Err(TransferError::HiddenPaths);
+            } else if !is_among(FLAGS, option) {
+                return Err(unclear(arg));
+            }
             long.push(name);
         } else if let Some(short) = arg.strip_prefix('-') {
-            // What follows `e` is what the client can do, and no options.
-            letters.extend(short.chars().take_while(|letter| *letter != 'e'));
+            // The rest of the word is the value of one of these.
+            let (own, value) = short.split_once(['e', 'B', '@']).unwrap_or((short, "none"));
+            if own.contains('s') {
+                return Err(TransferError::HiddenPaths);
+            } else if value.is_empty() || !own.chars().all(|letter| LETTERS.contains(letter)) {
+                return Err(unclear(arg));
+            }
+            letters += own;
         } else {
             operands.push(arg);
         }
     }
-    if letters.contains('s') || ["daemon", "secluded-args", "protect-args"].iter().any(|name| long.contains(name)) {
-        return Err(TransferError::HiddenPaths);
-    }
     // It enters its first operand, and a client always gives `.` there.
-    let (Some((first, paths)), false) = (operands.split_first(), letters.contains(['T', 'M'])) else {
-        return Err(TransferError::NotPlain);
-    };
-    if *first != "." {
-        return Err(TransferError::NotPlain);
-    }
+    let (first, paths) = operands.split_first().filter(|(first, _)| **first == ".").ok_or(TransferError::NotPlain)?;
     let paths = if paths.is_empty() { std::slice::from_ref(first) } else { paths };
-    let writes = !long.contains(&"sender");
+
     // A receiver writes whichever names it is sent.
     let descends = writes
         || letters.contains(['r', 'd', 'a'])
         || ["files-from", "recursive", "dirs", "archive"].iter().any(|name| long.contains(name));
     let mut places: Vec<_> =
         paths.iter().map(|path| Place { path: path::from_request(path), writes, descends }).collect();
-    let mut words = format!("rsync: {}", reach(paths, writes, descends));
+    let manner = if letters.contains('n') { ", as a dry run" } else { "" };
+    let mut words = format!("rsync{manner}: {}", reach(paths, writes, descends));
     if long.iter().any(|name| name.starts_with("del")) && writes {
         words += ", and DELETES those that the sender lacks";
     }
@@ -171,14 +224,27 @@ fn rsync(args: &[String]) -> Result<(Vec<Place>, String), TransferError> {
         words += ", and DELETES those that it has sent";
         places.extend(paths.iter().map(|path| Place { path: path::from_request(path), writes: true, descends }));
     }
-    if letters.contains(['L', 'k', 'K']) {
+    if letters.contains(['L', 'k', 'K']) || long.contains(&"copy-unsafe-links") {
         words += "; it follows symbolic links, wherever they lead";
     }
-    for (value, writes) in further {
-        words += &format!("; it also {} {}", if writes { "writes to" } else { "reads" }, word::show(value));
-        let beside =
-            paths.first().filter(|_| !path::is_rooted(value)).map(|dir| format!("{}/{value}", path::from_request(dir)));
-        places.extend(beside.into_iter().chain([value.to_owned()]).map(|path| Place { path, writes, descends: true }));
+    for (value, used, is_beside) in further {
+        let verb = match used {
+            Use::Reads => "reads",
+            Use::Writes => "writes to",
+            Use::Links => "makes hard links to files in",
+        };
+        words += &format!("; it also {verb} {}", word::show(value));
+        let seen_from = match paths.first().filter(|_| is_beside && !path::is_rooted(value)) {
+            Some(dir) if dir.ends_with('/') || *dir == "." => vec![path::from_request(dir) + "/"],
+            // The destination may be a file.
+            Some(file) => vec![path::from_request(file) + "/", path::from_request(file) + "/../"],
+            None => vec![String::new()],
+        };
+        places.extend(seen_from.into_iter().map(|dir| Place {
+            path: dir + value,
+            writes: used != Use::Reads,
+            descends: true,
+        }));
     }
     Ok((places, words))
 }

@@ -83,7 +83,21 @@ pub fn is_shell(name: &str) -> bool {
 
 pub fn is_interpreter(name: &str) -> bool {
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    matches!(name, "python" | "perl" | "ruby" | "node" | "nodejs" | "php" | "lua" | "deno" | "bun" | "tclsh")
+    matches!(
+        name,
+        "python"
+            | "platform-python"
+            | "pypy"
+            | "perl"
+            | "ruby"
+            | "node"
+            | "nodejs"
+            | "php"
+            | "lua"
+            | "deno"
+            | "bun"
+            | "tclsh"
+    )
 }
 
 pub fn is_wrapper(name: &str) -> bool {

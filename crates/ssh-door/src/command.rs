@@ -80,8 +80,6 @@ pub(crate) async fn serve(session: &Session, mut reader: ChannelReadHalf, text: 
                 .refuse("The command runs its input, which must then be UTF-8 text of up to 4 MiB. Upload it first.")
                 .await;
         }
-    } else if ansible::is_command(&text) {
-        input.has_ended = true;
     } else if policy::transfer(&text) == Ok(None) {
         input.read(&mut reader, WHOLE_INPUT_BYTES, FIRST_INPUT).await;
     }

@@ -111,7 +111,9 @@ impl Keyboard<'_> {
         while !keys.is_empty() {
             let rest = keys.split_off(keys.floor_char_boundary(TerminalSend::MOST_KEYS));
             let action = Action::TerminalSend(TerminalSend::new(self.id, &mem::replace(&mut keys, rest)));
-            if !self.session.tell_of_error(&self.session.call(action.into(), Attachment::default(), None).await).await {
+            let ending = self.session.call(action.into(), Attachment::default(), None).await;
+            let has_closed = ending.finished.error.as_ref().is_some_and(|error| error.code == "terminal_not_open");
+            if has_closed || !self.session.tell_of_error(&ending).await {
                 return;
             }
         }

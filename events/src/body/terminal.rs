@@ -95,7 +95,7 @@ impl TerminalSend {
         let secret = secret.or(self.hidden.then(|| "a password".into()));
         let parts = [(!keys.is_empty() || secret.is_none()).then(|| format!("{keys:?}")), secret];
         let typed = parts.into_iter().flatten().collect::<Vec<_>>().join(" and ");
-        if lines == keys || !keys.contains('\n') {
+        if !lines.contains('\n') || lines.strip_prefix(keys).is_some_and(|rest| matches!(rest, "" | "\n")) {
             format!("type {typed}")
         } else {
             format!("type {typed}, making {lines:?}")

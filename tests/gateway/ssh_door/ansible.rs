@@ -88,3 +88,34 @@ fn rules_and_guards_read_each_task() {
     );
     assert_eq!(host.home().join(".ansible/tmp").read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn file_rules_and_masking_hold_for_tasks_that_move_files() {
+    let Some((scene @ Scene { gateway, host, .. }, client)) = &super::scene("auto") else { return };
+    for pattern in ["upload ~/private/**", "download ~/private/**", "touch *"] {
+        gateway.cli(&["rule", "add", "deny", pattern]);
+    }
+    client.succeeds("ssh web 'mkdir private; echo k > private/k; echo plain > plain'; echo 'touch by-script' > run.sh");
+    fs::write(host.home().join("conf"), "DB_PASSWORD=hunter2hunter2\n").unwrap();
+    let tasks = [
+        "copy: {content: x, dest: '{{ base }}/private/copied'}",
+        "fetch: {src: '{{ base }}/private/k', dest: fetched, flat: true}",
+        "script: run.sh",
+        "slurp: {src: '{{ base }}/conf'}",
+        "command: cat conf\n      register: read",
+        "copy: {content: '{{ read.stdout }}', dest: '{{ base }}/damaged'}",
+        "slurp: {src: '{{ base }}/plain'}\n      register: plain",
+        "copy: {content: '{{ plain.content | b64decode }}', dest: '{{ base }}/whole'}",
+    ];
+    let tasks: String = tasks.map(|task| format!("    - {task}\n")).concat();
+    let settings = "  gather_facts: false\n  ignore_errors: true\n  ignore_unreachable: true\n";
+    fs::write(client.path("play.yml"), format!("- hosts: all\n{settings}  tasks:\n{tasks}")).unwrap();
+    let Some(line) = play(client, "", &[("web", host)]) else { return };
+    let ran = client.approving(gateway, &[], &line);
+    ["`upload ~/private/**`", "`download ~/private/**`", "`touch *`", "was withheld", "would get that text"]
+        .iter()
+        .for_each(|text| assert_says(&ran.stdout, text));
+    assert!(["private/copied", "by-script", "damaged"].iter().all(|name| !host.home().join(name).exists()));
+    assert_eq!((&*scene.file("whole"), fs::read(client.path("fetched")).unwrap_or_default()), ("plain\n", Vec::new()));
+    assert_eq!(gateway.places_holding("REJfUEFTU1dPUkQ9aHVudGVy"), [""; 0]);
+}

@@ -81,6 +81,10 @@ fn input_is_judged_recorded_and_streamed() {
     assert_says(talk.end().expect(0).stderr, "are masked");
     assert_eq!(gateway.events("input_sent")[0]["body"]["text"], "one\n");
     assert_eq!(gateway.places_holding("hunter2hunter2"), [""; 0]);
+    client.succeeds("(printf 'a\\nDB_PASSWORD=Zq8'; sleep 0.5; printf 'hunter3hunter\\npass') | ssh web 'wc -c'");
+    assert_eq!(gateway.places_holding("=Zq8"), [""; 0]);
+    assert!(gateway.events("input_sent").pop().unwrap()["body"]["text"].as_str().unwrap().ends_with("pass"));
+    assert_eq!(client.succeeds("echo kept | ssh web \"sh -c 'cat && sleep 0'\""), "kept\n");
 
     let content = noise(24 << 20);
     std::fs::write(client.path("noise"), &content).unwrap();
@@ -104,6 +108,8 @@ fn a_rule_without_input_allows_an_idle_input_and_no_more() {
     client.succeeds("ssh web uptime");
     let running = client.start("ssh web tee late");
     wait_until("it runs", || scene.host.is_running("tee late"));
+    writeln!(running.child.stdin.as_ref().unwrap()).unwrap();
+    client.succeeds("ssh web uptime");
     writeln!(running.child.stdin.as_ref().unwrap(), "smuggled").unwrap();
     running.end().expect_refusal("input_not_allowed");
     assert_eq!(scene.file("late"), "");

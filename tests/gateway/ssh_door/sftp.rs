@@ -77,6 +77,9 @@ fn each_operation_is_a_call_under_the_file_rules_and_guards() {
     ] {
         sftp(lines).expect_refusal("deny rule");
     }
+    let moved =
+        client.approving(gateway, &[], "ssh web mkdir .config && echo 'rename .config c' | sftp -b - web").expect(0);
+    assert_says(moved.cards[0]["why"].as_str().unwrap(), "what may lie below");
     sftp("put x .ssh/authorized_keys").expect_refusal("ssh-config guard");
     sftp("rename d/b authorized_keys").expect_refusal("ssh-config guard");
     client.run("echo longer > x; echo 'reput x d/b' | sftp -b - web").expect_refusal("written whole");

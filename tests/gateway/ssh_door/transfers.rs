@@ -56,12 +56,16 @@ fn rules_and_guards_hold_for_rsync() {
         "site/ web:app/",
         "site/ web:app/private/x",
         "--backup-dir=../app/private -b site/ web:other/",
+        "--backup-dir=../app/private -b config web:other/file",
         "web:app back",
         "'web:app/file*' back",
     ] {
         client.run(&format!("rsync -a {line}")).expect_refusal("deny rule");
     }
     client.succeeds("rsync 'web:app/file 1' .");
+    let options =
+        "-zHAXSP --bwlimit=99m --block-size=2k --timeout=60 --max-delete=9 --numeric-ids --inplace --stats --mkpath";
+    client.succeeds(&format!("rsync -a site/ web:r1/ && rsync -a {options} --link-dest=../r1 site/ web:r2/"));
     client.run("rsync -a site/ web:.ssh/").expect_refusal("ssh-config guard");
     client.run("rsync -as site/ web:other/").expect_refusal("no rule can read them");
     client.run("rsync -a --rsync-path='cd app; rsync' site/ web:private/").expect_refusal("must be the whole command");

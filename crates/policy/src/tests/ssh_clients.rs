@@ -54,10 +54,52 @@ fn a_server_is_a_transfer_only_by_itself() {
 }
 
 #[test]
+fn no_option_hides_what_a_transfer_does() {
+    for command in [
+        "scp -oProxyCommand=id -i -f a h:b",
+        "scp -t -if /srv",
+        "scp -t -f /srv",
+        "scp -f a -oProxyCommand=id",
+        "rsync --server --sender --rsh . /etc shadow",
+        "rsync --server --sender --log-format . /etc shadow",
+        "rsync --server --sender -e . /etc shadow",
+        "rsync --server -e.L --sender . /srv",
+        "rsync --server --write-batch=/etc/x . /srv",
+        "rsync --server --partial-dir ../../x . /srv",
+        "git-upload-pack '~deploy/app.git'",
+    ] {
+        assert!(transfer(command).is_err(), "{command}");
+    }
+    assert!(transfer("rsync --server --log-format --sender -e.LsfxC . /srv").unwrap().unwrap().writes);
+    assert_eq!(transfer("scp -f *").unwrap().unwrap().line, "scp -f ./*");
+}
+
+#[test]
+fn a_move_escapes_a_rule_only_if_something_below_it_would() {
+    for (pattern, from, to, escapes) in [
+        ("/srv/*/secret", "/srv/app", "/tmp/x", true),
+        ("/srv/*/secret", "/srv/app", "/srv/old", false),
+        ("/srv/**/secret", "/srv/a/b", "/tmp/x", true),
+        ("/srv/**/conf/secret", "/srv/a/conf", "/srv/a/c", true),
+        ("/**/.env", "/srv/a", "/tmp/b", false),
+        ("/srv/app/private/**", "/tmp/x", "/srv", true),
+    ] {
+        let pattern = crate::pattern::Pattern::parse(&format!("download {pattern}")).unwrap();
+        assert_eq!(crate::restrict::is_escaped_by_a_move(&pattern, from, to, "/home/a"), escapes, "{from} {to}");
+    }
+}
+
+#[test]
 fn only_a_program_that_runs_its_input_is_waited_for() {
-    for command in
-        ["bash", "sudo sh -s -- a", "cd /srv && python3 -", "/bin/sh -c '/usr/bin/python3 && sleep 0'", "sudo su - app"]
-    {
+    for command in [
+        "bash",
+        "cat | sh",
+        "/usr/libexec/platform-python",
+        "sudo sh -s -- a",
+        "cd /srv && python3 -",
+        "/bin/sh -c '/usr/bin/python3 && sleep 0'",
+        "sudo su - app",
+    ] {
         assert!(runs_its_input(command), "{command}");
     }
     for command in [
@@ -77,7 +119,11 @@ fn only_a_program_that_runs_its_input_is_waited_for() {
 #[test]
 fn only_ansibles_own_directory_is_removed_without_a_question() {
     let line = |path: &str| format!("/bin/sh -c 'rm -f -r {path}/ > /dev/null 2>&1 && sleep 0'");
-    for path in ["/home/a.b/.ansible/tmp/ansible-tmp-17.5-42-99", "/var/tmp/ansible-tmp-17.5-42-99"] {
+    for path in [
+        "/home/a.b/.ansible/tmp/ansible-tmp-17.5-42-99",
+        "/home/a/.tmp/ansible-tmp-1",
+        "/var/tmp/ansible-tmp-17.5-42-99",
+    ] {
         assert!(ansible::is_clean_up(&line(path)), "{path}");
     }
     for path in

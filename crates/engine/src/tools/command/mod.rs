@@ -41,13 +41,21 @@ pub(crate) struct ExecTool<'a>(pub &'a Exec);
 #[async_trait]
 impl Tool for ExecTool<'_> {
     /// Only the gateway says that a command is a transfer or a task.
-    async fn prepare(&self, engine: &Engine, _: AgentId, submission: &mut Submission) -> Result<(), LogError> {
+    async fn prepare(&self, engine: &Engine, agent: AgentId, submission: &mut Submission) -> Result<(), LogError> {
         let (Action::Exec(exec), Some(_)) = (&mut submission.action, submission.context.ssh) else { return Ok(()) };
         match policy::transfer(&exec.command.text) {
             Ok(Some(policy::Transfer { writes, words, .. })) => {
                 (exec.transfer, exec.streamed_input) = (Some(Transfer { writes, words }), None)
             }
-            Ok(None) => exec.task = engine.modules.task_of(exec),
+            Ok(None) => {
+                let configuration = engine.ledger.configuration();
+                let known =
+                    submission.context.connection.as_ref().and_then(|name| configuration.usable_named(agent, name));
+                match engine.masking.with_known(known.map(|known| &known.connection), Vec::new()) {
+                    Ok(masker) => exec.task = engine.modules.task_of(exec, &masker),
+                    Err(error) => submission.error = Some(error),
+                }
+            }
             Err(error) => submission.error = Some(CallError::InvalidParameters(error.to_string())),
         }
         Ok(())

@@ -11,7 +11,7 @@ use sshledger_policy::Objection;
 use tokio::sync::mpsc;
 
 use super::{
-    missing,
+    ansible, missing,
     recorder::{Recorded, Recorder},
     streamed_input::StreamedInput,
     sudo::sudo_of,
@@ -52,9 +52,11 @@ pub(crate) async fn run_command(
     let recorder = Recorder::new(call, call.configuration.settings.number(Setting::ExecStoredOutputLimitBytes));
     let (progress, packets) = mpsc::channel(PACKETS_IN_FLIGHT);
     let running = engine.hosts.run(authorization.permit(command), progress, live.stop.clone());
+    let (packets, checking) = ansible::check_slurped(call, packets);
     let mut input = StreamedInput::new(call);
-    let (exit, recorded) =
-        input.relay_during(from_client, to_host, async { tokio::join!(running, recorder.record(packets)) }).await;
+    let (exit, is_withheld, recorded) = input
+        .relay_during(from_client, to_host, async { tokio::join!(running, checking, recorder.record(packets)) })
+        .await;
 
     let job = match &exit {
         Ok(Exit { end: End::LinkLost, .. }) => {
@@ -73,7 +75,10 @@ pub(crate) async fn run_command(
         let hint = missing::hint(&*engine.hosts, &target, &recorded.last_words).await;
         finished.hint = hint.map(|hint| call.masker.text(&hint));
     }
-    Ok(input.add_to(finished))
+    if is_withheld && finished.error.is_none() {
+        finished = Finished { result: finished.result, ..CallError::SecretInEncodedFile.into() };
+    }
+    Ok(input.add_to(finished)?)
 }
 
 pub(crate) fn ending(

@@ -1,6 +1,6 @@
 //! Standard input that comes while a command runs. It is judged when it begins, and recorded before it is sent.
 
-use sshledger_events::{self as events, Digest, Finished, InputSent, Outcome, Sha256, Streamed};
+use sshledger_events::{self as events, Digest, Finished, InputSent, LogError, Outcome, Sha256, Streamed};
 use sshledger_ledger::{CallStep, hosts::Input};
 use sshledger_masking::MaskedStream;
 use tokio::sync::mpsc;
@@ -10,13 +10,17 @@ use crate::{CallError, rejudge::judge_input, tools::RunningCall};
 /// The host confirms each batch, so larger ones are quicker.
 const BATCH_BYTES: usize = 1 << 20;
 const STORED_BYTES: u64 = 1 << 20;
-const STORED_EVENTS: usize = 1000;
+/// After so many events, text is gathered before it is recorded.
+const SMALL_EVENTS: usize = 1000;
+const GATHERED_BYTES: usize = 4096;
 
 pub(crate) struct StreamedInput<'a> {
     call: &'a RunningCall,
     is_judged: bool,
     /// None once the input has turned out to be binary or long.
     masked: Option<MaskedStream>,
+    /// Masked, and not yet recorded.
+    gathered: Vec<u8>,
     events: usize,
     bytes: u64,
     hasher: Sha256,
@@ -31,6 +35,7 @@ impl<'a> StreamedInput<'a> {
             call,
             is_judged,
             masked: Some(call.masker.stream()),
+            gathered: Vec::new(),
             events: 0,
             bytes: 0,
             hasher: Sha256::default(),
@@ -65,7 +70,7 @@ impl<'a> StreamedInput<'a> {
                 batch.extend_from_slice(bytes);
                 next = if batch.len() < BATCH_BYTES { from.try_recv().ok() } else { None };
             }
-            if !batch.is_empty() {
+            if !batch.is_empty() && self.admits(&batch)? {
                 self.record(&batch).await?;
                 room.send(Input::Data(batch.into()));
             } else {
@@ -79,37 +84,58 @@ impl<'a> StreamedInput<'a> {
         Ok(())
     }
 
-    async fn record(&mut self, batch: &[u8]) -> Result<(), CallError> {
+    fn admits(&mut self, batch: &[u8]) -> Result<bool, CallError> {
         let RunningCall { engine, id, timeline, .. } = self.call;
-        // People press Enter while they watch output.
-        if !self.is_judged && !batch.trim_ascii().is_empty() {
-            judge_input(&engine.ledger, *id, timeline)?;
-            self.is_judged = true;
+        if !self.is_judged {
+            match judge_input(&engine.ledger, *id, timeline) {
+                // People press Enter while they watch output.
+                Err(CallError::InputNotAllowed) if batch.trim_ascii().is_empty() => {}
+                judged => self.is_judged = judged.map(|()| true)?,
+            }
         }
-        self.masked.take_if(|_| self.bytes >= STORED_BYTES || self.events >= STORED_EVENTS || batch.contains(&0));
+        Ok(self.is_judged)
+    }
+
+    async fn record(&mut self, batch: &[u8]) -> Result<(), CallError> {
+        let is_past = self.bytes >= STORED_BYTES || batch.contains(&0);
         self.bytes += batch.len() as u64;
         self.hasher.update(batch);
-        let Some(masked) = &mut self.masked else { return Ok(()) };
-        let mut text = Vec::new();
-        masked.feed(batch, None, &mut text);
-        masked.flush(&mut text);
+        // What may be the start of a secret stays in the stream, until more shows whether it is one.
+        match &mut self.masked {
+            Some(_) if is_past => self.masked = None,
+            Some(masked) => masked.feed(batch, None, &mut self.gathered),
+            None => return Ok(()),
+        }
+        if (is_past || self.events < SMALL_EVENTS || self.gathered.len() >= GATHERED_BYTES) && self.append()? {
+            self.call.engine.ledger.sync().await?;
+        }
+        Ok(())
+    }
+
+    /// False if there was nothing to append.
+    fn append(&mut self) -> Result<bool, LogError> {
+        if self.gathered.is_empty() {
+            return Ok(false);
+        }
         self.events += 1;
-        let sent = InputSent { text: String::from_utf8_lossy(&text).into_owned() };
-        engine.ledger.lock().step(*id, None, CallStep::InputSent(sent))?;
-        Ok(engine.ledger.sync().await.map(drop)?)
+        let sent = InputSent { text: String::from_utf8_lossy(&std::mem::take(&mut self.gathered)).into_owned() };
+        self.call.engine.ledger.lock().step(self.call.id, None, CallStep::InputSent(sent))?;
+        Ok(true)
     }
 
     /// Where the log has all of it there is no SHA-256, by which a masked secret could be guessed.
-    pub fn add_to(self, mut finished: Finished) -> Finished {
+    pub fn add_to(mut self, mut finished: Finished) -> Result<Finished, LogError> {
+        self.masked.iter_mut().for_each(|masked| masked.finish(None, &mut self.gathered));
+        self.append()?;
         if let Some(Outcome::Command(end)) = finished.result.as_mut().filter(|_| self.bytes > 0) {
             end.sent = Some(Streamed {
                 bytes: self.bytes,
                 sha256: self.masked.is_none().then(|| Digest(self.hasher.finish())),
             });
         }
-        match self.refusal {
+        Ok(match self.refusal {
             Some(refusal) => Finished { result: finished.result, ..refusal.into_stopped() },
             None => finished,
-        }
+        })
     }
 }

@@ -9,7 +9,7 @@ pub(crate) mod offer;
 mod read;
 pub(crate) mod result;
 mod revert;
-mod transfer;
+pub(crate) mod transfer;
 mod upload;
 mod write;
 

@@ -1,10 +1,12 @@
 //! What `upload` and `download` share: waiting for the URL to be used, and judging the call again when it is.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use sshledger_events::{Digest, Setting, Status, Time};
+use parking_lot::Mutex;
+
+use sshledger_events::{AgentId, Digest, Setting, Status, Time};
 use sshledger_ledger::{Authorization, Dispatch, hosts::Lane};
-use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, oneshot};
 
 use super::{Attempt, FileCall, offer::Offer};
 use crate::{CallError, rejudge::judge_last};
@@ -13,6 +15,20 @@ use crate::{CallError, rejudge::judge_last};
 pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Each transfer holds a link and some megabytes, so further ones wait for a turn.
 static TURNS: Semaphore = Semaphore::const_new(16);
+/// So that one agent with slow clients cannot have them all.
+const TURNS_OF_AN_AGENT: usize = 8;
+
+pub(crate) type Turn = (OwnedSemaphorePermit, SemaphorePermit<'static>);
+
+#[derive(Default)]
+pub(crate) struct Turns(Mutex<HashMap<AgentId, Arc<Semaphore>>>);
+
+impl Turns {
+    async fn take(&self, agent: Option<AgentId>) -> Option<Turn> {
+        let own = Arc::clone(self.0.lock().entry(agent?).or_insert_with(|| Semaphore::new(TURNS_OF_AN_AGENT).into()));
+        Some((own.acquire_owned().await.ok()?, TURNS.acquire().await.ok()?))
+    }
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TransferError {
@@ -65,7 +81,7 @@ pub(crate) struct Claim {
     pub attempt: Attempt,
     /// For the host as the configuration has it now.
     pub authorization: Authorization,
-    pub _turn: Option<SemaphorePermit<'static>>,
+    pub _turn: Option<Turn>,
 }
 
 impl FileCall<'_> {
@@ -73,6 +89,10 @@ impl FileCall<'_> {
     pub(crate) fn within_limit(&self, bytes: u64, so_far: bool) -> Result<(), TransferError> {
         let limit = self.max_bytes();
         if bytes <= limit { Ok(()) } else { Err(TransferError::TooLarge { bytes, so_far, limit }) }
+    }
+
+    fn agent(&self) -> Option<AgentId> {
+        self.engine.ledger.lock().open_call(self.call.id).map(|call| call.agent)
     }
 
     fn max_bytes(&self) -> u64 {
@@ -86,7 +106,8 @@ impl FileCall<'_> {
         authorization: Authorization,
         lane: Lane,
     ) -> Result<Claim, CallError> {
-        let turn = async { Ok(if matches!(lane, Lane::Bulk) { TURNS.acquire().await.ok() } else { None }) };
+        let turn =
+            async { Ok(if matches!(lane, Lane::Bulk) { self.engine.turns.take(self.agent()).await } else { None }) };
         Ok(Claim {
             attempt: attempt.ok_or(CallError::Withdrawn)?,
             authorization,
@@ -98,7 +119,7 @@ impl FileCall<'_> {
     pub(crate) async fn offer(&self, bytes: Option<u64>) -> Result<Claim, CallError> {
         let claiming = async {
             let (attempt, dispatch) = self.wait_for_attempt(bytes).await?;
-            let _turn = TURNS.acquire().await.ok();
+            let _turn = self.engine.turns.take(self.agent()).await;
             // Judged at once too, so that a client which is refused has no login made for it.
             judge_last(&self.engine.ledger, self.call.id, &self.call.timeline)?;
             // A crash before this leaves a transfer that moved no byte. Either way the next start marks it failed.

@@ -79,7 +79,7 @@ impl FileCall<'_> {
         expected: Option<Digest>,
     ) -> Result<FileEnd, CallError> {
         let (mut bytes, mut hasher) = (0, Sha256::default());
-        let mut module = Modules::may_be_one(&self.request.path).then(Vec::new);
+        let mut module = Modules::is_of_a_task(&self.request.path).then(Vec::new);
         while let Some(piece) =
             timeout(CLIENT_TIMEOUT, content.next()).await.map_err(|_| TransferError::Broken(bytes))?
         {
@@ -99,7 +99,7 @@ impl FileCall<'_> {
         if expected.is_some_and(|expected| expected != got) {
             return Err(TransferError::Checksum { got }.into());
         }
-        module.inspect(|module| self.engine.modules.remember(&self.request.path, module));
+        module.map_or(Ok(()), |module| self.engine.modules.remember(&self.request.path, &module))?;
         Ok(FileEnd { bytes, sha256: Some(got), ..FileEnd::default() })
     }
 }

@@ -4,7 +4,11 @@
 const LONGEST_LINE: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Line(String);
+pub(super) struct Line {
+    text: String,
+    /// By keys whose effect only the screen shows.
+    is_edited: bool,
+}
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Typed {
@@ -16,8 +20,11 @@ pub(super) struct Typed {
 }
 
 impl Line {
-    pub fn follow(&self, keys: &str) -> Typed {
-        let (mut entered, mut line, mut is_edited, mut unclear) = (String::new(), self.0.clone(), false, false);
+    /// `is_shown` says that the screen has the line as it was before these keys.
+    pub fn follow(&self, keys: &str, is_shown: bool) -> Typed {
+        let is_read_from_the_screen = is_shown && keys.starts_with('\n');
+        let mut is_edited = self.is_edited && !is_read_from_the_screen;
+        let (mut entered, mut line, mut unclear) = (String::new(), self.text.clone(), false);
         let mut keys = keys.chars().peekable();
         while let Some(key) = keys.next() {
             match key {
@@ -28,10 +35,16 @@ impl Line {
                     unclear |= std::mem::take(&mut is_edited);
                 }
                 '\x7f' | '\x08' => drop(line.pop()),
-                '\x03' | '\x15' => line.clear(),
-                '\x04' | '\x0c' | '\x1a' | '\x1c' => {}
-                // In bash, Ctrl-O and Ctrl-X Ctrl-E run the line too.
-                '\x0f' | '\x18' => unclear = true,
+                '\x03' => (line, is_edited) = (String::new(), false),
+                '\x15' => line.clear(),
+                '\x04' if line.is_empty() && !is_edited => {}
+                '\x0c' | '\x1a' | '\x1c' => {}
+                // Ctrl-D hands the line to a program without Enter. In bash, Ctrl-O and Ctrl-X Ctrl-E run it.
+                '\x04' | '\x0f' | '\x18' => {
+                    entered.extend(line.chars().chain(['\n']));
+                    unclear |= is_edited || key != '\x04';
+                    is_edited = true;
+                }
                 '\x1b' => {
                     if keys.next_if(|next| matches!(next, '[' | 'O')).is_some() {
                         keys.find(|key| ('@'..='~').contains(key) || key.is_control())
@@ -47,7 +60,7 @@ impl Line {
         if line.len() > LONGEST_LINE {
             (unclear, line) = (true, String::new());
         }
-        Typed { text, unclear, rest: Self(line) }
+        Typed { text, unclear, rest: Self { text: line, is_edited } }
     }
 }
 
@@ -56,7 +69,7 @@ mod tests {
     use super::*;
 
     fn follow(sends: &[&str]) -> (String, bool) {
-        let last = sends.iter().fold(Line::default().follow(""), |before, keys| before.rest.follow(keys));
+        let last = sends.iter().fold(Line::default().follow("", true), |before, keys| before.rest.follow(keys, true));
         (last.text, last.unclear)
     }
 
@@ -79,5 +92,15 @@ mod tests {
             assert!(follow(&[keys]).1, "{keys:?}");
         }
         assert!(!follow(&["\x1b[A", "\n"]).1);
+        assert!(follow(&["m -rf x\x01", "r\n"]).1);
+        assert!(Line::default().follow("\x1b[A", true).rest.follow("\n", false).unclear);
+    }
+
+    #[test]
+    fn keys_that_run_a_line_without_enter_enter_it() {
+        for keys in ["rm -rf x\x04", "rm -rf x\x0f", "rm -rf x\x18\x05"] {
+            assert!(follow(&[keys]).0.starts_with("rm -rf x\n"), "{keys:?}");
+        }
+        assert_eq!(follow(&["\x04"]), (String::new(), false));
     }
 }

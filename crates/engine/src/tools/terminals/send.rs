@@ -70,7 +70,7 @@ impl Tool for Type<'_> {
         };
         context.connection = Some(terminal.target.connection.name.clone());
         context.work_session_id = terminal.work_session.clone().filter(|_| send.by.is_none());
-        if send.keys.contains('\n') {
+        if keys_of(send).contains('\n') {
             let typed_at = terminal.typing.lock().latest.1;
             tokio::time::sleep_until(typed_at + ECHO_TIME).await;
         }
@@ -88,7 +88,7 @@ impl Tool for Type<'_> {
             }
             _ => None,
         };
-        let typed = typing.line.follow(&keys_of(send));
+        let typed = typing.line.follow(&keys_of(send), policy::shows_a_line(&send.prompt));
         (send.command.text, send.unclear) = (typed.text, typed.unclear);
         *error = error.take().or(refusal.map(Into::into));
         Ok(())
@@ -105,8 +105,16 @@ impl HostTool for Type<'_> {
         let (RunningCall { engine, payload, timeline, .. }, send) = (call, self.0);
         let terminal: Arc<Terminal> = engine.terminals.get(send.call_id).ok_or(TerminalError::NotOpen)?;
         let secret = payload.env.get(TerminalSend::TYPED).or(payload.input.as_ref().filter(|_| send.hidden));
-        if secret.is_some() && engine.prompt(send.call_id, &terminal).await? != send.prompt {
-            return Err(TerminalError::Overtaken.into());
+        // The program may have gone on to another question while a person decided. Ctrl-C is right at any.
+        let has_waited =
+            engine.ledger.lock().open_call(call.id).is_some_and(|call| call.approved) && send.keys != "\x03";
+        if secret.is_some() || has_waited {
+            let prompt = engine.prompt(send.call_id, &terminal).await?;
+            if prompt != send.prompt
+                && (secret.is_some() || asks_for_a_password(&prompt) || !prompt.starts_with(&send.prompt))
+            {
+                return Err(TerminalError::Overtaken.into());
+            }
         }
         let keys = secret.map_or_else(|| send.keys.clone(), |secret| format!("{}{}\n", send.keys, secret.expose()));
         let room = call.live.stop.run_until_cancelled(terminal.input.reserve()).await.ok_or(CallError::Withdrawn)?;
@@ -116,8 +124,10 @@ impl HostTool for Type<'_> {
         }
         {
             let mut typing = terminal.typing.lock();
-            let (typed, decided_at) =
-                (typing.line.follow(&keys_of(send)), timeline.events.first().map_or(0, |(it, _)| it.seq));
+            let (typed, decided_at) = (
+                typing.line.follow(&keys_of(send), policy::shows_a_line(&send.prompt)),
+                timeline.events.first().map_or(0, |(it, _)| it.seq),
+            );
             if let Some(person) = typing.taken_by.clone().filter(|_| send.by.is_none()) {
                 return Err(TerminalError::TakenOver(person).into());
             } else if typed.text != send.command.text || typing.latest.0 > decided_at {
