@@ -1,4 +1,4 @@
-//! An agent has the connections of its owner, and on a personal one, its owner's account.
+//! An agent has the connections of its owner, or some of them, and on a personal one, its owner's account.
 
 use std::borrow::Cow;
 
@@ -14,7 +14,9 @@ impl Configuration {
     /// Until there are people, every agent is the home's owner's.
     pub fn may_use(&self, agent: AgentId, connection: &Connection) -> bool {
         let owner = self.people.active(self.owner(agent)).filter(|known| known.person.role != Role::Auditor);
-        self.people.all().is_empty() || owner.is_some_and(|known| known.is_given(connection))
+        let own = self.agents.get(&agent).and_then(|known| known.agent.connections.as_ref());
+        own.is_none_or(|own| own.contains(&connection.id))
+            && (self.people.all().is_empty() || owner.is_some_and(|known| known.is_given(connection)))
     }
 
     /// To this agent, no other connection exists.

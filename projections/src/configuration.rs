@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    AccountHome, Agent, AgentId, Archive, Body, CallId, Connection, ConnectionId, Fork, Header, Hold, HostKey, Labels,
-    NamedSecret, OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, SecretPlace, Seq, Setting, SudoAccess,
-    Time, Tool, Webhook, Witness,
+    AccountHome, Agent, AgentId, Archive, Authority, Body, CallId, Connection, ConnectionId, Fork, Header, Hold,
+    HostKey, Labels, NamedSecret, OutletId, Rule, RuleId, ScriptApproved, ScriptId, SecretId, SecretPlace, Seq,
+    Setting, Sso, SudoAccess, Time, Tool, Webhook, Witness,
 };
 
 use crate::{KnownSink, Oversight, People, Settings, WorkSessions};
@@ -36,6 +36,9 @@ pub struct Configuration {
     pub people: People,
     pub work_sessions: WorkSessions,
     pub webhook: Option<Webhook>,
+    /// The newest first.
+    pub authorities: Vec<Authority>,
+    pub sso: Option<Sso>,
     pub halts: BTreeSet<Halt>,
     /// Oldest first.
     pub holds: Vec<Hold>,
@@ -94,6 +97,8 @@ pub struct KnownAgent {
     pub agent: Agent,
     pub added_at: Time,
     pub revoked_at: Option<Time>,
+    /// The generation of its OAuth client's latest refresh token, and when that was issued.
+    pub refreshed: Option<(u64, Time)>,
 }
 
 impl KnownAgent {
@@ -207,6 +212,8 @@ impl Configuration {
             people,
             work_sessions: _,
             webhook,
+            authorities,
+            sso,
             halts: _,
             holds: _,
             sinks,
@@ -219,6 +226,8 @@ impl Configuration {
         let mut secrets: BTreeSet<_> = tokens.chain(people.secrets()).collect();
         secrets.extend(webhook.map(|webhook| webhook.url));
         secrets.extend(*metrics_token);
+        secrets.extend(authorities.iter().map(|authority| authority.private_key));
+        secrets.extend(sso.iter().filter_map(|sso| sso.client_secret));
         secrets.extend(named_secrets.iter().map(|secret| secret.source.stored()));
         secrets.extend(oversight.proposals.iter().map(|proposal| proposal.request));
         let sinks = sinks.values().chain(removed_sinks.values());
@@ -298,6 +307,11 @@ impl Configuration {
             (Body::SecretSet(set), ..) => self.set_named_secret(set.secret.clone()),
             (Body::SecretRemoved(removed), ..) => self.remove_named_secret(&removed.name, &removed.place),
             (Body::WebhookSet(set), ..) => self.webhook = set.webhook,
+            (Body::AuthoritiesSet(set), ..) => self.authorities.clone_from(&set.authorities),
+            (Body::SsoSet(set), ..) => self.sso.clone_from(&set.sso),
+            (Body::TokenRefreshed(refreshed), _, Some(known)) => {
+                known.refreshed = Some((refreshed.generation, header.time))
+            }
             (Body::HostKeysTrusted(trust), Some(known), _) => known.trusted.clone_from(&trust.keys),
             (Body::RuleAdded(added), ..) => {
                 self.rules.push(added.rule.clone());
@@ -317,13 +331,22 @@ impl Configuration {
                 None => self.archives.push(set.archive.clone()),
             },
             (Body::ArchiveRemoved(removed), ..) => self.archives.retain(|archive| archive.id != removed.archive),
-            (Body::AgentSet(set), _, Some(known)) => known.agent = set.agent.clone(),
+            (Body::AgentSet(set), _, Some(known)) => {
+                known.refreshed.take_if(|_| known.agent.token != set.agent.token);
+                known.agent = set.agent.clone();
+            }
             (Body::AgentSet(set), _, None) => {
-                let known = KnownAgent { agent: set.agent.clone(), added_at: header.time, revoked_at: None };
+                let known =
+                    KnownAgent { agent: set.agent.clone(), added_at: header.time, revoked_at: None, refreshed: None };
                 self.agents.insert(set.agent.id, known);
             }
             (Body::AgentRevoked(_), _, Some(known)) => known.revoked_at = Some(header.time),
-            (Body::SettingChanged(change), ..) => self.settings.set(change.name, change.value.clone()),
+            (Body::SettingChanged(change), ..) => {
+                self.settings.set(change.name, change.value.clone());
+                if change.name == Setting::RequireSso && self.settings.is_on(change.name) {
+                    self.people.end_local_sign_ins();
+                }
+            }
             (Body::HoldPlaced(hold), ..) => {
                 self.holds.push(Hold { by: self.people.identify(&hold.by, header.seq), ..hold.clone() })
             }

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
     Actor, AgentId, Body, Connection, ConnectionId, Digest, Header, LinkIssued, Person, PersonId, PersonalAccount,
-    PersonalKey, Role, SecretId, Seq, SignInMethod, Time,
+    PersonalKey, ProviderAccount, Role, SecretId, Seq, SignInMethod, Time,
 };
 
 use crate::{Call, Configuration, Oversight, SignIn, sign_ins::SignIns};
@@ -79,6 +79,13 @@ impl People {
         self.known.iter().find(|known| known.person.name.eq_ignore_ascii_case(name.trim()))
     }
 
+    /// One who is not disabled for good comes first.
+    pub fn with_account(&self, account: &ProviderAccount) -> Option<&Person> {
+        let all = self.known.iter().map(|known| &known.person);
+        all.filter(|person| person.provider.as_ref().is_some_and(|at| at.account.is(account)))
+            .min_by_key(|person| person.is_disabled_for_good())
+    }
+
     pub fn with_id(&self, id: PersonId) -> Option<&KnownPerson> {
         self.known.iter().find(|known| known.person.id() == id)
     }
@@ -122,7 +129,12 @@ impl People {
     pub(crate) fn secrets(&self) -> impl Iterator<Item = SecretId> {
         let of_account = |account: &PersonalAccount| account.login.secrets().into_iter().chain([account.sudo_password]);
         let accounts = self.accounts.values().flat_map(BTreeMap::values).flat_map(of_account);
-        self.known.iter().flat_map(|known| [known.person.password, known.person.totp]).chain(accounts).flatten()
+        self.known
+            .iter()
+            .map(|known| &known.person)
+            .flat_map(|it| [it.password, it.totp, it.provider.as_ref().map(|at| at.confirmation)])
+            .chain(accounts)
+            .flatten()
     }
 
     pub fn account(&self, person: &str, connection: ConnectionId) -> Option<&PersonalAccount> {
@@ -132,6 +144,11 @@ impl People {
     /// How many people have stored credentials for it.
     pub fn accounts_on(&self, connection: ConnectionId) -> usize {
         self.accounts.get(&connection).map_or(0, BTreeMap::len)
+    }
+
+    pub(crate) fn end_local_sign_ins(&mut self) {
+        self.links.clear();
+        self.known.iter_mut().for_each(|known| known.sign_ins.end(|each| each.method != SignInMethod::Sso));
     }
 
     pub(crate) fn forget_accounts(&mut self, connection: ConnectionId) {
@@ -225,7 +242,7 @@ impl People {
         let actors = [by].into_iter().chain(link.map(|link| &link.by));
         let known_to = actors.flat_map(|actor| self.others_behind(actor, &person.name, header)).collect();
         self.links.remove(&None);
-        if person.disabled {
+        if person.is_disabled_for_good() {
             self.accounts.values_mut().for_each(|accounts| drop(accounts.remove(&person.name)));
         }
         let Some(known) = self.known_mut(&person.name) else {
@@ -251,7 +268,10 @@ impl People {
             known.sign_ins.set_password(known_to, known.signed_in_at.is_some(), header.time);
         }
         // Whoever knew the old password is shut out with it.
-        if person.disabled || before.password != person.password {
+        if person.disabled
+            || before.password != person.password
+            || before.provider.is_some() != person.provider.is_some()
+        {
             known.sign_ins.end(|_| true);
             self.links.remove(&Some(before.name));
         }

@@ -46,8 +46,15 @@ impl Limit {
             Setting::PurposeWaitSec => (Unit::Seconds, 60, 1..=3600),
             Setting::ScheduleGraceSec => (Unit::Seconds, 600, 1..=7 * 24 * 3600),
             Setting::SignInIdleSec => (Unit::Seconds, 12 * 3600, 1..=90 * 24 * 3600),
+            Setting::SsoRecheckSec => (Unit::Seconds, 300, 1..=3600),
+            Setting::SsoGraceSec => (Unit::Seconds, 8 * 3600, 1..=7 * 24 * 3600),
+            Setting::AccessTokenSec => (Unit::Seconds, 900, 1..=3600),
             Setting::SinkHeartbeatSec => (Unit::Seconds, 60, 1..=3600),
-            Setting::PublicUrl | Setting::RequireSignIn | Setting::RequireTotp | Setting::RequireSecondAdmin => {
+            Setting::PublicUrl
+            | Setting::RequireSignIn
+            | Setting::RequireTotp
+            | Setting::RequireSecondAdmin
+            | Setting::RequireSso => {
                 return None;
             }
         };

@@ -53,11 +53,15 @@ impl ApprovalNote {
 
     /// What follows its person and time, for people. It starts with a comma unless it is empty.
     pub fn circumstances(&self) -> String {
-        let sign_in = self.sign_in.as_ref().map(|Authentication { id, method, address, .. }| match (id, method) {
-            (Some(id), _) => format!("signed in by {method} ({:.8}), from {address}", id.to_string()),
-            (None, SignInMethod::Home) => "at the gateway, without a password".into(),
-            (None, _) => "at the gateway, with their password".into(),
-        });
+        let sign_in =
+            self.sign_in.as_ref().map(|Authentication { id, method, address, account, .. }| match (id, method) {
+                (Some(id), _) if let Some(account) = account => {
+                    format!("signed in as {account} ({:.8}), from {address}", id.to_string())
+                }
+                (Some(id), _) => format!("signed in by {method} ({:.8}), from {address}", id.to_string()),
+                (None, SignInMethod::Home) => "at the gateway, without a password".into(),
+                (None, _) => "at the gateway, with their password".into(),
+            });
         let own = (self.by_owner == Some(true)).then(|| "as the agent's owner".into());
         let parts = [
             own,

@@ -32,8 +32,8 @@ pub enum Command {
         #[command(flatten)]
         access: Access,
     },
-    /// Change an agent's tools, or whether it needs a work session
-    #[command(alias = "update", group = clap::ArgGroup::new("change").required(true).multiple(true).args(["tools", "require_work_session"]))]
+    /// Change an agent's tools or connections, or whether it needs a work session
+    #[command(alias = "update", group = clap::ArgGroup::new("change").required(true).multiple(true).args(["tools", "connections", "require_work_session"]))]
     Edit {
         /// The agent's name
         name: String,
@@ -62,6 +62,9 @@ pub struct Access {
     /// Only these tool groups, of exec, files, jobs and fleet [default: all]
     #[arg(long, value_name = "GROUPS", value_delimiter = ',')]
     tools: Option<Vec<ToolGroup>>,
+    /// Only these of its owner's connections ('' for all) [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    connections: Option<Vec<String>>,
     /// Deny its commands and file access outside a work session
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     require_work_session: Option<bool>,
@@ -69,7 +72,11 @@ pub struct Access {
 
 impl From<Access> for AgentChange {
     fn from(access: Access) -> Self {
-        Self { tools: access.tools, requires_work_session: access.require_work_session }
+        Self {
+            tools: access.tools,
+            requires_work_session: access.require_work_session,
+            connections: access.connections,
+        }
     }
 }
 
@@ -87,6 +94,7 @@ impl Command {
             Self::Edit { name, access } => {
                 let agent: AgentView = door.ask(requests::EditAgent(name, access.into()))?;
                 out.done(&agent, &format!("{} now has: {}.", agent.name, tools(&agent)))?;
+                output::warn(&agent.warnings);
             }
             Self::List => {
                 let if_empty = "No agents. Add one with: sshledger agent add NAME --client claude-code";
@@ -97,7 +105,7 @@ impl Command {
                         agent.name.clone(),
                         agent.state.clone(),
                         agent.owner.clone(),
-                        or_blank(agent.client.as_ref()),
+                        or_blank(agent.client.as_ref()) + if agent.oauth.is_some() { " (OAuth)" } else { "" },
                         tools(agent),
                         output::time(agent.added_at),
                         expires,
@@ -119,6 +127,7 @@ impl Command {
 
 fn tools(agent: &AgentView) -> String {
     let groups = agent.tools.iter().map(|group| group.name()).collect::<Vec<_>>().join(",");
+    let groups = agent.connections.iter().fold(groups, |groups, names| format!("{groups} on {}", names.join(",")));
     if agent.requires_work_session { format!("{groups}, in work sessions only") } else { groups }
 }
 

@@ -30,8 +30,8 @@ const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Operating",
         &[
-            "user", "login", "logout", "settings", "config", "change", "doctor", "metrics", "hold", "erase", "expire",
-            "archive", "restore", "recover", "key",
+            "user", "sso", "ca", "login", "logout", "settings", "config", "change", "doctor", "metrics", "hold",
+            "erase", "expire", "archive", "restore", "recover", "key",
         ],
     ),
     ("Reference", &["completions", "man"]),

@@ -9,6 +9,7 @@ mod archive;
 mod break_glass;
 mod bucket;
 mod bundle;
+mod ca;
 mod change;
 mod config;
 mod connection;
@@ -52,6 +53,7 @@ mod simulate;
 mod sink;
 
 mod ssh;
+mod sso;
 mod stop;
 mod user;
 mod user_key;
@@ -111,6 +113,14 @@ enum Command {
     /// Add, trust, test and change hosts
     #[command(subcommand)]
     Connection(connection::Command),
+    /// Print the SSH authority that signs short-lived login certificates, or replace it
+    Ca {
+        #[command(subcommand)]
+        command: Option<ca::Command>,
+    },
+    /// Let people sign in through an OpenID Connect provider
+    #[command(subcommand)]
+    Sso(sso::Command),
     /// Say what runs without approval, what needs it and what is denied
     #[command(subcommand)]
     Rule(rule::Command),
@@ -123,7 +133,7 @@ enum Command {
     /// Open, change and close time-boxed work sessions
     #[command(subcommand)]
     WorkSession(work_session::Command),
-    /// Sign in to a gateway elsewhere, with your name in --as; commands then go there
+    /// Sign in to a gateway elsewhere, in the browser or with your name in --as; commands then go there
     Login(login::Login),
     /// End that sign-in
     Logout,
@@ -313,6 +323,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         }
         Command::Connection(command) => command.run(&context()?),
         Command::Rule(command) => command.run(&context()?),
+        Command::Ca { command } => ca::run(command, &context()?),
+        Command::Sso(command) => command.run(&context()?),
         Command::Agent(command) => command.run(&context()?),
         Command::User(command) => command.run(&context()?),
         Command::WorkSession(command) => command.run(&context()?),

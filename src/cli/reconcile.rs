@@ -84,7 +84,7 @@ impl Reconcile {
             &format!("No login of {users} went round the gateway."),
             titles,
             |login| {
-                let HostLogin { at, user, source_address, source_port, method, key } = login.clone();
+                let HostLogin { at, user, source_address, source_port, method, key, .. } = login.clone();
                 (
                     None,
                     [

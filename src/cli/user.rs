@@ -82,6 +82,12 @@ pub struct Options {
     /// Set their password, from a prompt or standard input
     #[arg(long)]
     password_stdin: bool,
+    /// Make them the account with this subject at the single sign-on provider, in the place of their password
+    #[arg(long, value_name = "SUBJECT", conflicts_with_all = ["password_stdin", "role", "tag", "all_connections"], value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    sso_subject: Option<String>,
+    /// Let them connect OAuth agents that need no work session
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    may_waive_work_session: Option<bool>,
 }
 
 impl Options {
@@ -91,6 +97,8 @@ impl Options {
             all_connections: self.all_connections,
             add_connections: self.connection,
             add_tags: self.tag,
+            sso_subject: self.sso_subject,
+            may_waive_work_session: self.may_waive_work_session,
             password: self.password_stdin.then(|| input::new_password("Their new password")).transpose()?,
             ..PersonChange::default()
         })
@@ -123,7 +131,7 @@ impl Command {
             Self::Reset { name } => ("Reset", door.ask(requests::ResetPerson(name))?),
         };
         out.done(&person, &format!("{verb} {} ({}; connections: {}).", person.name, person.role, given(&person)))?;
-        if person.disabled {
+        if person.disabled && person.suspended.is_none() {
             output::note("Their agents are revoked for good, and those agents' calls and jobs are ended.");
         }
         output::warn(&person.warnings);
@@ -140,13 +148,16 @@ fn list(Context { door, out }: &Context) -> anyhow::Result<()> {
     let titles = ["NAME", "ROLE", "CONNECTIONS", "SIGNS IN BY", "LAST SIGN-IN"];
     Ok(out.table(&door.list::<PersonView>(requests::ListPeople)?, if_empty, titles, |person| {
         let means = match (person.disabled, person.has_password, person.has_totp) {
+            _ if let Some(why) = &person.suspended => &format!("(suspended: {why})"),
             (true, ..) => "(disabled)",
+            _ if person.account.is_some() => "single sign-on",
             (_, true, true) => "password and TOTP",
             (_, true, false) => "password",
             (_, false, true) => "link and TOTP",
             (_, false, false) => "link",
         };
-        let has_passkey = !person.disabled && person.keys.iter().any(|key| key.passkey.is_some());
+        let has_passkey =
+            !person.disabled && person.account.is_none() && person.keys.iter().any(|key| key.passkey.is_some());
         let signed_in = or_blank(person.signed_in_at.map(output::time));
         [
             person.name.clone(),

@@ -11,7 +11,7 @@ use axum::{
     middleware,
     middleware::Next,
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{get, post},
 };
 use sshledger_admin::{Gateway, operator::Operator};
 use sshledger_http::{inbound, inbound::bearer};
@@ -35,7 +35,8 @@ const READER_TIMEOUT: Duration = Duration::from_secs(600);
 pub fn router(gateway: Arc<Gateway>) -> Router {
     Router::new()
         .route("/control", post(command))
-        .route("/control/sign-in", post(sign_in).layer(DefaultBodyLimit::max(16 << 10)))
+        .route("/control/sign-in", get(ways).post(sign_in).layer(DefaultBodyLimit::max(16 << 10)))
+        .route("/control/sign-in/browser", post(take_over).layer(DefaultBodyLimit::max(16 << 10)))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&gateway), keep_pages_out))
         .with_state(gateway)
 }
@@ -45,6 +46,25 @@ async fn keep_pages_out(State(gateway): State<Arc<Gateway>>, request: Request, n
         return (StatusCode::FORBIDDEN, inbound::REFUSAL).into_response();
     }
     next.run(request).await
+}
+
+async fn ways(State(gateway): State<Arc<Gateway>>) -> Json<serde_json::Value> {
+    Json(serde_json::json!({"sso": gateway.has_sso()}))
+}
+
+/// Takes the code that the browser brought, and its verifier.
+async fn take_over(
+    State(gateway): State<Arc<Gateway>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Json((code, verifier)): Json<(String, String)>,
+) -> (StatusCode, String) {
+    match gateway.identity.take_over(&code, &verifier, Visit { via: VIA, address: Some(peer.ip()) }).await {
+        Ok(token) => (StatusCode::OK, token.expose().into()),
+        Err(IdentityError::DeadLink) => {
+            (StatusCode::UNAUTHORIZED, "that code is wrong, used or too old. Log in again".into())
+        }
+        Err(error) => (StatusCode::UNAUTHORIZED, error.to_string()),
+    }
 }
 
 /// Answers with the token, or with 428 if it needs a TOTP code as well.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use reqwest::{Certificate, Response, StatusCode, Url};
+use reqwest::{Certificate, Method, Response, StatusCode, Url};
 use serde::{Deserialize, Serialize};
 use sshledger_http::outbound;
 use sshledger_identity::SignInAttempt;
@@ -28,20 +28,33 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn sign_in(
-        home: &Path,
-        url: &Url,
-        authority: Option<String>,
-        given: &SignInAttempt,
-    ) -> Result<Self, DoorError> {
+    /// No one is signed in there yet.
+    pub fn at(url: &Url, authority: Option<String>) -> Self {
+        Self { url: url.origin().ascii_serialization(), authority, token: None }
+    }
+
+    pub fn has_sso(&self) -> Result<bool, DoorError> {
+        let ways = serde_json::from_reader(self.send(Method::GET, "/control/sign-in", &())?.take(256));
+        Ok(ways.is_ok_and(|ways: serde_json::Value| ways["sso"] == true))
+    }
+
+    pub fn sign_in(&self, home: &Path, given: &SignInAttempt) -> Result<(), DoorError> {
+        self.keep_token(home, "/control/sign-in", given)
+    }
+
+    /// With the code that a browser has brought.
+    pub fn take_over(&self, home: &Path, code: &str, verifier: &str) -> Result<(), DoorError> {
+        self.keep_token(home, "/control/sign-in/browser", &(code, verifier))
+    }
+
+    fn keep_token(&self, home: &Path, path: &str, proof: &impl Serialize) -> Result<(), DoorError> {
         let home = Home::existing_or_new(home)?;
-        let mut remote = Self { url: url.origin().ascii_serialization(), authority, token: None };
-        remote.token = Some(io::read_to_string(remote.post("/control/sign-in", given)?.take(256))?.into());
-        sshledger_events::replace_file(
+        let token = Some(io::read_to_string(self.send(Method::POST, path, proof)?.take(256))?.into());
+        let kept = Self { url: self.url.clone(), authority: self.authority.clone(), token };
+        Ok(sshledger_events::replace_file(
             &home.path().join(FILE),
-            &serde_json::to_vec(&remote).map_err(io::Error::from)?,
-        )?;
-        Ok(remote)
+            &serde_json::to_vec(&kept).map_err(io::Error::from)?,
+        )?)
     }
 
     pub fn of(home: &Path) -> Result<Option<Self>, DoorError> {
@@ -59,10 +72,10 @@ impl Remote {
     }
 
     pub(super) fn relay(&self, request: &sshledger_admin::requests::Request, rows: &mut Rows) -> Result<(), DoorError> {
-        client::read_answer(BufReader::new(self.post("/control", request)?), rows)
+        client::read_answer(BufReader::new(self.send(Method::POST, "/control", request)?), rows)
     }
 
-    fn post(&self, path: &str, body: &impl Serialize) -> Result<Answer, DoorError> {
+    fn send(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Answer, DoorError> {
         let url = outbound::private_url(&format!("{}{path}", self.url)).ok_or(DoorError::LoginUnreadable)?;
         let unreachable =
             |error: reqwest::Error| DoorError::Unreachable { url: self.url.clone(), cause: error.without_url() };
@@ -70,7 +83,7 @@ impl Remote {
         if let Some(authority) = &self.authority {
             client = client.tls_certs_only(Certificate::from_pem_bundle(authority.as_bytes()).map_err(unreachable)?);
         }
-        let mut request = client.build().map_err(unreachable)?.post(url).json(body);
+        let mut request = client.build().map_err(unreachable)?.request(method, url).json(body);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose());
         }

@@ -62,8 +62,8 @@ export async function agent(token = cli("agent", "add", "deploy-bot")[0].token) 
   };
 }
 
-/** A browser of its own, on Live. */
-export async function signIn(link = cli("user", "link")[0].url, onArrival = async () => {}) {
+/** A browser of its own. */
+export async function newPage() {
   const context = await browser.newContext({ baseURL: env.SSHLEDGER_URL, viewport: DESK, timezoneId: "Asia/Tokyo" });
   context.setDefaultTimeout(PATIENCE_MS);
   context.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
@@ -73,7 +73,12 @@ export async function signIn(link = cli("user", "link")[0].url, onArrival = asyn
     questions.push(dialog.message());
     return dialog.accept();
   });
-  const page = await context.newPage();
+  return context.newPage();
+}
+
+/** A browser of its own, on Live. */
+export async function signIn(link = cli("user", "link")[0].url, onArrival = async () => {}) {
+  const page = await newPage();
   await page.goto(link);
   await onArrival(page);
   for (const needed of await page.locator("[type=password][required]").all()) await needed.fill("a long enough password");

@@ -72,6 +72,14 @@ fn a_person_watches_a_terminal_and_types_its_password() {
 }
 
 #[test]
+fn a_client_leads_through_single_sign_on_to_an_approved_command() {
+    let Some(Scene { mut gateway, mut host, .. }) = Scene::asking() else { return };
+    let Some(_provider) = crate::sso::set_up(&gateway) else { return };
+    let Some(()) = play("sso", &mut gateway, &mut host) else { return };
+    assert_eq!(gateway.events("approved")[0]["body"]["signIn"]["account"]["subject"], "id-ops");
+}
+
+#[test]
 fn hostile_text_stays_text() {
     on_a_trusted_host("hostile");
 }

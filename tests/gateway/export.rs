@@ -49,6 +49,12 @@ fn rare_events() -> Vec<(Kind, Value)> {
         ),
         (Kind::WitnessRemoved, json!({"by": by, "witness": short})),
         (Kind::ForkReported, fork.clone()),
+        (Kind::AuthoritiesSet, json!({"by": by, "authorities": []})),
+        (
+            Kind::SsoSet,
+            json!({"by": by, "sso": {"issuer": "https://id.example.com", "clientId": "a", "groupsClaim": "groups", "groups": []}}),
+        ),
+        (Kind::TokenRefreshed, json!({"generation": 1, "address": "192.0.2.1"})),
         (Kind::InputSent, json!({"text": "a"})),
         (Kind::TerminalResized, json!({"columns": 80, "rows": 24})),
         (Kind::TakenOver, json!({"by": by, "handedBack": false})),

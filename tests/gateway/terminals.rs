@@ -114,7 +114,7 @@ fn a_deny_rule_reads_a_line_however_it_is_typed() {
         &["touch \\\nx\n"],
         &["ouch x\x01t", "\n"],
     ] {
-        let last = sends.iter().map(|text| send(agent, &terminal, text)).last().unwrap();
+        let last = sends.iter().map(|text| send(agent, &terminal, text)).reduce(|_, later| later).unwrap();
         assert_refused(&last, "denied_by_policy", "touch *");
         send(agent, &terminal, "\x03");
     }

@@ -2,12 +2,13 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use sshledger_engine::Engine;
-use sshledger_events::{GatewayStarted, GatewayStopped, Labels, LogError, Webhook};
+use sshledger_engine::{Engine, end_lost_access};
+use sshledger_events::{Actor, AgentId, Body, GatewayStarted, GatewayStopped, Header, Labels, LogError, Webhook};
 use sshledger_identity::Identity;
 use sshledger_ledger::Entry;
-use sshledger_ledger::{Home, Ledger, OpenError, StoreKey, Tasks, hosts::Hosts};
+use sshledger_ledger::{ConfigChange, Home, Ledger, OpenError, StoreKey, Tasks, hosts::Hosts};
 use sshledger_outlets::Outlets;
+use sshledger_projections::Configuration;
 use tokio::sync::watch;
 
 use crate::{
@@ -52,7 +53,7 @@ impl Gateway {
         }))
     }
 
-    pub async fn start(&self, address: SocketAddr) -> Result<(), OpenError> {
+    pub async fn start(self: &Arc<Self>, address: SocketAddr) -> Result<(), OpenError> {
         self.engine.endpoint.listen_on(address);
         let (version, listen) = (env!("CARGO_PKG_VERSION").into(), address.to_string());
         let started = GatewayStarted { version, listen, pid: std::process::id() };
@@ -61,8 +62,21 @@ impl Gateway {
         self.tasks.spawn(Arc::clone(&self.retention).expire_daily());
         self.outlets.start();
         self.ledger.keep_snapshot(&self.tasks);
+        self.start_rechecking().await;
         self.tasks.spawn(Arc::clone(&self.identity).record_counted_refusals(self.tasks.closing.clone()));
         Ok(())
+    }
+
+    /// Records what the gateway itself has decided about a person or an agent, and ends the work that loses its access.
+    pub(crate) async fn commit_own(
+        &self,
+        change: &mut ConfigChange<'_>,
+        agent: Option<AgentId>,
+        body: Body,
+    ) -> Result<(), LogError> {
+        let (labels, mut next) = (Labels { agent, ..Labels::default() }, Configuration::clone(&change.configuration));
+        next.apply(&Header::draft(labels, &body), &body);
+        change.commit_all(&[(labels, body)], |guard| end_lost_access(guard, &next, &Actor::gateway()).map(drop)).await
     }
 
     pub async fn stop(&self, signal: &str) -> Result<(), LogError> {

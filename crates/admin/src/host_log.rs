@@ -40,7 +40,7 @@ static LINE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
             (?: [\w./-]* sshd [\w.-]* (?: \[\d+\] )? :\ + | sshd \S* \  \S+ \  \S+ \  (?: - | \[.*?\] ) \  ) )?
         (?: message\ repeated\ \d+\ times:\ \[\  )?
         Accepted\ (?<method> \S+ )\ for\ (?<user> \S+ )\ from\ (?<address> \S+ )\ port\ (?<port> \d+ )
-        (?: \ ssh2:\ \S+\ (?<key> [\w+/:=]+ ) )?",
+        (?: \ ssh2:\ \S+\ (?<key> [\w+/:=]+ ) (?: \ ID\ .*\ \(serial\ (?<serial> \d+ )\) )? )?",
     )
 });
 
@@ -145,6 +145,7 @@ impl<'a> HostLog<'a> {
             source_port: part("port")?.parse().ok()?,
             method: part("method")?.into(),
             key: part("key").map(Into::into),
+            serial: part("serial").and_then(|serial| serial.parse().ok()),
         };
         Some((part("host").map(Into::into), login))
     }
@@ -183,8 +184,15 @@ mod tests {
     fn every_form_of_a_line_gives_the_same_login() {
         let at = Some("2026-12-03T09:05:07Z".parse::<Timestamp>().unwrap().into());
         let (user, source_address, method) = ("ops".into(), "192.0.2.7".into(), "publickey".into());
-        let login =
-            HostLogin { at, user, source_address, source_port: 50122, method, key: Some("SHA256:abc+/d".into()) };
+        let login = HostLogin {
+            at,
+            user,
+            source_address,
+            source_port: 50122,
+            method,
+            serial: None,
+            key: Some("SHA256:abc+/d".into()),
+        };
         for prefix in [
             "Dec  3 10:05:07 web sshd[812]: ",
             "Dec 03 10:05:07.123456 web sshd-session[812]: ",

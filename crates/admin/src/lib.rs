@@ -10,8 +10,10 @@ pub mod import;
 pub mod inquiry;
 pub mod lenient;
 pub mod notices;
+mod oauth;
 pub mod operator;
 pub mod requests;
+pub mod sso;
 mod text_file;
 
 pub use self::{gateway::Gateway, text_file::text_file};

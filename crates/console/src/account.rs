@@ -85,7 +85,10 @@ fn page(who: &SignedIn, problem: Option<&Problem>) -> Result<Response, Problem> 
             p.notice.warn role="status" { "Everyone here signs in with a TOTP code. Set yours up to go on." }
         }
         div.columns {
-            (password_section(&person))
+            @match &person.account {
+                Some(account) => section.panel { h2 { "Single sign-on" } p { "You are " (crate::pages::text::line(&account.to_string())) "." } },
+                None => (password_section(&person)),
+            }
             (totp_section(&person, &who.operator.totp_offer()?))
         }
         @if who.operator.may(Permission::Look) { (crate::pages::keys::section(&person)) }

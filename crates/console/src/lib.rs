@@ -7,10 +7,13 @@ mod account;
 mod assets;
 mod guard;
 mod layout;
+mod login;
+mod oauth;
 mod pages;
 mod passkey;
 mod sign_in;
 mod signed_in;
+mod sso;
 mod zone;
 
 use std::sync::Arc;
@@ -28,8 +31,12 @@ use sshledger_admin::Gateway;
 const REQUEST_BYTES: usize = 1 << 20;
 
 pub fn router(gateway: Arc<Gateway>) -> Router {
-    let for_people = account::routes().merge(pages::keys::routes()).merge(pages::routes());
-    let for_anyone = sign_in::routes().merge(assets::router());
+    let for_people = account::routes()
+        .merge(pages::keys::routes())
+        .merge(pages::routes())
+        .merge(oauth::consent::routes())
+        .merge(login::routes());
+    let for_anyone = sign_in::routes().merge(sso::routes()).merge(assets::router());
     for_people
         // So that a page which forgets to ask is closed all the same.
         .route_layer(middleware::from_extractor_with_state::<SignedIn, _>(Arc::clone(&gateway)))
@@ -38,6 +45,8 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
         .layer(middleware::from_fn(zone::adopt))
         .layer(DefaultBodyLimit::max(REQUEST_BYTES))
         .layer(middleware::from_fn_with_state(Arc::clone(&gateway), guard::guard))
+        // Programs send these, and name no origin.
+        .merge(oauth::server::routes(Arc::clone(&gateway)))
         .with_state(gateway)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Form, Json, Router,
     extract::{Path, Query},
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -21,7 +21,11 @@ use super::{Problem, layout, pages::fields::Fields, passkey, signed_in::Browser}
 
 pub(super) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
-        .route("/sign-in", get(async || sign_in_page("", None)).post(sign_in))
+        .route(
+            "/sign-in",
+            get(async |browser: Browser, Query(Onward { next }): Query<Onward>| sign_in_page(&browser, next, "", None))
+                .post(sign_in),
+        )
         .route("/sign-in/passkey", get(passkey_request))
         .route("/link/{token}", get(open_link).post(accept_link))
 }
@@ -36,8 +40,8 @@ struct Entry {
 }
 
 #[derive(Deserialize)]
-struct Onward {
-    next: Option<String>,
+pub(super) struct Onward {
+    pub next: Option<String>,
 }
 
 /// A field that was left empty is sent all the same.
@@ -58,7 +62,7 @@ async fn sign_in(
 ) -> Response {
     let (identity, name) = (&browser.gateway.identity, fields.raw("name"));
     let signed_in = match passkey::assertion(&fields) {
-        Err(problem) => return sign_in_page(name, Some(problem)),
+        Err(problem) => return sign_in_page(&browser, next, name, Some(problem)),
         Ok(Some(assertion)) => {
             identity
                 .sign_in_by_passkey(fields.raw("statement"), &assertion, passkey::page_origin(&headers), browser.visit)
@@ -73,19 +77,33 @@ async fn sign_in(
     };
     match signed_in {
         Ok(token) => browser.keep(Some(&token), next.as_deref().filter(|next| is_own_path(next)).unwrap_or("/")),
-        Err(error) => sign_in_page(name, Some(error.into())),
+        Err(error) => sign_in_page(&browser, next, name, Some(error.into())),
     }
 }
 
 /// Browsers take `//host` and `/\host` for another site.
-fn is_own_path(path: &str) -> bool {
+pub(super) fn is_own_path(path: &str) -> bool {
     path.starts_with('/')
         && !path.starts_with("//")
         && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
 }
 
-fn sign_in_page(name: &str, problem: Option<Problem>) -> Response {
+fn sign_in_page(
+    Browser { gateway, .. }: &Browser,
+    next: Option<String>,
+    name: &str,
+    problem: Option<Problem>,
+) -> Response {
+    let query = serde_urlencoded::to_string([("next", next)]).unwrap_or_default();
+    // The provider sends people back to that host, so their cookie must be set there.
+    let start = format!("{}/sso/start?{query}", gateway.engine.endpoint.console_url());
+    let by_provider =
+        html! { @if gateway.has_sso() { p { a.button.primary href=(start) { "Sign in with single sign-on" } } } };
+    if gateway.ledger.configuration().settings.is_on(sshledger_events::Setting::RequireSso) {
+        return page("Sign in", problem, &by_provider);
+    }
     let form = html! {
+        (by_provider)
         // With no action, the form keeps the address that led here.
         form method="post" {
             label { "Name" input name="name" value=(name) autocomplete="username" autocapitalize="none" required autofocus[name.is_empty()]; }
@@ -154,7 +172,13 @@ fn link_page(invitation: Option<Invitation>, typed: Option<(&str, bool)>, proble
     page("Welcome", problem, &form)
 }
 
-fn page(title: &str, problem: Option<Problem>, content: &Markup) -> Response {
+/// A page may send its forms to this gateway alone, so the way to another program is by a page of its own.
+pub(super) fn leave_for(url: &reqwest::Url) -> Response {
+    let content = html! { p { a href=(url) { "Go back to the program" } } };
+    ([(header::REFRESH, format!("0; url={url}"))], page("Done", None, &content)).into_response()
+}
+
+pub(super) fn page(title: &str, problem: Option<Problem>, content: &Markup) -> Response {
     let page = layout::page(title, None, html! { h1 { (title) } (complaint(problem.as_ref())) (content) });
     (problem.map_or(StatusCode::OK, |problem| problem.status), page).into_response()
 }

@@ -94,7 +94,8 @@ impl FromRequestParts<Arc<Gateway>> for Browser {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self, Response> {
-        let uses_tls = parts.headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+        let origin = parts.headers.get(header::ORIGIN).and_then(|origin| origin.to_str().ok()).map(str::to_owned);
+        let uses_tls = origin.unwrap_or_else(|| gateway.engine.endpoint.console_url()).starts_with("https:");
         Ok(Self { gateway: Arc::clone(gateway), visit: visit(parts), uses_tls })
     }
 }
@@ -104,8 +105,13 @@ impl Browser {
     /// gateway ends the sign-in long before the browser forgets it.
     pub fn keep(&self, token: Option<&Secret>, then: &str) -> Response {
         let (token, age) = token.map_or(("", 0), |token| (token.expose(), 365 * 24 * 60 * 60));
+        self.set_cookie("", token, age, then)
+    }
+
+    /// `suffix` follows the gateway's own name for cookies.
+    pub fn set_cookie(&self, suffix: &str, value: &str, seconds: u32, then: &str) -> Response {
         let (name, secure) = (self.gateway.identity.cookie_name(), if self.uses_tls { "; Secure" } else { "" });
-        let cookie = format!("{name}={token}; Path=/; Max-Age={age}; HttpOnly; SameSite=Lax{secure}");
+        let cookie = format!("{name}{suffix}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
         let headers: HeaderMap =
             HeaderValue::try_from(cookie).map(|cookie| (header::SET_COOKIE, cookie)).into_iter().collect();
         (headers, Redirect::to(then)).into_response()
@@ -148,7 +154,9 @@ impl From<IdentityError> for Problem {
             | Error::WrongCode
             | Error::WrongPasskey
             | Error::CodeRequired => StatusCode::UNAUTHORIZED,
-            Error::Forbidden(_) | Error::TotpRequired | Error::PasswordRequired => StatusCode::FORBIDDEN,
+            Error::SsoOnly | Error::Forbidden(_) | Error::TotpRequired | Error::PasswordRequired => {
+                StatusCode::FORBIDDEN
+            }
             Error::DeadLink => StatusCode::NOT_FOUND,
             Error::TooManyAttempts(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Log(_) | Error::Secret(_) => StatusCode::INTERNAL_SERVER_ERROR,

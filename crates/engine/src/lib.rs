@@ -18,6 +18,7 @@ mod lifecycle;
 mod masking;
 mod payload;
 mod pipeline;
+mod progress;
 mod rejudge;
 mod revocation;
 mod schedule;
@@ -45,6 +46,7 @@ pub use self::{
     fitting::Portion,
     payload::Payload,
     pipeline::{Caller, Submission},
+    progress::Progress,
     rejudge::{decide_past_call, prospect},
     revocation::{end_lost_access, stranded_jobs},
     secret_sources::{SECRET_BYTES, SourceError, read_command, read_vault},

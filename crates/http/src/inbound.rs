@@ -29,6 +29,14 @@ pub fn is_foreign(headers: &HeaderMap, public_url: Option<&str>) -> bool {
     })
 }
 
+/// Where the sender of a request that is not foreign reaches the gateway, without a final slash.
+pub fn own_url(headers: &HeaderMap, public_url: Option<String>) -> String {
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let local =
+        || Url::parse(&format!("http://{host}")).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+    public_url.unwrap_or_else(local)
+}
+
 pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())

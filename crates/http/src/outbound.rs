@@ -48,6 +48,25 @@ pub fn client(url: &Url) -> ClientBuilder {
     if is_loopback(url) { builder.no_proxy() } else { builder }.connect_timeout(CONNECT_TIMEOUT)
 }
 
+/// None if the body is longer than `most`.
+pub async fn read_body(mut response: reqwest::Response, most: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > most {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// What lies behind a failed request, without its URL.
+pub fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
 /// Trusts `authorities`, or else the system's. `identity` is a chain and its private key. All are in PEM.
 pub fn tls(authorities: Option<&str>, identity: Option<(&str, &str)>) -> Result<ClientConfig, TlsError> {
     let builder = ClientConfig::builder_with_provider(tls_back_end().into()).with_safe_default_protocol_versions()?;

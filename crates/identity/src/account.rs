@@ -14,6 +14,10 @@ pub struct TotpOffer {
 impl Principal {
     /// Ends all of the person's sign-ins, and gives the token of a new one.
     pub async fn change_password(&self, old: Secret, new: Secret, visit: Visit) -> Result<Secret, IdentityError> {
+        self.identity.check_takes_passwords()?;
+        if self.person()?.provider.is_some() {
+            return Err(IdentityError::AtProvider(self.name()));
+        }
         let proven = self.prove_again(old, visit).await?;
         let password = Some(self.identity.store_password(new).await?);
         let mut change = self.change_account().await?;

@@ -31,6 +31,16 @@ pub enum IdentityError {
     WrongPasskey,
     #[error("this link was used, replaced or has expired. Get a new one with `sshledger user link`")]
     DeadLink,
+    #[error(
+        "this takes single sign-on, so passwords and passkeys sign no one in. An admin at the gateway can still make a link"
+    )]
+    SsoOnly,
+    #[error("`{0}` signs in through the provider, and in no other way")]
+    AtProvider(String),
+    #[error("a sign-in by link cannot be passed on. Sign out, and in again in another way")]
+    CameByLink,
+    #[error("the provider did not confirm who you are. Try again")]
+    NotConfirmed,
     #[error("too many attempts have failed. Try again in {0} seconds")]
     TooManyAttempts(u64),
     #[error("`{0}` is no valid name: it needs {NAME_RULE}")]

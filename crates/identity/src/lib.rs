@@ -1,8 +1,12 @@
-//! Who someone is, and what they may do: passwords, TOTP, passkeys, sign-ins, and the tokens of agents.
+//! Who someone is, and what they may do: passwords, TOTP, passkeys, single sign-on, and the tokens of agents.
 
 mod account;
 mod attempts;
+mod codes;
 mod error;
+mod handover;
+pub mod oauth;
+pub mod oidc;
 mod passkeys;
 mod passwords;
 mod permission;
@@ -18,6 +22,7 @@ use sshledger_projections::Configuration;
 
 pub use self::{
     account::TotpOffer,
+    codes::pkce_challenge,
     error::IdentityError,
     passwords::{SHORTEST_PASSWORD, check_password_length},
     permission::Permission,
@@ -32,6 +37,8 @@ pub struct Identity {
     attempts: attempts::Attempts,
     refusals: refusals::Refusals,
     challenges: passkeys::Challenges,
+    handovers: codes::Codes<handover::Handover>,
+    grants: codes::Codes<oauth::Grant>,
 }
 
 /// Someone who acts on the gateway, and why it believes them.
@@ -46,7 +53,14 @@ pub struct Principal {
 
 impl Identity {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, attempts: Default::default(), refusals: Default::default(), challenges: Default::default() }
+        Self {
+            ledger,
+            attempts: Default::default(),
+            refusals: Default::default(),
+            challenges: Default::default(),
+            handovers: Default::default(),
+            grants: Default::default(),
+        }
     }
 
     /// Whoever can open the home. Once there are people, they act under the name of the oldest admin.

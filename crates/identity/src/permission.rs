@@ -79,11 +79,11 @@ impl Principal {
             return if asks { Err(IdentityError::PasswordRequired) } else { Ok(()) };
         }
         let person = &self.known(&configuration).ok_or(IdentityError::SignedOut)?.person;
-        // TOTP is set up in the console, and on the socket the home stands in for it. So does a passkey.
+        // TOTP is set up in the console, and on the socket the home stands in for it. So do a passkey and the provider.
         let lacks_totp = self.proof != Proof::Password
             && configuration.settings.is_on(Setting::RequireTotp)
             && person.totp.is_none()
-            && self.authentication(Time::now()).method != SignInMethod::Passkey;
+            && !matches!(self.authentication(Time::now()).method, SignInMethod::Passkey | SignInMethod::Sso);
         if !permission.is_held_by(person.role) {
             Err(IdentityError::Forbidden(person.role))
         } else if lacks_totp && permission != Permission::Account {
@@ -104,7 +104,8 @@ impl Principal {
         };
         let known = known.filter(|_| method != SignInMethod::Home);
         let known_to = known.map(|known| known.known_to(sign_in, requested_at)).unwrap_or_default();
-        Authentication { id, method, address: self.visit().address(), known_to }
+        let account = known.and_then(|known| Some(known.person.provider.as_ref()?.account.clone()));
+        Authentication { id, method, address: self.visit().address(), known_to, account }
     }
 
     /// They can open the home, so they can run programs on the gateway's machine.

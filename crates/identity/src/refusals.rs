@@ -52,7 +52,7 @@ impl Identity {
         }
     }
 
-    pub(crate) fn record_dead_token(&self, agent: AgentId, why: &str, address: IpAddr) {
+    pub fn record_dead_token(&self, agent: AgentId, why: &str, address: IpAddr) {
         let address = Some(address.to_string());
         let refused = ActionRefused { by: None, action: "use a token".into(), why: why.into(), address, count: 1 };
         self.record_refusal(Who::Agent(agent), Labels { agent: Some(agent), ..Labels::default() }, refused);

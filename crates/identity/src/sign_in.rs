@@ -86,6 +86,7 @@ impl Identity {
 
     /// Gives the token of a new sign-in.
     pub async fn sign_in(self: &Arc<Self>, given: SignInAttempt, visit: Visit) -> Result<Secret, IdentityError> {
+        self.check_takes_passwords()?;
         let person = self.check_password(&given.name, given.password, visit).await?;
         let mut change = self.ledger.change().await;
         if change.configuration.people.active(&person.name).is_none_or(|known| known.person != person) {
@@ -95,6 +96,30 @@ impl Identity {
             self.spend_code(&person.name, given.code.as_ref(), visit).await?;
         }
         self.begin_sign_in(&mut change, &person, SignInMethod::Password, visit).await
+    }
+
+    pub(crate) fn check_takes_passwords(&self) -> Result<(), IdentityError> {
+        if self.ledger.configuration().settings.is_on(Setting::RequireSso) {
+            Err(IdentityError::SsoOnly)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Before the provider is asked. It counts as a failure until [`Self::sign_in_confirmed`].
+    pub fn begin_sso(&self, visit: Visit) -> Result<(), IdentityError> {
+        self.begin_attempt(&visit.counters(None))
+    }
+
+    /// Gives the token of a new sign-in, for a person whom the provider has just confirmed.
+    pub async fn sign_in_confirmed(
+        &self,
+        change: &mut ConfigChange<'_>,
+        person: &Person,
+        visit: Visit,
+    ) -> Result<Secret, IdentityError> {
+        self.attempts.succeeded(&visit.counters(None));
+        self.begin_sign_in(change, person, SignInMethod::Sso, visit).await
     }
 
     /// Looks at a link without using it up, as a mail scanner would.
@@ -147,6 +172,11 @@ impl Identity {
         method: SignInMethod,
         visit: Visit,
     ) -> Result<Secret, IdentityError> {
+        if method != SignInMethod::Sso && person.provider.is_some() {
+            return Err(IdentityError::AtProvider(person.name.clone()));
+        } else if matches!(method, SignInMethod::Password | SignInMethod::Passkey) {
+            self.check_takes_passwords()?;
+        }
         let token = hex::encode(rand::random::<[u8; 32]>());
         let sign_in = self.sign_in_digest(&token);
         let signed_in = SignedIn {
@@ -154,6 +184,7 @@ impl Identity {
             sign_in,
             by_link: method == SignInMethod::Link,
             by_passkey: method == SignInMethod::Passkey,
+            account: person.provider.as_ref().map(|at| at.account.clone()),
             address: visit.address(),
         };
         change.commit(Body::SignedIn(signed_in)).await?;
@@ -214,7 +245,7 @@ impl Identity {
     }
 
     /// Records the failure, and gives what to tell whoever failed.
-    pub(crate) async fn failed(&self, name: Option<&str>, cause: Mismatch, visit: Visit) -> IdentityError {
+    pub async fn failed(&self, name: Option<&str>, cause: Mismatch, visit: Visit) -> IdentityError {
         let failed =
             SignInFailed { person: name.map(Into::into), cause, via: visit.via.into(), address: visit.address() };
         let recorded = self.ledger.lock().record(Labels::default(), Entry::SignInFailed(failed));
@@ -224,6 +255,7 @@ impl Identity {
             (_, Mismatch::Code) => IdentityError::WrongCode,
             (_, Mismatch::Passkey) => IdentityError::WrongPasskey,
             (_, Mismatch::Link) => IdentityError::DeadLink,
+            (_, Mismatch::Provider) => IdentityError::NotConfirmed,
         }
     }
 

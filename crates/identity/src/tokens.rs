@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use sshledger_events::{AgentId, SecretId, Time};
 use sshledger_ledger::{Secret, SecretError};
 
-use crate::Identity;
+use crate::{Identity, oauth};
 
 const PREFIX: &str = "sshl_";
 
@@ -20,18 +20,26 @@ impl Identity {
     /// Records a refusal: under the agent that the token names, if there is one.
     pub fn authenticate(&self, token: Option<&str>, address: IpAddr) -> Option<AgentId> {
         let configuration = self.ledger.configuration();
-        let named =
-            |token: &str| configuration.agents.get(&token.strip_prefix(PREFIX)?.split_once('_')?.0.parse().ok()?);
+        let named = |token: &str| {
+            let rest = token.strip_prefix(PREFIX).or(token.strip_prefix(oauth::ACCESS_PREFIX))?;
+            configuration.agents.get(&rest.split_once('_')?.0.parse().ok()?)
+        };
         let Some((token, known)) = token.zip(token.and_then(named)) else {
             self.count_unauthenticated(address);
             return None;
         };
+        let expiry = self.access_token_expiry(&known.agent, token);
         let why = if known.revoked_at.is_some() {
             "the agent is revoked"
-        } else if !self.is_hash_of(known.agent.token, token) {
+        } else if expiry.is_none() && !self.is_hash_of(known.agent.token, token) {
             "the token is not the agent's present one"
         } else if !known.is_active(Time::now()) {
             "the token has expired"
+        } else if configuration.people.named(&known.agent.owner).is_some_and(|owner| owner.person.disabled) {
+            "its owner is suspended"
+        } else if expiry.is_some_and(|expiry| expiry <= Time::now()) {
+            // That is how most clients learn that it is time to refresh.
+            return None;
         } else {
             return Some(known.agent.id);
         };

@@ -1,5 +1,6 @@
 //! Reading keys and certificates as people save them.
 
+pub mod authority;
 mod pem;
 
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, ssh_key::public::KeyData};

@@ -119,7 +119,7 @@ impl Dispatch {
             () = given_up => return Err(PermitError::NotWitnessed),
             }
         }
-        let target = ledger.target(&configuration, connection, configuration.owner(agent))?;
+        let target = ledger.target(&configuration, connection, agent)?;
         let judged = (Arc::clone(&timeline), target.clone());
         let check = LastCheck { call, judge: Box::new(move |home| judge(&judged.0, &judged.1, home)) };
         Ok(Authorization { timeline, configuration, target, check })
@@ -152,7 +152,7 @@ impl Permit<CancelJob> {
         let Some(due) = due else { return Ok(None) };
         ledger.sync().await?;
         let configuration = ledger.configuration();
-        let target = ledger.target(&configuration, due.connection, configuration.owner(due.agent))?;
+        let target = ledger.target(&configuration, due.connection, due.agent)?;
         let request = ledger.timeline(due.call).await?.map(|timeline| timeline.request);
         let sudo = request.filter(Request::uses_sudo).map(|request| {
             let RunAs { username, groupname } = request.action.run_as().cloned().unwrap_or_default();

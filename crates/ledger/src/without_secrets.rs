@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use sshledger_events::{
-    Actor, Body, CallId, ConnectionSet, CredentialsSet, JobClosed, JobEnded, JobState, KeysRehashed, Labels, Login,
-    Person, PersonSet, Reader, SecretId, SecretRemoved, Setting, SettingChanged, SettingValue, SudoAccess, Time,
-    WebhookSet,
+    Actor, AuthoritiesSet, Body, CallId, ConnectionSet, CredentialsSet, JobClosed, JobEnded, JobState, KeysRehashed,
+    Labels, Login, Person, PersonSet, Reader, SecretId, SecretRemoved, Setting, SettingChanged, SettingValue,
+    SudoAccess, Time, WebhookSet,
 };
 use sshledger_replay::JobOutline;
 
@@ -69,6 +69,7 @@ impl Opening {
                     Login::Key { .. } => "--key FILE",
                     Login::AgentKey { .. } => "--agent-key FILE",
                     Login::Agent => "--agent-auth",
+                    Login::Authority => "--ca",
                     _ => "--password-stdin",
                 });
                 let option = options.collect::<Vec<_>>().join(" ");
@@ -94,7 +95,10 @@ impl Opening {
         }
         let agents = configuration.agents.values().filter(|known| known.revoked_at.is_none());
         let agents = agents.filter(|known| !secrets.has(known.agent.token));
-        to_do.extend(agents.map(|known| format!("sshledger agent rotate {}", known.agent.name)));
+        to_do.extend(agents.map(|known| match known.agent.oauth {
+            Some(_) => format!("{} connects the agent {} again", known.agent.owner, known.agent.name),
+            None => format!("sshledger agent rotate {}", known.agent.name),
+        }));
         for person in configuration.people.all().iter().map(|known| &known.person) {
             // Both go, so that a password is never left without its second factor.
             if lacks(&[person.password, person.totp]) {
@@ -109,6 +113,19 @@ impl Opening {
             self.record(Labels::default(), &Body::SettingChanged(SettingChanged { by: by.clone(), name, value }));
             to_do.push(format!("sshledger settings set {name} true"));
         }
+        if configuration.authorities.iter().any(|authority| !secrets.has(authority.private_key)) {
+            let mut authorities = configuration.authorities.clone();
+            authorities.retain(|authority| secrets.has(authority.private_key));
+            self.record(Labels::default(), &Body::AuthoritiesSet(AuthoritiesSet { by: by.clone(), authorities }));
+            to_do.push("sshledger ca, and give the hosts the line that it prints".into());
+        }
+        to_do.extend(
+            configuration
+                .sso
+                .iter()
+                .filter(|sso| lacks(&[sso.client_secret]))
+                .map(|sso| format!("sshledger sso set {} --client-secret-stdin", sso.issuer)),
+        );
         if configuration.webhook.is_some_and(|webhook| !secrets.has(webhook.url)) {
             self.record(Labels::default(), &Body::WebhookSet(WebhookSet { by: by.clone(), webhook: None }));
             to_do.push("sshledger webhook set".into());

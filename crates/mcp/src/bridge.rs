@@ -129,7 +129,8 @@ impl Bridge {
         } else if message["method"] == "initialize" {
             headers.clear();
         }
-        for (name, value) in [(HEADER_MCP_METHOD, &message["method"]), (HEADER_MCP_NAME, &message["params"]["name"])] {
+        let subject = message["params"].get("taskId").unwrap_or(&message["params"]["name"]);
+        for (name, value) in [(HEADER_MCP_METHOD, &message["method"]), (HEADER_MCP_NAME, subject)] {
             headers.extend(
                 value
                     .as_str()

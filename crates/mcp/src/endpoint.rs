@@ -23,7 +23,7 @@ use rmcp::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use sshledger_http::{inbound, inbound::bearer};
+use sshledger_http::{RESOURCE_METADATA_PATH, inbound, inbound::bearer};
 
 use super::{
     ACTION_HEADER, REQUEST_BYTES, STDIO_HEADER, WORK_SESSION_HEADER,
@@ -90,7 +90,10 @@ async fn serve(
             StatusCode::UNAUTHORIZED,
             "The bearer token is missing, wrong, expired or revoked. Ask the user for a new one.",
         );
-        return ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response();
+        let own = inbound::own_url(&parts.headers, backend.engine.endpoint.public_url());
+        let error = if bearer(&parts.headers).is_some() { ", error=\"invalid_token\"" } else { "" };
+        let challenge = format!("Bearer resource_metadata=\"{own}{RESOURCE_METADATA_PATH}\"{error}");
+        return ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response();
     };
     let announced = body.size_hint().exact().and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(REQUEST_BYTES);
     let (request_lease, answer_lease) = (Slot::default(), Slot::default());

@@ -6,13 +6,14 @@ use axum::http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-        ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, GetTaskParams,
+        GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+        ProtocolVersion, ServerCapabilities, ServerConfig, UpdateTaskParams,
     },
     service::RequestContext,
 };
-use sshledger_engine::{CallError, Caller, Portion};
-use sshledger_events::{AgentId, Client};
+use sshledger_engine::{CallError, Caller, Portion, Submission, Wait};
+use sshledger_events::{AgentId, CallId, Client};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -21,6 +22,7 @@ use super::{
     memory::{ALL_ANSWERS_BYTES, ALL_REQUESTS_BYTES, Memory, Slot},
     result,
     result::Carrier,
+    tasks,
 };
 use crate::Backend;
 
@@ -68,11 +70,28 @@ impl Handler {
             answers: Memory::new(ALL_ANSWERS_BYTES),
         }
     }
+
+    /// Reads a call's answer from the log, once there is memory for it.
+    async fn render(
+        &self,
+        context: &RequestContext<RoleServer>,
+        call: Result<CallId, CallError>,
+        portion: Portion,
+    ) -> Result<CallToolResult, ErrorData> {
+        let (engine, visitor) = (&self.backend.engine, visitor(context)?);
+        let size = call.as_ref().map_or(0, |id| engine.answer_size(visitor.agent, *id));
+        tokio::select! {
+            biased;
+            lease = self.answers.lease(visitor.agent, size) => visitor.answer_lease.put(lease),
+            () = context.ct.cancelled() => return Err(ErrorData::internal_error("the client hung up", None)),
+        }
+        Ok(result::render(|portion| engine.answer(visitor.agent, call.clone(), portion), portion).await)
+    }
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("sshledger", env!("CARGO_PKG_VERSION")))
             .with_instructions(catalog::INSTRUCTIONS)
     }
@@ -100,16 +119,19 @@ impl ServerHandler for Handler {
         // Not a child of rmcp's token, which fires on any disconnect, and after the answer.
         let cancelled = CancellationToken::new();
         let _tracked = self.in_flight.track(visitor, context.id.clone(), cancelled.clone());
-        let name =
-            context.meta.client_info().map(|client| client_name(&client)).or(visitor.client.as_deref().map(shortened));
-        let client = Client { name, address: visitor.address.to_string() };
-        let caller = Caller { agent: visitor.agent, client, cancelled: cancelled.clone() };
+        let caller = caller(&context, visitor, cancelled.clone());
         let given = request.arguments.unwrap_or_default();
         let (mut submission, first_entry) =
             arguments::submission(&request.name, given, visitor.work_session.as_deref());
         submission.payload.lease = visitor.request_lease.take().map(|lease| Arc::new(lease) as _);
         if visitor.is_action {
             self.backend.engine.take_as_json_action(caller.agent, &mut submission);
+        }
+        let may_be_a_task = context.client_capabilities().is_some_and(|it| it.supports_tasks())
+            && matches!(submission.wait, Wait::Usual)
+            && tasks::suits(submission.action.tool());
+        if may_be_a_task {
+            submission.wait = Wait::AtMost(tasks::FIRST_WAIT);
         }
         let unknown_tool = submission.error.clone().filter(|refusal| matches!(refusal, CallError::UnknownTool(_)));
 
@@ -121,21 +143,66 @@ impl ServerHandler for Handler {
                 return Err(ErrorData::internal_error("the client hung up, and its call goes on", None));
             }
         };
-        let size = call.as_ref().map_or(0, |id| self.backend.engine.answer_size(visitor.agent, *id));
-        tokio::select! {
-            biased;
-            lease = self.answers.lease(visitor.agent, size) => visitor.answer_lease.put(lease),
-            () = context.ct.cancelled() => return Err(ErrorData::internal_error("the client hung up", None)),
+        if let Some(task) = call
+            .as_ref()
+            .ok()
+            .filter(|_| may_be_a_task)
+            .and_then(|id| tasks::begun(&self.backend.engine, visitor.agent, *id))
+        {
+            return Ok(task.into());
         }
-        let portion = Portion { first_entry, ..Portion::within(carrier.room()) };
-        let answer = |portion| self.backend.engine.answer(visitor.agent, call.clone(), portion);
-        let result = result::render(answer, portion).await;
+        let result = self.render(&context, call, Portion { first_entry, ..Portion::within(carrier.room()) }).await?;
         match unknown_tool {
             // The protocol wants this one as an error of its own.
             Some(refusal) => Err(ErrorData::invalid_params(refusal.to_string(), None)),
             None => Ok(result.into()),
         }
     }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        let visitor = visitor(&context)?;
+        let call = tasks::find(&self.backend.engine, visitor.agent, &request.task_id)?;
+        let carrier = if visitor.over_stdio { Carrier::Stdio } else { Carrier::Http };
+        let result = if tasks::has_a_result(&call) {
+            Some(self.render(&context, Ok(call.id), Portion::within(carrier.room())).await?)
+        } else {
+            None
+        };
+        Ok(tasks::state(&call, result))
+    }
+
+    /// No task asks its client for anything.
+    async fn update_task(
+        &self,
+        request: UpdateTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        tasks::find(&self.backend.engine, visitor(&context)?.agent, &request.task_id).map(drop)
+    }
+
+    async fn cancel_task(
+        &self,
+        request: CancelTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        let visitor = visitor(&context)?;
+        let call = tasks::find(&self.backend.engine, visitor.agent, &request.task_id)?;
+        let given = [("callId".into(), call.id.to_string().into())].into_iter().collect();
+        let submission =
+            Submission { wait: Wait::AtMost(tasks::FIRST_WAIT), ..arguments::submission("cancel_call", given, None).0 };
+        let cancelling = self.backend.engine.call(caller(&context, visitor, CancellationToken::new()), submission);
+        cancelling.await.map(drop).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    }
+}
+
+fn caller(context: &RequestContext<RoleServer>, visitor: &Visitor, cancelled: CancellationToken) -> Caller {
+    let name =
+        context.meta.client_info().map(|client| client_name(&client)).or(visitor.client.as_deref().map(shortened));
+    Caller { agent: visitor.agent, client: Client { name, address: visitor.address.to_string() }, cancelled }
 }
 
 fn visitor(context: &RequestContext<RoleServer>) -> Result<&Visitor, ErrorData> {

@@ -17,6 +17,7 @@ mod memory;
 mod names;
 mod plans;
 mod result;
+mod tasks;
 mod terminals;
 mod transfer;
 mod values;

@@ -107,6 +107,8 @@ impl Dialer {
             method: logged_in.method,
             host_key_fingerprint: host_key.fingerprint.clone(),
             client_key_fingerprint: logged_in.key_fingerprint,
+            serial: logged_in.issued.as_ref().map(|(_, serial)| *serial),
+            key_id: logged_in.issued.map(|(key_id, _)| key_id),
         };
         let seq = self.recorder.logged_in(connection.id, login.clone()).ok_or(SshError::NotRecorded)?;
         Ok(Arc::new(Link::new(handle, seq, login, seen.openssh, heard)))

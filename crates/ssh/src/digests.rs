@@ -8,7 +8,7 @@ pub(crate) trait Digests {
     /// Changes with whatever makes every link of the connection unfit for use.
     fn route_digest(&self) -> blake3::Hash;
 
-    /// Tells apart the people who use one connection, each with credentials of their own.
+    /// Tells apart those who use one connection with credentials, or certificates, of their own.
     fn account_digest(&self) -> blake3::Hash;
 }
 
@@ -34,6 +34,11 @@ impl Digests for Target {
             ],
             LoginSecret::Password(password) => ["password", password.expose_secret(), "", ""],
             LoginSecret::Agent => ["agent", "", "", ""],
+            LoginSecret::Authority { keys, key_id, .. } => {
+                let [newest, oldest] =
+                    [keys.first(), keys.last()].map(|key| key.map_or("", ExposeSecret::expose_secret));
+                ["authority", key_id, newest, oldest]
+            }
             LoginSecret::AgentKey { fingerprint, certificate } => {
                 ["agent", fingerprint, "", certificate.as_deref().unwrap_or_default()]
             }

@@ -22,6 +22,8 @@ pub(super) struct Offer {
     pub public: PublicKey,
     pub certificate: Option<Certificate>,
     pub holder: Holder,
+    /// The gateway's own authority made the certificate just now.
+    pub is_issued: bool,
 }
 
 #[derive(Clone)]
@@ -52,6 +54,7 @@ impl Signer for AgentKey {
 
 pub(super) struct Keyring<'a> {
     unopened: std::slice::Iter<'a, LoginSecret>,
+    user: &'a str,
     agent_socket: Option<&'a Path>,
     opened: Vec<Offer>,
     /// Places in `opened`.
@@ -61,14 +64,21 @@ pub(super) struct Keyring<'a> {
 }
 
 impl<'a> Keyring<'a> {
-    pub fn new(logins: &'a [LoginSecret], agent_socket: Option<&'a Path>) -> Self {
-        Self { unopened: logins.iter(), agent_socket, opened: Vec::new(), untried: VecDeque::new(), unusable: None }
+    pub fn new(logins: &'a [LoginSecret], user: &'a str, agent_socket: Option<&'a Path>) -> Self {
+        Self {
+            unopened: logins.iter(),
+            user,
+            agent_socket,
+            opened: Vec::new(),
+            untried: VecDeque::new(),
+            unusable: None,
+        }
     }
 
     pub async fn next(&mut self) -> Option<Offer> {
         while self.untried.is_empty() {
             let login = self.unopened.next()?;
-            match open(login, self.agent_socket).await {
+            match open(login, self.user, self.agent_socket).await {
                 Ok(offers) => offers.into_iter().for_each(|offer| self.add(offer)),
                 Err(error) => drop(self.unusable.get_or_insert(error)),
             }
@@ -94,12 +104,25 @@ impl<'a> Keyring<'a> {
     }
 }
 
-async fn open(login: &LoginSecret, agent_socket: Option<&Path>) -> Result<Vec<Offer>, SshError> {
+async fn open(login: &LoginSecret, user: &str, agent_socket: Option<&Path>) -> Result<Vec<Offer>, SshError> {
     match login {
         LoginSecret::Key { key, passphrase, certificate } => {
             certified(vec![stored(key.clone(), passphrase.clone()).await?], certificate.as_deref())
         }
         LoginSecret::Agent => of_agent(agent_socket).await,
+        LoginSecret::Authority { keys, .. } if keys.is_empty() => Err(SshError::NoCredentials),
+        LoginSecret::Authority { keys, key_id, forward } => {
+            let issue = |authority| {
+                let (key, certificate) = sshledger_keys::authority::certify(authority, user, key_id, *forward)?;
+                Ok(Offer {
+                    public: key.public_key().clone(),
+                    certificate: Some(certificate),
+                    holder: Holder::Gateway(Arc::new(key)),
+                    is_issued: true,
+                })
+            };
+            keys.iter().map(issue).collect()
+        }
         LoginSecret::AgentKey { fingerprint, certificate } => {
             let mut offers = of_agent(agent_socket).await?;
             offers.retain(|offer| sshledger_keys::fingerprint(offer.public.key_data()) == *fingerprint);
@@ -123,7 +146,12 @@ fn certified(mut offers: Vec<Offer>, certificate: Option<&str>) -> Result<Vec<Of
 async fn stored(key: SecretString, passphrase: Option<SecretString>) -> Result<Offer, KeyError> {
     let decoding = tokio::task::spawn_blocking(move || sshledger_keys::private_key(&key, passphrase.as_ref()));
     let key = decoding.await.map_err(|_| KeyError::Unreadable)??;
-    Ok(Offer { public: key.public_key().clone(), certificate: None, holder: Holder::Gateway(Arc::new(key)) })
+    Ok(Offer {
+        public: key.public_key().clone(),
+        certificate: None,
+        holder: Holder::Gateway(Arc::new(key)),
+        is_issued: false,
+    })
 }
 
 async fn of_agent(socket: Option<&Path>) -> Result<Vec<Offer>, SshError> {
@@ -140,6 +168,7 @@ async fn of_agent(socket: Option<&Path>) -> Result<Vec<Offer>, SshError> {
             AgentIdentity::PublicKey { .. } => None,
         },
         holder: Holder::Agent(Box::new(AgentKey { socket: socket.into(), identity })),
+        is_issued: false,
     };
     Ok(identities.into_iter().map(offer).collect())
 }

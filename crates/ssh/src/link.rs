@@ -25,6 +25,9 @@ pub(super) const CHANNELS_IN_A_LIFE: usize = 2000;
 /// A refusal may have been due to a session that was slow to end, so what it taught is forgotten again.
 const LIMIT_MEMORY: Duration = Duration::from_secs(30);
 
+/// A link outlasts its certificate, and with that a host's trust in the authority.
+const CERTIFIED_LIFE: Duration = Duration::from_secs(15 * 60);
+
 pub(super) struct Link {
     pub handle: Arc<Handle>,
     pub seq: Seq,
@@ -32,6 +35,7 @@ pub(super) struct Link {
     pub openssh: bool,
     /// Channels that are carrying much output, behind which others would queue.
     pub floods: AtomicUsize,
+    born: Instant,
     heard: Arc<Mutex<Instant>>,
     room: Mutex<Room>,
 }
@@ -63,7 +67,16 @@ pub(super) enum NotOpened {
 impl Link {
     pub fn new(handle: Handle, seq: Seq, login: SshLogin, openssh: bool, heard: Arc<Mutex<Instant>>) -> Self {
         let room = Mutex::new(Room { taken: 0, open: 0, ever_taken: 0, limit: None, last_used: Instant::now() });
-        Self { handle: Arc::new(handle), seq, login, openssh, floods: AtomicUsize::new(0), heard, room }
+        Self {
+            handle: Arc::new(handle),
+            seq,
+            login,
+            openssh,
+            floods: AtomicUsize::new(0),
+            born: Instant::now(),
+            heard,
+            room,
+        }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -77,6 +90,11 @@ impl Link {
 
     pub fn is_worn_out(&self) -> bool {
         self.room.lock().ever_taken >= CHANNELS_IN_A_LIFE
+    }
+
+    /// Its calls run to their end, and it takes no more.
+    pub fn is_too_old(&self, now: Instant) -> bool {
+        self.login.serial.is_some() && now.duration_since(self.born) >= CERTIFIED_LIFE
     }
 
     pub fn is_flooded(&self) -> bool {

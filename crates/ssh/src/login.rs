@@ -23,6 +23,8 @@ pub(super) struct LoggedIn {
     /// Those that the host took, with commas between them.
     pub method: String,
     pub key_fingerprint: Option<String>,
+    /// The key id and the serial of a certificate from the gateway's authority.
+    pub issued: Option<(String, u64)>,
 }
 
 /// Offers keys before the password, for as many steps as the host asks for.
@@ -35,14 +37,18 @@ pub(super) async fn log_in(handle: &mut Handle, target: &Target, agent: Option<&
         LoginSecret::Password(password) => Some(password.expose_secret()),
         _ => None,
     });
-    let mut keys = Keyring::new(logins, target.connection.agent_socket.as_deref().map(Path::new).or(agent));
+    let mut keys = Keyring::new(
+        logins,
+        &target.connection.user,
+        target.connection.agent_socket.as_deref().map(Path::new).or(agent),
+    );
     let mut login = Login { handle, target, user: &target.connection.user, progress: Progress::default() };
 
     // Without a password, the first key's answer tells the methods as well, one round trip sooner.
     let mut methods = MethodSet::from(&[MethodKind::PublicKey][..]);
     if password.is_some() {
         match login.handle.authenticate_none(login.user).await.map_err(|error| handshake_failed(target, &error))? {
-            AuthResult::Success => return Ok(LoggedIn { method: "none".into(), key_fingerprint: None }),
+            AuthResult::Success => return Ok(LoggedIn { method: "none".into(), key_fingerprint: None, issued: None }),
             AuthResult::Failure { remaining_methods, .. } => methods = remaining_methods,
         }
     }
@@ -74,6 +80,9 @@ pub(super) async fn log_in(handle: &mut Handle, target: &Target, agent: Option<&
         let progress = &mut login.progress;
         if is_accepted {
             progress.methods.push(<&str>::from(&method));
+            if let Some(Offer { certificate: Some(certificate), is_issued: true, .. }) = &key {
+                progress.issued = Some((certificate.key_id().into(), certificate.serial()));
+            }
             progress.keys.extend(key.map(|key| key.public));
             progress.accepted.push(offered);
             progress.refused.clear();
@@ -83,7 +92,11 @@ pub(super) async fn log_in(handle: &mut Handle, target: &Target, agent: Option<&
         }
         let Some(left) = left else {
             let key_fingerprint = progress.keys.first().map(|key| sshledger_keys::fingerprint(key.key_data()));
-            return Ok(LoggedIn { method: progress.methods.join(","), key_fingerprint });
+            return Ok(LoggedIn {
+                method: progress.methods.join(","),
+                key_fingerprint,
+                issued: progress.issued.take(),
+            });
         };
         methods = left;
     }
@@ -101,6 +114,7 @@ struct Progress {
     /// Of the steps that the host has accepted.
     methods: Vec<&'static str>,
     keys: Vec<PublicKey>,
+    issued: Option<(String, u64)>,
     accepted: Vec<String>,
     /// In the present step.
     refused: Vec<String>,
@@ -109,7 +123,7 @@ struct Progress {
 }
 
 impl Login<'_> {
-    async fn by_key(&mut self, Offer { public, certificate, holder }: Offer) -> Result<AuthResult, SshError> {
+    async fn by_key(&mut self, Offer { public, certificate, holder, .. }: Offer) -> Result<AuthResult, SshError> {
         let (hash, user) = (self.hash(public.algorithm().is_rsa()).await, self.user);
         let answer = match holder {
             Holder::Gateway(key) => {
@@ -217,6 +231,7 @@ fn hung_up() -> AuthResult {
 fn name_of(offer: &Offer) -> String {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     match &offer.certificate {
+        Some(_) if offer.is_issued => "the certificate of the authority that `sshledger ca` prints".into(),
         Some(certificate) if certificate.valid_before() <= now => "the expired certificate".into(),
         Some(_) => "the certificate".into(),
         None => format!("the key {}", sshledger_keys::fingerprint(offer.public.key_data())),

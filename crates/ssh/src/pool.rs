@@ -166,6 +166,8 @@ impl Pool {
     pub fn sweep(&self, now: Instant) -> bool {
         let mut state = self.state.lock();
         state.ready.retain_mut(|shell| now.duration_since(shell.born) < READY_LIFE && shell.is_alive());
+        state.ready.retain(|shell| !shell.link().is_too_old(now));
+        state.links.retain(|link| !link.is_too_old(now));
         let mut life = LAST_LINK_LIFE;
         state
             .links

@@ -133,9 +133,33 @@ pub struct Agent {
     pub tools: Option<Vec<ToolGroup>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub requires_work_session: bool,
+    /// With none, it has all of its owner's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connections: Option<Vec<crate::ConnectionId>>,
+    /// Set where it gets its tokens by OAuth. They are then derived from `token`, which no one has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<crate::OAuthClient>,
 }
 
 impl Agent {
+    /// With every option at its default.
+    pub fn new(id: AgentId, name: String, owner: String, token: SecretId) -> Self {
+        let (client, expires_at, output_limit, tools, requires_work_session, connections, oauth) = Default::default();
+        Self {
+            id,
+            name,
+            owner,
+            client,
+            token,
+            expires_at,
+            output_limit,
+            tools,
+            requires_work_session,
+            connections,
+            oauth,
+        }
+    }
+
     /// Such an agent stands for what a person does on a host themselves. It has no token, and its name is the person's,
     /// then its purpose in brackets. No name that a person gives an agent can end so.
     pub fn personal_name(person: &str, purpose: &str) -> String {
@@ -183,7 +207,7 @@ vocabulary! {
         AgentBytesPerMinute = 31 "agentBytesPerMinute",
         RequireSecondAdmin = 33 "requireSecondAdmin",
         SinkHeartbeatSec = 34 "sinkHeartbeatSec",
-        TerminalIdleSec = 35 "terminalIdleSec",
+        TerminalIdleSec = 35 "terminalIdleSec", RequireSso = 36 "requireSso", SsoRecheckSec = 37 "ssoRecheckSec", SsoGraceSec = 38 "ssoGraceSec", AccessTokenSec = 39 "accessTokenSec",
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ConnectionId, Guard, GuardLevel, Mode, Safeguards, SecretId};
+use crate::{Actor, ConnectionId, Guard, GuardLevel, Mode, Safeguards, SecretId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,6 +111,8 @@ pub enum Login {
         fingerprint: String,
         certificate: Option<String>,
     },
+    /// A certificate from the gateway's own authority, made for each login.
+    Authority,
     /// Two or more of the others, for a host that takes one of them or wants more than one.
     Several {
         logins: Vec<Login>,
@@ -137,7 +139,7 @@ impl Login {
             Self::Key { key, passphrase, .. } => vec![Some(*key), *passphrase],
             Self::Password { password } => vec![Some(*password)],
             Self::Several { logins } => logins.iter().flat_map(Self::secrets).collect(),
-            Self::Unset | Self::Agent | Self::AgentKey { .. } => Vec::new(),
+            Self::Unset | Self::Agent | Self::AgentKey { .. } | Self::Authority => Vec::new(),
         }
     }
 
@@ -147,7 +149,7 @@ impl Login {
             Self::Key { passphrase, .. } => Vec::from_iter(*passphrase),
             Self::Password { password } => vec![*password],
             Self::Several { logins } => logins.iter().flat_map(Self::passwords).collect(),
-            Self::Unset | Self::Agent | Self::AgentKey { .. } => Vec::new(),
+            Self::Unset | Self::Agent | Self::AgentKey { .. } | Self::Authority => Vec::new(),
         }
     }
 
@@ -196,6 +198,27 @@ pub struct SshLogin {
     pub method: String,
     pub host_key_fingerprint: String,
     pub client_key_fingerprint: Option<String>,
+    /// The key id and the serial of a certificate from the gateway's own authority.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<u64>,
+}
+
+/// The keys that sign the gateway's login certificates, the newest first. There are two during a rotation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AuthoritiesSet {
+    pub by: Actor,
+    pub authorities: Vec<Authority>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Authority {
+    /// `<algorithm> <base64>`.
+    pub key: String,
+    pub fingerprint: String,
+    pub private_key: SecretId,
 }
 
 /// The header's connection told where one of its accounts has its home directory.

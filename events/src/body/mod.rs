@@ -19,6 +19,7 @@ mod secret;
 mod signing;
 mod sink;
 mod ssh_door;
+mod sso;
 mod terminal;
 mod witness;
 mod work_session;
@@ -41,6 +42,7 @@ pub use secret::*;
 pub use signing::*;
 pub use sink::*;
 pub use ssh_door::*;
+pub use sso::*;
 pub use terminal::*;
 pub use witness::*;
 pub use work_session::*;
@@ -174,6 +176,9 @@ kinds! {
     ForkCleared(Fork) = 121 "fork_cleared",
     KeyAdded(KeyAdded) = 122 "key_added",
     KeysRemoved(KeysRemoved) = 123 "keys_removed",
+    AuthoritiesSet(AuthoritiesSet) = 124 "authorities_set",
+    SsoSet(SsoSet) = 125 "sso_set",
+    TokenRefreshed(TokenRefreshed) = 126 "token_refreshed",
 }
 
 impl Kind {

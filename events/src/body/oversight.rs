@@ -99,13 +99,17 @@ pub struct HostLogin {
     pub method: String,
     /// Its fingerprint.
     pub key: Option<String>,
+    /// That of its certificate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<u64>,
 }
 
 impl fmt::Display for HostLogin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { at, user, source_address, source_port, method, key } = self;
+        let Self { at, user, source_address, source_port, method, key, serial } = self;
         write!(f, "{user} from {source_address} port {source_port} by {method}")?;
         key.iter().try_for_each(|key| write!(f, " {key}"))?;
+        serial.iter().try_for_each(|serial| write!(f, " with the serial {serial}"))?;
         at.iter().try_for_each(|at| write!(f, " at {:.0}", at.timestamp()))
     }
 }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, ConnectionId, Digest, Login, PersonId, SecretId, Sha256, Time, vocabulary::vocabulary};
+use crate::{
+    Actor, ConnectionId, Digest, Login, PersonAtProvider, PersonId, ProviderAccount, SecretId, Sha256, Time,
+    vocabulary::vocabulary,
+};
 
 vocabulary! {
     Role {
@@ -34,12 +37,37 @@ pub struct Person {
     /// Where the TOTP seed is kept.
     pub totp: Option<SecretId>,
     pub disabled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<PersonAtProvider>,
+    /// They can give an OAuth client an agent that needs no work session. An admin always can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_waive_work_session: bool,
 }
 
 impl Person {
     pub fn new(name: String, role: Role) -> Self {
         let id = Some(PersonId::fresh(|_| false));
-        Self { id, name, role, given: Given::default(), password: None, totp: None, disabled: false }
+        Self {
+            id,
+            name,
+            role,
+            given: Given::default(),
+            password: None,
+            totp: None,
+            disabled: false,
+            provider: None,
+            may_waive_work_session: false,
+        }
+    }
+
+    /// Why they are shut out until their provider confirms them again.
+    pub fn suspension(&self) -> Option<&str> {
+        self.provider.as_ref()?.suspended.as_deref()
+    }
+
+    /// By an admin, and not merely suspended.
+    pub fn is_disabled_for_good(&self) -> bool {
+        self.disabled && self.suspension().is_none()
     }
 
     /// A person of format 1 has the id that their name gives, so that every reader of such a log finds the same one.
@@ -77,16 +105,20 @@ pub struct SignedIn {
     pub by: Actor,
     /// A keyed hash of the sign-in's token.
     pub sign_in: Digest,
-    /// With neither this nor the next, it is by password.
+    /// With none of these three, it is by password.
     pub by_link: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_passkey: bool,
+    /// Set for single sign-on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<ProviderAccount>,
     pub address: String,
 }
 
 impl SignedIn {
     pub fn method(&self) -> SignInMethod {
         match (self.by_link, self.by_passkey) {
+            _ if self.account.is_some() => SignInMethod::Sso,
             (true, _) => SignInMethod::Link,
             (_, true) => SignInMethod::Passkey,
             _ => SignInMethod::Password,
@@ -100,7 +132,7 @@ vocabulary! {
         Link = 2 "link",
         /// They could open the home, and gave no password.
         Home = 3 "home",
-        Passkey = 4 "passkey",
+        Passkey = 4 "passkey", Sso = 5 "sso",
     }
 }
 
@@ -116,6 +148,9 @@ pub struct Authentication {
     /// Other people who could have made this sign-in: they issued its link, or had just set its password.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub known_to: Vec<String>,
+    /// Set for single sign-on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<ProviderAccount>,
 }
 
 /// A sign-in was renewed by use, or has ended.
@@ -143,7 +178,7 @@ vocabulary! {
         Password = 2 "password",
         Code = 3 "code",
         Link = 4 "link",
-        Passkey = 5 "passkey",
+        Passkey = 5 "passkey", Provider = 6 "provider",
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use sshledger_events::{
     Agent, AgentId, Archive, Connection, ConnectionId, Given, Guard, Hold, Login, Person, PersonalAccount, Rule,
-    RuleScope, RunAs, Safeguards, SecretId, Sha256, Sink, StandingApproval, SudoAccess, Webhook, WorkSession,
+    RuleScope, RunAs, Safeguards, SecretId, Sha256, Sink, Sso, StandingApproval, SudoAccess, Webhook, WorkSession,
 };
 use sshledger_projections::{Configuration, KnownConnection};
 
@@ -73,6 +73,7 @@ impl Item {
             let (method, certificate) = match login {
                 Login::Unset | Login::Several { .. } => continue,
                 Login::Agent => ("agent", &None),
+                Login::Authority => ("ca", &None),
                 Login::AgentKey { certificate, fingerprint: _ } => ("agent key", certificate),
                 Login::Key { certificate, fingerprint: _, key: _, passphrase: _ } => ("key", certificate),
                 Login::Password { password: stored } => {
@@ -98,7 +99,7 @@ impl Subject {
         Some(match self {
             Self::Connection(id) => connection(within, within.connection(*id)?),
             Self::Rule(id) => rule(within, within.rules.iter().rfind(|rule| rule.id == *id)?),
-            Self::Agent(id) => agent(&within.agents.get(id).filter(|known| known.revoked_at.is_none())?.agent),
+            Self::Agent(id) => agent(within, &within.agents.get(id).filter(|known| known.revoked_at.is_none())?.agent),
             Self::Setting(name) => Item::new("setting", name.name()).value("", within.settings.value(*name)),
             Self::Script(id) => script(within, &within.scripts.iter().find(|each| each.approval.id == *id)?.approval),
             Self::WorkSession(id) => {
@@ -143,6 +144,11 @@ impl Subject {
                     .collect();
                 Item::new("keys", format!("of {person}")).value("", keys)
             }
+            Self::Authorities => {
+                let keys: Vec<_> = within.authorities.iter().map(|authority| &authority.fingerprint).collect();
+                Item::new("SSH authority", "").value("keys", Some(keys).filter(|keys| !keys.is_empty())?)
+            }
+            Self::Sso => sso(within.sso.as_ref()?),
             Self::MetricsToken => Item::new("metrics token", "").secret("token", Some(within.metrics_token?)),
         })
     }
@@ -233,8 +239,20 @@ fn rule(within: &Configuration, Rule { id, effect, pattern, scope }: &Rule) -> I
         .unless_default("only", json(only.map(|only| only.to_string())), json(()))
 }
 
-fn agent(agent: &Agent) -> Item {
-    let Agent { id: _, name, owner, client, token, expires_at, output_limit, tools, requires_work_session } = agent;
+fn agent(within: &Configuration, agent: &Agent) -> Item {
+    let Agent {
+        id: _,
+        name,
+        owner,
+        client,
+        token,
+        expires_at,
+        output_limit,
+        tools,
+        requires_work_session,
+        connections,
+        oauth,
+    } = agent;
     Item::new("agent", name)
         .field("name", Field::OnlyIfChanged(json(name)))
         .value("owner", owner)
@@ -244,6 +262,12 @@ fn agent(agent: &Agent) -> Item {
         .value("outputLimit", output_limit)
         .unless_default("tools", tools.as_ref().map_or(json("all"), json), json("all"))
         .value("requiresWorkSession", requires_work_session)
+        .unless_default(
+            "connections",
+            connections.as_ref().map_or(json("all"), |ids| json(connection_names(within, ids))),
+            json("all"),
+        )
+        .value("oauthRedirect", oauth.as_ref().map(|client| &client.redirect_uri))
 }
 
 fn script(within: &Configuration, approval: &StandingApproval) -> Item {
@@ -281,7 +305,8 @@ fn hold(within: &Configuration, Hold { id, by: _, reason, call, connection, sinc
         .value("until", until)
 }
 
-fn person(within: &Configuration, Person { id: _, name, role, given, password, totp, disabled }: &Person) -> Item {
+fn person(within: &Configuration, person: &Person) -> Item {
+    let Person { id: _, name, role, given, password, totp, disabled, provider, may_waive_work_session } = person;
     let Given { all, connections, tags } = given;
     Item::new("user", name)
         .value("role", role)
@@ -291,6 +316,19 @@ fn person(within: &Configuration, Person { id: _, name, role, given, password, t
         .secret("password", *password)
         .secret("totp", *totp)
         .value("disabled", disabled)
+        .value("account", provider.as_ref().map(|at| at.account.to_string()))
+        .value("suspended", person.suspension())
+        .value("mayWaiveWorkSession", may_waive_work_session)
+}
+
+fn sso(Sso { issuer, client_id, client_secret, groups_claim, groups, authorities }: &Sso) -> Item {
+    Item::new("single sign-on", "")
+        .value("issuer", issuer)
+        .value("clientId", client_id)
+        .secret("clientSecret", *client_secret)
+        .value("groupsClaim", groups_claim)
+        .value("groups", groups.iter().map(ToString::to_string).collect::<Vec<_>>())
+        .value("authorities", authorities.as_deref().map(digest))
 }
 
 fn sink(sink: &Sink) -> Item {

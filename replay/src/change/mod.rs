@@ -57,6 +57,8 @@ pub enum Subject {
     /// A person's own.
     Keys(String),
     MetricsToken,
+    Authorities,
+    Sso,
 }
 
 impl Subject {
@@ -90,6 +92,8 @@ impl Subject {
             Body::KeyAdded(added) => Self::Keys(added.person.clone()),
             Body::KeysRemoved(removed) => Self::Keys(removed.person.clone()),
             Body::MetricsTokenSet(_) => Self::MetricsToken,
+            Body::AuthoritiesSet(_) => Self::Authorities,
+            Body::SsoSet(_) => Self::Sso,
             _ => return None,
         })
     }

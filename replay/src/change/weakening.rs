@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use sshledger_events::{
     Agent, AgentSet, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person, Role,
-    Rule, Safeguards, SecretId, Setting, SettingValue, WorkSession,
+    Rule, Safeguards, SecretId, Setting, SettingValue, Sso, WorkSession,
 };
 use sshledger_policy::allows_anything;
 use sshledger_projections::{Configuration, KnownConnection, KnownPerson, MadeFromCall};
@@ -22,6 +22,7 @@ pub(super) enum Protection {
     Person(Person),
     /// Where its URL is kept.
     Webhook(SecretId),
+    Sso(Sso),
     Witness,
     /// A sink, an archive, a hold or a person's keys, which protect by being there.
     Present,
@@ -43,7 +44,8 @@ impl Subject {
             Self::Keys(name) => (!within.people.named(name)?.keys.is_empty()).then_some(Protection::Present)?,
             Self::Witness(_) => self.item(within).map(|_| Protection::Witness)?,
             Self::Hold(_) | Self::Sink(_) | Self::Archive(_) => self.item(within).map(|_| Protection::Present)?,
-            Self::Credentials(..) | Self::Secret(..) | Self::MetricsToken => return None,
+            Self::Credentials(..) | Self::Secret(..) | Self::MetricsToken | Self::Authorities => return None,
+            Self::Sso => Protection::Sso(Sso { client_secret: None, ..within.sso.clone()? }),
         })
     }
 }
@@ -85,10 +87,17 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
         (Some(It::Agent(old)), Some(It::Agent(new))) => old.requires_work_session && !new.requires_work_session,
         (Some(It::Setting(name, old)), Some(It::Setting(_, new))) => is_laxer(name, &old, &new),
         (Some(It::Person(old)), Some(It::Person(new))) => {
-            is_promotion(Some(&old), &new) || (old.totp.is_some() && new.totp.is_none())
+            is_promotion(Some(&old), &new)
+                || (old.totp.is_some() && new.totp.is_none())
+                || (new.may_waive_work_session && !old.may_waive_work_session)
         }
-        (None, Some(It::Person(new))) => within.people.all().len() > 1 && is_promotion(None, &new),
+        (None, Some(It::Person(new))) => {
+            within.people.all().len() > 1 && (is_promotion(None, &new) || new.may_waive_work_session)
+        }
         (Some(It::Webhook(old)), Some(It::Webhook(new))) => old != new,
+        // Whoever runs the provider can be anyone whom its groups let in.
+        (Some(It::Sso(old)), Some(It::Sso(new))) => old != new,
+        (None, Some(It::Sso(_))) => true,
         // Any one witness lets a call run there, and the new one may be the admin's own.
         (None, Some(It::Witness)) => within.connections().any(|known| known.connection.witnessed),
         (Some(It::Present | It::Witness | It::Webhook(_)), None) => true,
@@ -101,7 +110,8 @@ pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &B
     let people = &before.people;
     let (by, known) = match body {
         Body::PersonSet(set) => {
-            (&set.by, people.named(&set.person.name).filter(|known| known.person.password != set.person.password))
+            let ways_in = |person: &Person| (person.password, person.provider.as_ref().map(|at| at.confirmation));
+            (&set.by, people.named(&set.person.name).filter(|known| ways_in(&known.person) != ways_in(&set.person)))
         }
         // With the token of another's agent, one could approve one's own calls.
         Body::AgentSet(AgentSet { by, agent }) => {
@@ -126,7 +136,7 @@ pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &B
 
 /// Whether the person can decide, audit or administer something that they could not before.
 pub(crate) fn is_promotion(old: Option<&Person>, new: &Person) -> bool {
-    match old.filter(|old| !old.disabled) {
+    match old.filter(|old| !old.is_disabled_for_good()) {
         _ if new.disabled || new.role == Role::Member => false,
         None => true,
         Some(old) if old.role != new.role => old.role != Role::Admin,
@@ -143,11 +153,12 @@ fn gains<T: PartialEq>(old: &[T], new: &[T]) -> bool {
     new.iter().any(|item| !old.contains(item))
 }
 
-/// A host has many names, and its key tells that they are one.
+/// A host has many names, and its key tells that they are one. The authority may reach any account there.
 fn is_same_account(one: &KnownConnection, other: &KnownConnection) -> bool {
     let has_same_key = one.trusted.iter().any(|key| !key.authority && other.trusted.contains(key));
     let (one, other) = (&one.connection, &other.connection);
-    one.user == other.user && (has_same_key || (one.host.eq_ignore_ascii_case(&other.host) && one.port == other.port))
+    (one.user == other.user || other.login.each().contains(&Login::Authority))
+        && (has_same_key || (one.host.eq_ignore_ascii_case(&other.host) && one.port == other.port))
 }
 
 /// Whether it has just come to lead to the account of a stricter connection, which would be a way round that.
@@ -214,9 +225,11 @@ fn gets_round(rule: &Rule, connection: &Connection, within: &Configuration) -> b
 fn is_laxer(name: Setting, old: &SettingValue, new: &SettingValue) -> bool {
     use Setting::*;
     let laxer = match name {
-        RequireSignIn | RequireTotp | RequireSecondAdmin => Ordering::Less,
+        RequireSignIn | RequireTotp | RequireSecondAdmin | RequireSso => Ordering::Less,
         RetentionDays | OutputRetentionDays | ExecStoredOutputLimitBytes | JobStoredOutputLimitBytes => Ordering::Less,
-        SignInIdleSec | ArchiveIntervalSec | SinkHeartbeatSec => Ordering::Greater,
+        SsoRecheckSec | SsoGraceSec | AccessTokenSec | SignInIdleSec | ArchiveIntervalSec | SinkHeartbeatSec => {
+            Ordering::Greater
+        }
         ApprovalWaitSec | ApprovalExpirySec | PurposeWaitSec | ScheduleGraceSec | ExecOutputLimitBytes | PublicUrl => {
             return false;
         }

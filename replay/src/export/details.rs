@@ -196,6 +196,9 @@ impl<'a> Details<'a> {
             },
             Body::SecretRemoved(removed) => Self { subject: Some(removed.name.clone()), ..by(&removed.by) },
             Body::WebhookSet(set) => by(&set.by),
+            Body::AuthoritiesSet(set) => by(&set.by),
+            Body::SsoSet(set) => Self { subject: set.sso.as_ref().map(|sso| sso.issuer.clone()), ..by(&set.by) },
+            Body::TokenRefreshed(refreshed) => Self { source: Source::of(&refreshed.address), ..none() },
             Body::SinkSet(set) => Self {
                 is_new: !before.sinks.contains_key(&set.sink.id),
                 ..about(&set.by, &set.sink.id, Some(set.sink.name.clone()))

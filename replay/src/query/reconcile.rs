@@ -43,7 +43,7 @@ pub struct Reconciliation {
 }
 
 impl Tabular for HostLogin {
-    const COLUMNS: &[&str] = &["at", "user", "sourceAddress", "sourcePort", "method", "key"];
+    const COLUMNS: &[&str] = &["at", "user", "sourceAddress", "sourcePort", "method", "key", "serial"];
 }
 
 pub fn accounts(evidence: &impl Evidence, name: &str) -> Result<Accounts, QueryError> {
@@ -157,7 +157,7 @@ struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// The surest matches are made first: by address and port, by port alone, and then by time.
+    /// The surest matches are made first: by a certificate's serial, by address and port, by port alone, and then by time.
     fn of(lines: &'a [HostLogin], own: &'a [(Time, SshLogin)]) -> Self {
         let mut pairing = Self {
             lines,
@@ -171,6 +171,11 @@ impl<'a> Pairing<'a> {
         for (place, (_, login)) in own.iter().enumerate() {
             login.source_port.into_iter().for_each(|port| by_port.entry(port).or_default().push(place));
         }
+        let serials: HashMap<_, _> =
+            own.iter().enumerate().filter_map(|(place, (_, login))| Some((login.serial?, place))).collect();
+        let with_serial =
+            |line: &HostLogin| Vec::from_iter(line.serial.and_then(|serial| serials.get(&serial).copied()));
+        pairing.pair(Duration::MAX, with_serial, |_, _| true);
         let with_port = |line: &HostLogin| by_port.get(&line.source_port).cloned().unwrap_or_default();
         let by_address = pairing
             .pair(WITH_PORT, with_port, |line, login| login.source_address.as_ref() == Some(&line.source_address));
@@ -253,6 +258,7 @@ impl<'a> Pairing<'a> {
 fn has_same_credentials(line: &HostLogin, login: &SshLogin) -> bool {
     let key = line.key.as_ref().filter(|key| key.starts_with("SHA256:"));
     line.user == login.user
+        && login.serial.zip(line.serial).is_none_or(|(own, logged)| own == logged)
         && login.method.split(',').any(|method| line.method.split('/').next() == Some(method.trim()))
         && (key.is_none() || login.method.contains(',') || key == login.client_key_fingerprint.as_ref())
 }
@@ -268,6 +274,8 @@ mod tests {
 
     fn own(second: u64, port: Option<u16>) -> (Time, SshLogin) {
         let login = SshLogin {
+            key_id: None,
+            serial: None,
             host: "web".into(),
             port: 22,
             user: "ops".into(),
@@ -283,6 +291,7 @@ mod tests {
     fn line(second: u64, address: &str, source_port: u16) -> HostLogin {
         let (at, key) = (Some(Time(START + second * SECOND)), Some("SHA256:gateway".into()));
         HostLogin {
+            serial: None,
             at,
             user: "ops".into(),
             source_address: address.into(),

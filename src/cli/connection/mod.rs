@@ -23,7 +23,7 @@ use super::{
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a host
-    #[command(group = clap::ArgGroup::new("way_in").required(true).multiple(true).args(["key", "agent_key", "agent_auth", "password_stdin", "personal"]))]
+    #[command(group = clap::ArgGroup::new("way_in").required(true).multiple(true).args(["key", "ca", "agent_key", "agent_auth", "password_stdin", "personal"]))]
     Add {
         /// The connection's name
         name: String,
@@ -153,6 +153,13 @@ impl Command {
                 context.out.done(&added, &format!("Added {}.", added.name))?;
                 super::output::warn(&added.warnings);
                 note(&format!("Next, check its host key:          sshledger connection trust {}", added.name));
+                if added.login == "ca" {
+                    let line = context.door.ask(requests::ShowAuthority)?.authorized_keys;
+                    note(&format!(
+                        "Unless the host trusts the authority already, add this to ~{}/.ssh/authorized_keys there:\n  {line}",
+                        added.user
+                    ));
+                }
                 if added.personal {
                     note(&format!(
                         "Each person then stores their key: sshledger connection credentials {} --key FILE",

@@ -31,6 +31,9 @@ pub struct Options {
     /// Log in with the SSH agent's key that has this public key; may be repeated
     #[arg(long, value_name = "FILE", group = "login")]
     agent_key: Vec<PathBuf>,
+    /// Log in with short-lived certificates from the authority that `sshledger ca` prints
+    #[arg(long, group = "login")]
+    ca: bool,
     /// Log in with any key of the SSH agent
     #[arg(long, group = "login")]
     agent_auth: bool,
@@ -102,6 +105,7 @@ impl Options {
         let keys = keys.chain(self.agent_key.iter().map(|file| agent_key_login(file)));
         let mut logins = keys.collect::<anyhow::Result<Vec<_>>>()?;
         logins.extend(self.agent_auth.then_some(LoginChange::Agent));
+        logins.extend(self.ca.then_some(LoginChange::Authority));
         if self.password_stdin {
             logins.push(LoginChange::Password(input::secret("Password")?));
         }

@@ -5,6 +5,7 @@ mod forge;
 mod gateway;
 mod long_log;
 mod person;
+pub mod provider;
 mod s3;
 pub mod services;
 mod ssh_client;

@@ -86,6 +86,25 @@ impl Browser {
         response
     }
 
+    /// Opens the page that a program has asked for, and sends its form with `choices`. Gives where the browser then goes, or
+    /// the page that says why not.
+    pub fn agree(&mut self, url: &str, choices: &[(&str, &str)]) -> Result<reqwest::Url, String> {
+        let url = reqwest::Url::parse(url).unwrap();
+        let page = self.get(&format!("{}?{}", url.path(), url.query().unwrap()));
+        if page.status() != StatusCode::OK {
+            return Err(page.text().unwrap());
+        }
+        let asked: Vec<_> = url.query_pairs().collect();
+        let fields: Vec<_> =
+            asked.iter().map(|(name, value)| (&**name, &**value)).chain(choices.iter().copied()).collect();
+        let response = self.post(url.path(), &fields);
+        let onward = response
+            .headers()
+            .get(header::REFRESH)
+            .map(|it| it.to_str().unwrap().split_once("url=").unwrap().1.parse().unwrap());
+        onward.ok_or_else(|| response.text().unwrap())
+    }
+
     pub fn sign_in(&mut self, name: &str, password: &str, code: &str) -> StatusCode {
         self.post("/sign-in", &[("name", name), ("password", password), ("code", code)]).status()
     }

@@ -1,7 +1,9 @@
 //! Giving agents access, and taking it away.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
-use sshledger_events::{Agent, AgentId, AgentSet, Body, Changed, Labels, Time, ToolGroup};
+use sshledger_events::{Agent, AgentId, AgentSet, Body, Changed, Labels, OAuthClient, SecretId, Time, ToolGroup};
 use sshledger_identity::Permission;
 use sshledger_ledger::Secret;
 use sshledger_projections::{Configuration, KnownAgent};
@@ -32,13 +34,27 @@ pub struct AgentSpec {
 pub struct AgentChange {
     pub tools: Option<Vec<ToolGroup>>,
     pub requires_work_session: Option<bool>,
+    /// With none named, it has all of its owner's.
+    pub connections: Option<Vec<String>>,
 }
 
 impl AgentChange {
-    fn apply_to(self, agent: Agent) -> Agent {
+    fn apply_to(
+        self,
+        operator: &Operator,
+        configuration: &Configuration,
+        mut agent: Agent,
+    ) -> Result<Agent, OperatorError> {
+        if let Some(names) = self.connections {
+            let ids = names
+                .iter()
+                .filter(|name| !name.is_empty())
+                .map(|name| Ok(operator.given_connection(configuration, name)?.connection.id));
+            agent.connections = Some(ids.collect::<Result<Vec<_>, OperatorError>>()?).filter(|ids| !ids.is_empty());
+        }
         let in_order = |given: Vec<_>| ToolGroup::ALL.iter().copied().filter(|group| given.contains(group)).collect();
         let requires_work_session = self.requires_work_session.unwrap_or(agent.requires_work_session);
-        Agent { tools: self.tools.map(in_order).or(agent.tools), requires_work_session, ..agent }
+        Ok(Agent { tools: self.tools.map(in_order).or(agent.tools), requires_work_session, ..agent })
     }
 }
 
@@ -56,6 +72,10 @@ pub struct AgentView {
     pub output_limit_bytes: Option<u64>,
     pub tools: Vec<ToolGroup>,
     pub requires_work_session: bool,
+    /// None for all of its owner's.
+    pub connections: Option<Vec<String>>,
+    /// Where it gets its tokens by OAuth.
+    pub oauth: Option<OAuthClient>,
     /// The MCP endpoint.
     pub url: String,
     /// Only when it is new.
@@ -100,29 +120,51 @@ impl Operator {
         };
         let mut warnings = rules::left_by_earlier(&change.configuration, Named::agents(&change.configuration, &name));
         warnings.retain(|_| self.may(Permission::Audit));
-        self.issue_token(&mut change, id, |token| {
-            access.apply_to(Agent {
-                id,
-                name,
-                owner,
-                client,
-                token,
-                expires_at,
-                output_limit,
-                tools: None,
-                requires_work_session: false,
-            })
-        })
-        .await
-        .map(|view| AgentView { warnings, ..view })
+        let blank = Agent { client, expires_at, output_limit, ..Agent::new(id, name, owner, SecretId(0)) };
+        let agent = access.apply_to(self, &change.configuration, blank)?;
+        self.issue_token(&mut change, id, |token| Agent { token, ..agent })
+            .await
+            .map(|view| AgentView { warnings, ..view })
+    }
+
+    /// For an OAuth client, which gets its tokens by a code. A person's own OAuth agent of that name is given anew, and loses its
+    /// earlier tokens.
+    pub async fn authorize_agent(
+        &self,
+        name: String,
+        client: OAuthClient,
+        access: AgentChange,
+    ) -> Result<AgentView, OperatorError> {
+        let mut change = self.change_as(Permission::OwnAgents).await;
+        check_name("agent name", &name)?;
+        let (configuration, owner) = (Arc::clone(&change.configuration), self.name());
+        let agent = match find_agent(&configuration, &name)
+            .ok()
+            .map(|known| &known.agent)
+            .filter(|agent| agent.name.eq_ignore_ascii_case(&name))
+        {
+            Some(own) if own.owner == owner && own.oauth.is_some() => own.clone(),
+            Some(_) => return Err(OperatorError::Exists { kind: "agent", name }),
+            None => Agent::new(AgentId::fresh(|id| configuration.agents.contains_key(&id)), name, owner, SecretId(0)),
+        };
+        let agent =
+            Agent { client: Some(client.name.clone()), oauth: Some(client), requires_work_session: true, ..agent };
+        let agent = access.apply_to(self, &configuration, agent)?;
+        if !agent.requires_work_session && !self.account()?.may_waive_work_session {
+            return Err(OperatorError::NoWaiver);
+        }
+        let view = self.issue_token(&mut change, agent.id, |token| Agent { token, ..agent }).await?;
+        Ok(AgentView { token: None, warnings: self.conclude(change).await?, ..view })
     }
 
     /// Also holds for its calls that wait.
     pub async fn edit_agent(&self, name: &str, given: AgentChange) -> Result<AgentView, OperatorError> {
         let mut change = self.change().await;
-        let agent = given.apply_to(find_agent(&change.configuration, name)?.agent.clone());
+        let agent =
+            given.apply_to(self, &change.configuration, find_agent(&change.configuration, name)?.agent.clone())?;
         change.commit(None, Some(agent.id), Body::AgentSet(AgentSet { by: self.by(), agent })).await?;
-        Ok(self.agent_view(find_agent(&change.configuration, name)?))
+        let view = self.agent_view(find_agent(&change.configuration, name)?);
+        Ok(AgentView { warnings: self.conclude(change).await?, ..view })
     }
 
     /// The old token stops working at once.
@@ -131,6 +173,8 @@ impl Operator {
         let agent = self.own_agent(&change.configuration, name)?.agent.clone();
         if Agent::is_personal_name(&agent.name) {
             return Err(OperatorError::AgentWithoutToken(agent.name));
+        } else if agent.oauth.is_some() {
+            return Err(OperatorError::AgentOfAClient(agent.name));
         }
         self.issue_token(&mut change, agent.id, |token| Agent {
             token,
@@ -168,7 +212,7 @@ impl Operator {
         &self,
         change: &mut Change<'_>,
         id: AgentId,
-        with_token: impl FnOnce(sshledger_events::SecretId) -> Agent,
+        with_token: impl FnOnce(SecretId) -> Agent,
     ) -> Result<AgentView, OperatorError> {
         let (token, stored) = self.gateway.identity.mint_token(id)?;
         let agent = with_token(stored);
@@ -204,6 +248,12 @@ impl Operator {
             output_limit_bytes: output_limit,
             tools: tools.unwrap_or_else(|| ToolGroup::ALL.to_vec()),
             requires_work_session,
+            connections: known
+                .agent
+                .connections
+                .as_ref()
+                .map(|ids| ids.iter().map(|id| self.configuration().connection_name(*id)).collect()),
+            oauth: known.agent.oauth.clone(),
             url: format!("{}/mcp", self.gateway.engine.endpoint.base_url()),
             token: None,
             warnings: Vec::new(),

@@ -68,7 +68,7 @@ pub struct ConnectionView {
     pub description: String,
     pub tags: Vec<String>,
     pub mode: Mode,
-    /// `key`, `certificate`, `password`, `agent`, `personal` or `none`. Of several logins, the first.
+    /// `key`, `certificate`, `password`, `agent`, `ca`, `personal` or `none`. Of several logins, the first.
     pub login: String,
     pub key_fingerprint: Option<String>,
     #[serde(default)]
@@ -201,10 +201,11 @@ impl Operator {
     }
 
     pub async fn edit_connection(&self, name: &str, given: ConnectionChange) -> Result<ConnectionView, OperatorError> {
+        let old_keys = self.check_move_to_authority(name, &given).await?;
         let mut change = self.change().await;
         let connection = find_connection(&change.configuration, name)?.connection.clone();
         let edited = self.set_connection(&mut change, connection, given).await?;
-        Ok(ConnectionView { warnings: self.conclude(change).await?, ..edited })
+        Ok(ConnectionView { warnings: [old_keys, self.conclude(change).await?].concat(), ..edited })
     }
 
     pub async fn remove_connection(&self, name: &str) -> Result<ConnectionView, OperatorError> {
@@ -239,6 +240,9 @@ impl Operator {
         }
         let gateway = Arc::clone(&self.gateway);
         let connection = blocking(move || store_credentials(&gateway, connection, given)).await?;
+        if connection.login.each().contains(&Login::Authority) {
+            self.ensure_authority(change).await?;
+        }
         let view = self.commit_connection(change, connection).await?;
         self.gateway.hosts.disconnect(view.id);
         Ok(view)

@@ -66,9 +66,9 @@ impl Operator {
 
     async fn store_account(&self, present: Connection, given: PersonalLogin) -> Result<PersonalAccount, OperatorError> {
         let PersonalLogin { user, login, certificate, sudo_password } = given;
-        if login.as_ref().map_or(present.login == Login::Unset, LoginChange::uses_agent) {
+        if login.as_ref().map_or(present.login == Login::Unset, LoginChange::is_the_gateways) {
             let needs = "a key or a password of your own";
-            let given = if login.is_some() { "agent" } else { "none" };
+            let given = if login.is_some() { "the gateway's own" } else { "none" };
             return Err(OperatorError::Invalid { what: "personal login", given: given.into(), needs });
         }
         let user = user.map(|user| user.trim().to_owned()).filter(|user| !user.is_empty());

@@ -57,6 +57,12 @@ pub enum OperatorError {
     NeedsGateway,
     #[error("`{0}` stands for a person's own calls, and gets no token. Add another agent")]
     AgentWithoutToken(String),
+    #[error("`{0}` gets its tokens by OAuth. Connect its client again under the same name, or revoke it")]
+    AgentOfAClient(String),
+    #[error(
+        "your agents need a work session. An admin can let you waive that, with `user edit --may-waive-work-session`"
+    )]
+    NoWaiver,
     #[error("the password is empty")]
     EmptyPassword,
     #[error("that jump host leads back to this connection, or through more than seven others")]
@@ -99,6 +105,10 @@ pub enum OperatorError {
     Witness(#[from] super::witnesses::WitnessError),
     #[error(transparent)]
     Signing(#[from] SigningError),
+    #[error(transparent)]
+    Authority(#[from] super::authority::AuthorityError),
+    #[error(transparent)]
+    Sso(#[from] super::sso::SsoError),
     #[error(transparent)]
     Retention(#[from] super::retention::RetentionError),
     #[error(transparent)]
@@ -190,7 +200,9 @@ impl OperatorError {
             Self::Identity(error) => error.is_a_refusal(),
             Self::Oversight(error) => matches!(error, OversightError::OwnProposal),
             Self::OwnAgent | Self::SamePerson | Self::SharedSignIn(_) | Self::BeyondReach => true,
-            Self::OnlyOnce | Self::WideningNeedsSecondAdmin | Self::LastAdmin | Self::Protected => true,
+            Self::NoWaiver | Self::OnlyOnce | Self::WideningNeedsSecondAdmin | Self::LastAdmin | Self::Protected => {
+                true
+            }
             Self::Signing(error) => !matches!(
                 error,
                 SigningError::Key(_) | SigningError::Taken(_) | SigningError::TooMany | SigningError::NoKeys(_)

@@ -22,23 +22,28 @@ pub enum LoginChange {
     AgentKey {
         public_key: String,
     },
+    Authority,
     Several(Vec<LoginChange>),
 }
 
 impl LoginChange {
-    pub(super) fn uses_agent(&self) -> bool {
+    pub(super) fn has(&self, is_wanted: fn(&Self) -> bool) -> bool {
         match self {
-            Self::Agent | Self::AgentKey { .. } => true,
-            Self::Key { .. } | Self::Password(_) => false,
-            Self::Several(logins) => logins.iter().any(Self::uses_agent),
+            Self::Several(logins) => logins.iter().any(|login| login.has(is_wanted)),
+            one => is_wanted(one),
         }
+    }
+
+    /// It logs in with what the gateway has, and with nothing that its sender gave.
+    pub(super) fn is_the_gateways(&self) -> bool {
+        self.has(|login| matches!(login, Self::Agent | Self::AgentKey { .. } | Self::Authority))
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LoginView {
-    /// `key`, `certificate`, `password` or `agent`.
+    /// `key`, `certificate`, `password`, `agent` or `ca`.
     pub login: String,
     pub key_fingerprint: Option<String>,
 }
@@ -49,6 +54,7 @@ impl LoginView {
             Login::Key { certificate: None, .. } => "key",
             Login::Key { .. } => "certificate",
             Login::Password { .. } => "password",
+            Login::Authority => "ca",
             Login::Agent | Login::AgentKey { .. } => "agent",
             Login::Unset | Login::Several { .. } => "none",
         };
@@ -73,6 +79,7 @@ pub(super) fn store(gateway: &Gateway, kept: &[Login], given: LoginChange) -> Re
             }
             LoginChange::Password(password) => Login::Password { password: store_secret(gateway, &password)? },
             LoginChange::Agent => Login::Agent,
+            LoginChange::Authority => Login::Authority,
             LoginChange::AgentKey { public_key } => Login::AgentKey {
                 fingerprint: keys::public_fingerprint(&public_key)?,
                 certificate: keys::user_certificate(&public_key).ok().and_then(|it| it.to_openssh().ok()),

@@ -3,6 +3,7 @@
 mod agents;
 mod approvals;
 mod archives;
+mod authority;
 mod break_glass;
 mod cards;
 mod config;
@@ -39,6 +40,7 @@ mod scripts;
 mod settings;
 mod sign_off;
 mod sinks;
+mod sso;
 mod statement;
 mod stop;
 mod terminals;
@@ -53,6 +55,7 @@ use std::{ops::Deref, sync::Arc};
 pub use agents::{AgentChange, AgentSpec, AgentView};
 pub use approvals::Approval;
 pub use archives::{ArchiveSpec, ArchiveView};
+pub use authority::AuthorityView;
 pub use break_glass::BreakGlassView;
 pub use cards::PendingCall;
 pub use config::ConfigFile;
@@ -92,6 +95,7 @@ use sshledger_identity::{NAME_RULE, Permission, Principal, Visit, is_plain_name}
 use sshledger_ledger::Entry;
 use sshledger_ledger::{ConfigChange, LedgerGuard, Secret};
 use sshledger_projections::{Configuration, KnownAgent, KnownConnection, Lookup, State};
+pub use sso::{SsoChange, SsoError, SsoView};
 pub use stop::Stopped;
 pub use trust::{OfferedKey, TestResult};
 pub use watching::{Pulse, Readings};
@@ -202,6 +206,7 @@ impl Change<'_> {
         }
         for (_, body) in &events {
             people::check_no_lockout(configuration, body, operator.gateway.ledger.secrets.is_protected())?;
+            sso::check_no_lockout(configuration, body)?;
             if let Body::ConnectionSet(set) = body {
                 operator.check_local_access(configuration, &set.connection)?;
                 witnesses::check_has_a_witness(configuration, &set.connection)?;
@@ -228,11 +233,11 @@ impl Change<'_> {
 /// The configuration after these events, if they bear on who reaches which host. An error if they would leave a job
 /// running out of reach.
 fn outcome_of(state: &State, events: &[(Labels, Body)]) -> Result<Option<Configuration>, OperatorError> {
-    use Kind::{AgentRevoked, ConnectionRemoved, ConnectionSet, CredentialsSet, PersonSet};
+    use Kind::{AgentRevoked, AgentSet, ConnectionRemoved, ConnectionSet, CredentialsSet, PersonSet};
 
     let has = |kinds: &[Kind]| events.iter().any(|(_, body)| kinds.contains(&body.kind()));
     let is_idle = state.open_calls().next().is_none() && state.jobs.unfinished().next().is_none();
-    if is_idle || !has(&[AgentRevoked, PersonSet, ConnectionSet, ConnectionRemoved, CredentialsSet]) {
+    if is_idle || !has(&[AgentRevoked, AgentSet, PersonSet, ConnectionSet, ConnectionRemoved, CredentialsSet]) {
         return Ok(None);
     }
     let mut next = Configuration::clone(&state.configuration);

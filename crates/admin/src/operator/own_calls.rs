@@ -78,17 +78,7 @@ impl Operator {
         }
         let id = AgentId::fresh(|id| agents.contains_key(&id));
         let (_, token) = self.gateway.identity.mint_token(id)?;
-        let agent = Agent {
-            id,
-            name,
-            owner,
-            client: None,
-            token,
-            expires_at: None,
-            output_limit: None,
-            tools: Some(tools.to_vec()),
-            requires_work_session: false,
-        };
+        let agent = Agent { tools: Some(tools.to_vec()), ..Agent::new(id, name, owner, token) };
         change.commit(None, Some(id), Body::AgentSet(AgentSet { by: self.by(), agent })).await.map(|()| id)
     }
 }

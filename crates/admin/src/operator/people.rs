@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Body, Changed, Given, LinkIssued, Person, PersonId, PersonSet, PersonalKey, Role, Setting, SettingChanged,
-    SettingValue, Time,
+    Body, Changed, Given, LinkIssued, Person, PersonId, PersonSet, PersonalKey, ProviderAccount, Role, Setting,
+    SettingChanged, SettingValue, Time,
 };
 use sshledger_identity::{IdentityError, Permission};
 use sshledger_ledger::Secret;
@@ -29,6 +29,11 @@ pub struct PersonChange {
     /// Disabling also revokes their agents and ends their sign-ins.
     pub disabled: Option<bool>,
     pub password: Option<Secret>,
+    /// From now on they are this account at the provider.
+    #[serde(default)]
+    pub sso_subject: Option<String>,
+    #[serde(default)]
+    pub may_waive_work_session: Option<bool>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +48,11 @@ pub struct PersonView {
     pub tags: Vec<String>,
     pub has_password: bool,
     pub has_totp: bool,
+    /// At the provider.
+    pub account: Option<ProviderAccount>,
+    /// Why they are disabled until the provider confirms them.
+    pub suspended: Option<String>,
+    pub may_waive_work_session: bool,
     /// With any, each of their approvals is signed.
     #[serde(default)]
     pub keys: Vec<PersonalKey>,
@@ -79,6 +89,9 @@ impl PersonView {
             tags: given.tags,
             has_password: password.is_some(),
             has_totp: totp.is_some(),
+            account: known.person.provider.as_ref().map(|at| at.account.clone()),
+            suspended: known.person.suspension().map(Into::into),
+            may_waive_work_session: known.person.may_waive_work_session || role == Role::Admin,
             keys: known.keys.clone(),
             added_at: known.added_at,
             signed_in_at: known.signed_in_at,
@@ -109,8 +122,11 @@ impl Operator {
             return Err(OperatorError::Exists { kind: "user", name: name.into() });
         }
         let role = if change.configuration.people.all().is_empty() { Role::Admin } else { Role::Member };
+        if given.password.is_none() && given.sso_subject.is_none() {
+            self.check_may_issue_link(&change.configuration, None)?;
+        }
         let view = self.set_person(&mut change, Person::new(name.into(), role), given).await?;
-        if view.has_password { Ok(view) } else { self.with_link(&mut change, view).await }
+        if view.has_password || view.account.is_some() { Ok(view) } else { self.with_link(&mut change, view).await }
     }
 
     pub async fn edit_person(&self, name: &str, given: PersonChange) -> Result<PersonView, OperatorError> {
@@ -124,9 +140,12 @@ impl Operator {
     pub async fn reset_person(&self, name: &str) -> Result<PersonView, OperatorError> {
         let mut change = self.change().await;
         let person = enabled(find_person(&change.configuration, name)?)?.clone();
+        if person.provider.is_none() {
+            self.check_may_issue_link(&change.configuration, None)?;
+        }
         let keys = self.reset_of(find_person(&change.configuration, name)?);
         let view = self.commit_person(&mut change, Person { password: None, totp: None, ..person }, keys).await?;
-        self.with_link(&mut change, view).await
+        if view.account.is_some() { Ok(view) } else { self.with_link(&mut change, view).await }
     }
 
     /// Without a name it is for the operator themselves, or while there are no people, for the first.
@@ -134,6 +153,7 @@ impl Operator {
         let mut change = self.change().await;
         let known = name.map(|name| find_person(&change.configuration, name)).transpose()?;
         let person = known.or(self.known(&change.configuration)).map(enabled).transpose()?;
+        self.check_may_issue_link(&change.configuration, person)?;
         let name = person.map(|person| person.name.clone());
         self.commit_link(&mut change, name).await
     }
@@ -167,6 +187,8 @@ impl Operator {
         mut person: Person,
         given: PersonChange,
     ) -> Result<PersonView, OperatorError> {
+        self.apply_provider(&change.configuration, &mut person, &given)?;
+        person.may_waive_work_session = given.may_waive_work_session.unwrap_or(person.may_waive_work_session);
         person.role = given.role.unwrap_or(person.role);
         person.disabled = given.disabled.unwrap_or(person.disabled);
         give(&change.configuration, &mut person.given, &given)?;
@@ -176,7 +198,7 @@ impl Operator {
         }
         // The agents first: a crash in between must not leave a disabled person's agents at work.
         let agents = change.configuration.agents.values().filter(|known| known.revoked_at.is_none());
-        let lost = agents.filter(|known| person.disabled && known.agent.owner == person.name);
+        let lost = agents.filter(|known| person.is_disabled_for_good() && known.agent.owner == person.name);
         for agent in lost.map(|known| known.agent.id).collect::<Vec<_>>() {
             change.commit(None, Some(agent), Body::AgentRevoked(Changed { by: self.by() })).await?;
         }

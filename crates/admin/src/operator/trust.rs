@@ -28,7 +28,7 @@ impl Operator {
         self.require(super::Permission::Administer)?;
         let configuration = self.configuration();
         let known = find_connection(&configuration, name)?;
-        let target = self.gateway.ledger.target(&configuration, known.connection.id, &self.name())?;
+        let target = self.gateway.ledger.target_of_person(&configuration, known.connection.id, &self.name())?;
         let offered = self.gateway.hosts.offered_key(&target).await.map_err(CallError::from)?;
         Ok(OfferedKey { connection: ConnectionView::new(&configuration, known), offered })
     }
@@ -58,8 +58,11 @@ impl Operator {
         self.require(super::Permission::Administer)?;
         let configuration = self.configuration();
         let tested = find_connection(&configuration, name)?.connection.clone();
-        let check =
-            self.gateway.hosts.check(&self.gateway.ledger.target(&configuration, tested.id, &self.name())?).await;
+        let check = self
+            .gateway
+            .hosts
+            .check(&self.gateway.ledger.target_of_person(&configuration, tested.id, &self.name())?)
+            .await;
         let sudo = match (tested.sudo, check.passwordless_sudo) {
             (SudoAccess::None, Some(true)) => SudoAccess::Passwordless,
             (SudoAccess::Passwordless, Some(false)) => SudoAccess::None,

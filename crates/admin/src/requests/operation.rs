@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sshledger_events::{CallId, Fork, HostKey, NoticeFormat, Seq, Setting, Time, WitnessKey};
+use sshledger_events::{CallId, Fork, HostKey, NoticeFormat, OAuthClient, Seq, Setting, Time, WitnessKey};
 use sshledger_identity::Permission;
 use sshledger_ledger::Secret;
 use sshledger_outlets::{archive::BucketCredentials, sinks::Sent};
@@ -77,6 +77,9 @@ operations! {
     FetchHostKey(name: String) -> OfferedKey, needs Administer = [operator.offered_key(&name).await?];
     Trust { connection: String, address: (String, u16), keys: Vec<HostKey> } -> ConnectionView, needs Administer =
         [operator.trust(&connection, address, &keys).await?];
+    ShowAuthority -> AuthorityView, needs Administer = [operator.authority().await?];
+    RotateAuthority -> AuthorityView, needs Administer = [operator.rotate_authority().await?];
+    RetireAuthority { force: bool } -> AuthorityView, needs Administer = [operator.retire_authority(force).await?];
     ListCredentials -> CredentialsView, needs OwnCredentials = operator.credentials();
     SetCredentials(name: String, login: Option<PersonalLogin>) -> CredentialsView, needs OwnCredentials =
         [operator.set_credentials(&name, login).await?];
@@ -93,6 +96,8 @@ operations! {
     AddAgent(spec: AgentSpec) -> AgentView, needs OwnAgents = [operator.add_agent(spec).await?];
     RotateAgent { name: String, expires_at: Option<Time> } -> AgentView, needs OwnAgents =
         [operator.rotate_agent(&name, expires_at).await?];
+    AuthorizeAgent { name: String, client: OAuthClient, access: AgentChange } -> AgentView, needs OwnAgents =
+        [operator.authorize_agent(name, client, access).await?];
     EditAgent(name: String, change: AgentChange) -> AgentView, needs Administer =
         [operator.edit_agent(&name, change).await?];
     RevokeAgent(name: String) -> AgentView, needs OwnAgents = [operator.revoke_agent(&name).await?];
@@ -111,6 +116,11 @@ operations! {
     ResetKeys(name: String) -> KeysView, needs Administer = [operator.reset_keys(&name).await?];
     ShowAccount -> PersonView, needs Account = [operator.account()?];
     SignOut -> (), needs Account = [operator.sign_out().await?];
+
+    ShowSso -> SsoView, needs Audit = operator.sso();
+    SetSso(change: SsoChange) -> SsoView, needs Administer = [operator.set_sso(change).await?];
+    TestSso -> SsoView, needs Administer = [operator.test_sso().await?];
+    RemoveSso -> (), needs Administer = [operator.remove_sso().await?];
 
     ListWorkSessions { all: bool } -> WorkSessionView, needs Audit = operator.work_sessions(all).await;
     AddWorkSession { description: String, agent: Option<String>, change: WorkSessionChange }
@@ -205,6 +215,7 @@ impl Operation {
         matches!(
             self,
             Self::AddConnection(_)
+                | Self::ShowAuthority
                 | Self::ImportConnections(_)
                 | Self::ApplyConfig { .. }
                 | Self::AddArchive(_)

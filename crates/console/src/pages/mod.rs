@@ -13,14 +13,14 @@ mod history;
 mod jobs;
 pub(crate) mod keys;
 mod live;
-mod parts;
+pub mod parts;
 mod pulse;
 pub(crate) mod reply;
 mod review;
 mod rules;
 mod sessions;
 mod settings;
-mod text;
+pub mod text;
 
 use std::sync::Arc;
 

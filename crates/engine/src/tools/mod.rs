@@ -167,7 +167,7 @@ pub(crate) struct LookUp<'a> {
 
 impl LookUp<'_> {
     pub fn target(&self) -> Result<Target, CallError> {
-        Ok(self.engine.ledger.target(self.configuration, self.connection, self.configuration.owner(self.agent))?)
+        Ok(self.engine.ledger.target(self.configuration, self.connection, self.agent)?)
     }
 }
 

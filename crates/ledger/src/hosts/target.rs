@@ -1,7 +1,7 @@
 //! What it takes to log in to a host, and who is told of it.
 
 use secrecy::SecretString;
-use sshledger_events::{Connection, ConnectionId, HostKey, Login, Seq, SshLogin, SudoAccess};
+use sshledger_events::{AgentId, Connection, ConnectionId, HostKey, Login, Seq, SshLogin, SudoAccess};
 use sshledger_projections::{Configuration, KnownConnection};
 
 use crate::{Ledger, SecretError};
@@ -19,10 +19,23 @@ pub struct Target {
 #[derive(Clone)]
 pub enum LoginSecret {
     Unset,
-    Key { key: SecretString, passphrase: Option<SecretString>, certificate: Option<String> },
+    Key {
+        key: SecretString,
+        passphrase: Option<SecretString>,
+        certificate: Option<String>,
+    },
     Password(SecretString),
     Agent,
-    AgentKey { fingerprint: String, certificate: Option<String> },
+    AgentKey {
+        fingerprint: String,
+        certificate: Option<String>,
+    },
+    /// `keys` are the authority's, the newest first. A jump host's certificate lets it `forward`.
+    Authority {
+        keys: Vec<SecretString>,
+        key_id: String,
+        forward: bool,
+    },
     Several(Vec<LoginSecret>),
 }
 
@@ -42,7 +55,7 @@ impl LoginSecret {
             Self::Key { passphrase, .. } => Vec::from_iter(passphrase),
             Self::Password(password) => vec![password],
             Self::Several(logins) => logins.iter().flat_map(Self::passwords).collect(),
-            Self::Unset | Self::Agent | Self::AgentKey { .. } => Vec::new(),
+            Self::Unset | Self::Agent | Self::AgentKey { .. } | Self::Authority { .. } => Vec::new(),
         }
     }
 }
@@ -63,13 +76,52 @@ pub enum TargetError {
 }
 
 impl Ledger {
+    /// For what a person does themselves, such as a test.
+    pub fn target_of_person(
+        &self,
+        configuration: &Configuration,
+        id: ConnectionId,
+        person: &str,
+    ) -> Result<Target, TargetError> {
+        self.target_as(configuration, id, person, &format!("sshledger person={person}"))
+    }
+
+    pub fn target(
+        &self,
+        configuration: &Configuration,
+        id: ConnectionId,
+        agent: AgentId,
+    ) -> Result<Target, TargetError> {
+        let owner = configuration.owner(agent);
+        self.target_as(
+            configuration,
+            id,
+            owner,
+            &format!("sshledger agent={} owner={owner}", configuration.agent_name(agent)),
+        )
+    }
+
     /// `person` is the one whose credentials a personal connection takes.
-    pub fn target(&self, configuration: &Configuration, id: ConnectionId, person: &str) -> Result<Target, TargetError> {
+    fn target_as(
+        &self,
+        configuration: &Configuration,
+        id: ConnectionId,
+        person: &str,
+        key_id: &str,
+    ) -> Result<Target, TargetError> {
         let secret = |id| self.secrets.get(id).map(|secret| secret.0);
         let mut target = None;
         for KnownConnection { connection, trusted, .. } in configuration.route(id).into_iter().flatten().rev() {
             let connection = configuration.as_used_by(person, connection);
-            let credentials = self.login_secret(&connection.login)?;
+            let certified = || {
+                let keys = configuration
+                    .authorities
+                    .iter()
+                    .map(|authority| secret(authority.private_key))
+                    .collect::<Result<_, _>>()?;
+                Ok(LoginSecret::Authority { keys, key_id: key_id.into(), forward: connection.id != id })
+            };
+            let credentials = self.login_secret(&connection.login, &certified)?;
             let sudo_password = match connection.sudo {
                 SudoAccess::Password { password } => Some(secret(password)?),
                 SudoAccess::None | SudoAccess::Passwordless => None,
@@ -86,19 +138,24 @@ impl Ledger {
         target.ok_or(TargetError::Gone)
     }
 
-    fn login_secret(&self, login: &Login) -> Result<LoginSecret, SecretError> {
+    fn login_secret(
+        &self,
+        login: &Login,
+        certified: &dyn Fn() -> Result<LoginSecret, SecretError>,
+    ) -> Result<LoginSecret, SecretError> {
         let secret = |id| self.secrets.get(id).map(|secret| secret.0);
         Ok(match login.clone() {
             Login::Unset => LoginSecret::Unset,
             Login::Agent => LoginSecret::Agent,
+            Login::Authority => certified()?,
             Login::AgentKey { fingerprint, certificate } => LoginSecret::AgentKey { fingerprint, certificate },
             Login::Password { password } => LoginSecret::Password(secret(password)?),
             Login::Key { key, passphrase, certificate, .. } => {
                 LoginSecret::Key { key: secret(key)?, passphrase: passphrase.map(secret).transpose()?, certificate }
             }
-            Login::Several { logins } => {
-                LoginSecret::Several(logins.iter().map(|login| self.login_secret(login)).collect::<Result<_, _>>()?)
-            }
+            Login::Several { logins } => LoginSecret::Several(
+                logins.iter().map(|login| self.login_secret(login, certified)).collect::<Result<_, _>>()?,
+            ),
         })
     }
 }

@@ -158,3 +158,19 @@ async fn a_script_that_prints_too_much_is_cut_and_stopped() {
     assert_eq!((&collected.stdout[..], collected.cut), (&b"y\ny\ny"[..], true));
     assert_eq!(collected.end, End::Stopped { confirmed: true });
 }
+
+#[tokio::test]
+async fn only_a_link_with_a_certificate_has_a_greatest_age() {
+    let mut rig = rig!(Host::builder());
+    let (private, public) = sshledger_keys::authority::generate().unwrap();
+    rig.host.authorize(&format!("cert-authority {}", public.key));
+    let certified = LoginSecret::Authority { keys: vec![private], key_id: "test".into(), forward: false };
+    for (credentials, stays) in [(rig.target.credentials.clone(), true), (certified, false)] {
+        rig.target.credentials = credentials;
+        let pool = rig.hosts.pool(&rig.target);
+        let in_use = pool.channel(&rig.target).await.unwrap();
+        let after = |minutes: u64| tokio::time::Instant::now() + Duration::from_secs(60 * minutes);
+        assert_eq!((pool.sweep(after(14)), pool.sweep(after(15))), (true, stays));
+        assert!(in_use.link().is_alive());
+    }
+}

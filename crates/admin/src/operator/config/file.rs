@@ -40,6 +40,8 @@ pub(super) struct ConnectionEntry {
     #[serde(default, skip_serializing_if = "Not::not")]
     pub agent_auth: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
+    pub ca: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub plain_exec: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub old_algorithms: bool,
@@ -156,6 +158,7 @@ impl ConnectionEntry {
             description: connection.description.clone(),
             tags: connection.tags.clone(),
             agent_auth: connection.login == Login::Agent,
+            ca: connection.login == Login::Authority,
             plain_exec: connection.plain_exec,
             old_algorithms: connection.old_algorithms,
             allow_inline_credentials: connection.allow_inline_credentials,

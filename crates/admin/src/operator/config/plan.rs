@@ -121,8 +121,10 @@ impl Plan {
         let mut connection = Connection { tags: Vec::new(), ..old.cloned().unwrap_or_else(blank) };
         connection.jump = entry.jump.as_deref().filter(|jump| !jump.is_empty()).map(id_of).transpose()?;
         connection.guards.retain(|guard, level| *level == guard.default_level());
-        if entry.agent_auth != (connection.login == Login::Agent) {
-            connection.login = if entry.agent_auth { Login::Agent } else { Login::Unset };
+        for (is_wanted, login) in [(entry.agent_auth, Login::Agent), (entry.ca, Login::Authority)] {
+            if is_wanted != (connection.login == login) {
+                connection.login = if is_wanted { login } else { Login::Unset };
+            }
         }
         let guards = entry.guards.iter().map(|(Spelt(guard), Spelt(level))| (*guard, *level));
         let given = ConnectionChange {

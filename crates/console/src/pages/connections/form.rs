@@ -28,6 +28,7 @@ use crate::{
 type Way = (&'static str, &'static str);
 pub const KEY: Way = ("key", "A private key");
 pub const PASSWORD: Way = ("password", "A password");
+const AUTHORITY: Way = ("ca", "Short-lived certificates");
 pub const AGENT: Way = ("agent", "The gateway’s SSH agent");
 const PERSONAL: Way = ("personal", "Each person’s own credentials");
 
@@ -84,7 +85,7 @@ pub fn form(who: &SignedIn, old: Option<&ConnectionView>) -> Markup {
                 (field("Name", "name", "web-1").required())
                 (field("Address", "address", "deploy@192.0.2.10:22").required())
             }
-            (login_fields(old.map(|_| "As before"), &[KEY, PASSWORD, AGENT, PERSONAL]))
+            (login_fields(old.map(|_| "As before"), &[KEY, PASSWORD, AUTHORITY, AGENT, PERSONAL]))
             div.fields {
                 (field("Description, shown to agents", "description", ""))
                 (field("Tags", "tags", "prod, web"))
@@ -163,6 +164,7 @@ pub fn login(fields: &Fields) -> Result<Option<LoginChange>, Problem> {
         }
         "password" => LoginChange::Password(fields.secret("password").ok_or_else(|| invalid("the password is empty"))?),
         "agent" => LoginChange::Agent,
+        "ca" => LoginChange::Authority,
         _ => return Ok(None),
     }))
 }

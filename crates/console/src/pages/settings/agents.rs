@@ -42,11 +42,13 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
     let rows = html! {
         @for agent in &agents {
             tr {
-                td.wide { a href={ "/history?agent=" (agent.name) } { b { (agent.name) } } " " span.muted { (agent.client.as_deref().unwrap_or_default()) } }
+                td.wide { a href={ "/history?agent=" (agent.name) } { b { (agent.name) } } " " span.muted { (crate::pages::text::line(agent.client.as_deref().unwrap_or_default())) }
+                    @if agent.oauth.is_some() { " " (tag("plain", "OAuth")) }
+                    @if let Some(names) = &agent.connections { small { " only on " (names.join(", ")) } } }
                 td { (tag(if agent.state == "active" { "ok" } else { "plain" }, &agent.state)) }
                 td data-label="owner" { (crate::pages::text::name(&agent.owner)) }
                 td.muted data-label="expires" { @match agent.expires_at { Some(at) => (parts::time(at)), None => "never" } }
-                td { @if changes && agent.state != "revoked" { div.row { @if !sshledger_events::Agent::is_personal_name(&agent.name) { (ROTATE.on(agent.id, &agent.name)) } (REVOKE.on(agent.id, &agent.name)) } } }
+                td { @if changes && agent.state != "revoked" { div.row { @if agent.oauth.is_none() && !sshledger_events::Agent::is_personal_name(&agent.name) { (ROTATE.on(agent.id, &agent.name)) } (REVOKE.on(agent.id, &agent.name)) } } }
             }
         }
     };

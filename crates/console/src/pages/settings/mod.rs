@@ -1,9 +1,10 @@
-//! Settings: agents, people, secrets, the webhook and limits.
+//! Settings: agents, people, single sign-on, secrets, the webhook and limits.
 
 mod agents;
 mod meanings;
 mod people;
 mod secrets;
+mod sso;
 mod webhook;
 
 use super::edit::{Edit, Values};
@@ -37,6 +38,7 @@ pub fn routes() -> Routes {
         .merge(agents::routes())
         .merge(people::routes())
         .merge(secrets::routes())
+        .merge(sso::routes())
 }
 
 async fn show(who: SignedIn, query: Fields) -> Response {
@@ -48,7 +50,8 @@ async fn content(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> {
         h1 { "Settings" }
         div #result .result aria-live="polite" {}
         (agents::section(who).await?)
-        @if who.operator.may(Permission::Audit) { (people::section(who, query).await?) (secrets::section(who).await?) (webhook::section(who).await?) }
+        @if who.operator.may(Permission::Audit) { (people::section(who, query).await?) (sso::section(who).await?)
+            (secrets::section(who).await?) (webhook::section(who).await?) }
         (limits(who).await?)
     })
 }

@@ -48,14 +48,14 @@ pub async fn section(who: &SignedIn, query: &Fields) -> Result<Markup, Problem> 
         @for person in &people {
             tr {
                 td.wide { b { (person.name) } " " span.muted { (reach(person)) } }
-                td { @if person.disabled { (tag("danger", "disabled")) } @else { (tag("plain", person.role)) } }
-                td data-label="by" { @if person.has_password { "password" } @else { "link" } @if person.has_totp { " and TOTP" } }
+                td { @if let Some(why) = &person.suspended { (tag("warn", "suspended")) " " small { (why) } } @else if person.disabled { (tag("danger", "disabled")) } @else { (tag("plain", person.role)) } }
+                td data-label="by" { @if person.account.is_some() { "single sign-on" } @else if person.has_password { "password" } @else { "link" } @if person.has_totp { " and TOTP" } }
                 td.muted data-label="signed in" { @match person.signed_in_at { Some(at) => (parts::ago(at)), None => "never" } }
                 td {
                     @if changes {
                         div.row {
                             a.button.small href={ "/settings?person=" (person.name) "#person" } { "Edit" }
-                            @if !person.disabled { (LINK.on(&person.name, &person.name)) }
+                            @if !person.disabled && person.account.is_none() { (LINK.on(&person.name, &person.name)) }
                             @if person.name == who.operator.name() {
                                 a.button.small href="/account" { "Your account" }
                             } @else if !person.disabled {
@@ -105,7 +105,8 @@ fn form(old: Option<&PersonView>) -> Markup {
                 (input("And those with tags", "tags", "").with(values.get("tags")))
             }
             (tick("All connections", "all", values.is_ticked("all")))
-            @if let Some(old) = old { (tick("Disabled, which also revokes their agents for good", "disabled", old.disabled)) }
+            (tick("May connect OAuth agents that need no work session", "waive", values.is_ticked("waive")))
+            @if old.is_some() { (tick("Disabled, which also revokes their agents for good", "disabled", values.is_ticked("disabled"))) }
             p.muted { "An approver decides calls on their connections. An auditor reads everything and changes nothing. A member owns agents, and sees their calls." }
             button.primary { @if old.is_some() { "Save the person" } @else { "Add the person" } }
         }
@@ -120,7 +121,8 @@ fn values(person: &PersonView) -> Values {
         .text("connections", person.connections.join(", "))
         .text("tags", person.tags.join(", "))
         .tick("all", has_all)
-        .tick("disabled", person.disabled)
+        .tick("waive", person.may_waive_work_session && person.role != Role::Admin)
+        .tick("disabled", person.disabled && person.suspended.is_none())
 }
 
 fn change(fields: &Fields, edit: &Edit) -> Result<PersonChange, Problem> {
@@ -137,6 +139,8 @@ fn change(fields: &Fields, edit: &Edit) -> Result<PersonChange, Problem> {
         remove_tags,
         disabled: edit.tick("disabled")?,
         password: None,
+        sso_subject: None,
+        may_waive_work_session: edit.tick("waive")?,
     })
 }
 
@@ -172,10 +176,13 @@ async fn reset(who: SignedIn, fields: Fields) -> Outcome {
 }
 
 fn show_link(name: &str, url: Option<Secret>) -> Reply {
+    let Some(url) = url else {
+        return Reply::Done(format!("{name} signs in through the provider, and needs no link."));
+    };
     Reply::Show(html! {
         div.panel data-once={ "link " (name) } {
             h2 { "The sign-in link of " (name) ", shown only now" }
-            pre #link .block.secret { (url.as_ref().map_or("", Secret::expose)) }
+            pre #link .block.secret { (url.expose()) }
             p.muted { "It works once. Send it to them by a way that you trust." }
         }
     })

@@ -56,7 +56,7 @@ impl Assessment {
     }
 
     pub(crate) fn target(&self, engine: &Engine) -> Option<Target> {
-        engine.ledger.target(&self.configuration, self.connection?, self.configuration.owner(self.agent)).ok()
+        engine.ledger.target(&self.configuration, self.connection?, self.agent).ok()
     }
 }
 

@@ -81,7 +81,7 @@ pub(crate) fn clean_up_after_crash(engine: &Arc<Engine>, call: Call) {
         let owner = configuration.owner(call.agent);
         let same_account = policy::account(&configuration, connection, owner)?.digest == decided.target.digest;
         if same_account && !configuration.is_halted(call.agent, call.connection) {
-            let target = engine.ledger.target(&configuration, connection, owner).ok()?;
+            let target = engine.ledger.target(&configuration, connection, call.agent).ok()?;
             let sudo = timeline.request.uses_sudo();
             let removing = remove_temporary(&engine, call.id, &target, decided.file.as_ref()?, sudo);
             engine.tasks.closing.run_until_cancelled(removing).await;

@@ -66,6 +66,8 @@ mod tests {
                 output_limit: None,
                 tools: None,
                 requires_work_session: false,
+                connections: None,
+                oauth: None,
             };
             let labels = Labels { agent: Some(id), ..Labels::default() };
             state.apply(&header(Kind::AgentSet, labels), Some(&Body::AgentSet(AgentSet { by, agent })));

@@ -58,7 +58,7 @@ impl Jobs {
             if configuration.connection(job.connection).is_none() {
                 return Ok(self.abandon_job(&timeline).await?);
             }
-            let target = self.ledger.target(&configuration, job.connection, configuration.owner(job.agent))?;
+            let target = self.ledger.target(&configuration, job.connection, job.agent)?;
             if job.state.has_ended() {
                 timeline.env().inspect(|env| self.ledger.secrets.remove(*env));
                 // It stays open until its directory is gone, so the gateway tries again by itself.
