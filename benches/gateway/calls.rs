@@ -161,3 +161,17 @@ pub fn output() {
     let (time, peak) = (crate::shown(started.elapsed()), all[0].status_mib("VmHWM:"));
     judged_row("16 such floods at once", format!("{time}, {peak} MiB at peak"), "", "150 MiB", peak <= 150);
 }
+
+/// The gateways take ten turns of 30 calls.
+pub fn warm_calls<const N: usize>(gateways: &[(Gateway, Agent); N]) -> [Times; N] {
+    let mut times = [(); N].map(|()| Times::default());
+    for _ in 0..10 {
+        for ((_, agent), times) in gateways.iter().zip(&mut times) {
+            for _ in 0..30 {
+                thread::sleep(PAUSE);
+                times.add(|| crate::contenders::exec(agent, "true").unwrap());
+            }
+        }
+    }
+    times
+}

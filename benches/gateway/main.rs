@@ -7,6 +7,7 @@
 
 mod appends;
 mod calls;
+mod certificates;
 mod contenders;
 mod export;
 mod fleet;
@@ -41,6 +42,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("export", export::formats),
     ("sinks", export::dead_sinks),
     ("witnesses", witnesses::run),
+    ("certificates", certificates::run),
 ];
 
 fn main() {

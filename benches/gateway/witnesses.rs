@@ -1,19 +1,15 @@
 //! What witnesses cost a call.
 
-use std::{net::TcpListener, thread};
+use std::net::TcpListener;
 
 use sshledger_events::Cosigner;
 
 use crate::{
-    Times,
-    calls::{PAUSE, host},
-    contenders::{exec, gateway_to},
+    calls::{host, warm_calls},
+    contenders::gateway_to,
     judged_row, row,
     support::*,
 };
-
-const TURNS: usize = 10;
-const CALLS_IN_A_TURN: usize = 30;
 
 pub fn run() {
     let host = host();
@@ -31,16 +27,7 @@ pub fn run() {
     ]);
     demanding.cli(&["connection", "edit", "web", "--witnessed"]);
 
-    let mut times = [(); 3].map(|()| Times::default());
-    for _ in 0..TURNS {
-        for ((_, agent), times) in all.iter().zip(&mut times) {
-            for _ in 0..CALLS_IN_A_TURN {
-                thread::sleep(PAUSE);
-                times.add(|| exec(agent, "true").unwrap());
-            }
-        }
-    }
-    let [without, with, demanding] = &times;
+    let [without, with, demanding] = &warm_calls(&all);
     judged_row(
         "Warm `true` with one live witness and one that never answers, median / p99",
         with.median_and_p99(),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sshledger_events::{AgentId, Connection, Login, Role, SudoAccess};
+use sshledger_events::{Agent, AgentId, Connection, Login, Role, SudoAccess};
 
 use crate::{Configuration, KnownConnection};
 
@@ -13,7 +13,12 @@ impl Configuration {
 
     /// Until there are people, every agent is the home's owner's.
     pub fn may_use(&self, agent: AgentId, connection: &Connection) -> bool {
-        let owner = self.people.active(self.owner(agent)).filter(|known| known.person.role != Role::Auditor);
+        let owner = self.people.active(self.owner(agent)).filter(|known| match known.person.role {
+            Role::Auditor => false,
+            // A change of groups must not give a member's agents the connections that they now decide on.
+            Role::Approver if known.person.provider.is_some() => Agent::is_personal_name(&self.agent_name(agent)),
+            _ => true,
+        });
         let own = self.agents.get(&agent).and_then(|known| known.agent.connections.as_ref());
         own.is_none_or(|own| own.contains(&connection.id))
             && (self.people.all().is_empty() || owner.is_some_and(|known| known.is_given(connection)))

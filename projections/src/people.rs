@@ -62,10 +62,16 @@ impl KnownPerson {
 
     /// Whether the connection is theirs to see, and as their role allows, to use or to decide on.
     pub fn is_given(&self, connection: &Connection) -> bool {
-        let Person { role, given, disabled, .. } = &self.person;
+        !self.person.disabled && self.keeps(connection)
+    }
+
+    /// The same, also while they are suspended.
+    pub fn keeps(&self, connection: &Connection) -> bool {
+        let Person { role, given, .. } = &self.person;
         let named = given.connections.contains(&connection.id);
         let tagged = given.tags.iter().any(|tag| connection.tags.contains(tag));
-        !disabled && (matches!(role, Role::Admin | Role::Auditor) || given.all || named || tagged)
+        !self.person.is_disabled_for_good()
+            && (matches!(role, Role::Admin | Role::Auditor) || given.all || named || tagged)
     }
 }
 
@@ -116,9 +122,12 @@ impl People {
         self.named(name).filter(|known| !known.person.disabled)
     }
 
-    /// Oldest first.
+    /// The gateway's own before the provider's, and of each the oldest first.
     pub fn admins(&self) -> impl Iterator<Item = &Person> {
-        self.known.iter().map(|known| &known.person).filter(|person| person.role == Role::Admin && !person.disabled)
+        let all = || {
+            self.known.iter().map(|known| &known.person).filter(|person| person.role == Role::Admin && !person.disabled)
+        };
+        all().filter(|admin| admin.provider.is_none()).chain(all().filter(|admin| admin.provider.is_some()))
     }
 
     /// Those that are neither used nor expired.
@@ -164,9 +173,9 @@ impl People {
         let (time, connection) = (header.time, header.labels.connection);
         match body {
             Body::PersonSet(set) => {
-                let had_password = self.named(&set.person.name).and_then(|known| known.person.password);
+                let had = self.named(&set.person.name).map(|known| known.person.ways_in()).unwrap_or_default();
                 self.set(header, &Person { id: Some(set.person.id()), ..set.person.clone() }, &set.by);
-                if had_password != set.person.password {
+                if had != set.person.ways_in() {
                     self.hand_out(&set.by, &set.person.name, header, oversight);
                 }
                 let oldest = self.admins().next()?.id();
@@ -264,14 +273,11 @@ impl People {
         if before.totp != person.totp {
             (known.spent_step, known.totp_changes) = (0, known.totp_changes + 1);
         }
-        if before.password != person.password {
+        if before.ways_in() != person.ways_in() {
             known.sign_ins.set_password(known_to, known.signed_in_at.is_some(), header.time);
         }
         // Whoever knew the old password is shut out with it.
-        if person.disabled
-            || before.password != person.password
-            || before.provider.is_some() != person.provider.is_some()
-        {
+        if person.disabled || before.ways_in() != person.ways_in() {
             known.sign_ins.end(|_| true);
             self.links.remove(&Some(before.name));
         }

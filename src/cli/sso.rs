@@ -29,6 +29,9 @@ pub enum Command {
         /// The claim that has a person's groups, such as realm_access.roles [default: groups]
         #[arg(long, value_name = "NAME")]
         groups_claim: Option<String>,
+        /// Ask for these beside openid ('' for the default) [default: those of profile, email, groups and offline_access that the provider lists]
+        #[arg(long, value_delimiter = ',')]
+        scopes: Option<Vec<String>>,
         /// Trust only this certificate authority for the provider, in PEM
         #[arg(long, value_name = "FILE")]
         ca_cert: Option<PathBuf>,
@@ -44,13 +47,14 @@ pub enum Command {
 impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let view: SsoView = match self {
-            Self::Set { issuer, client_id, client_secret_stdin, group, groups_claim, ca_cert } => {
+            Self::Set { issuer, client_id, client_secret_stdin, group, groups_claim, scopes, ca_cert } => {
                 let authorities = ca_cert.as_deref().map(text_file).transpose()?;
                 let client_secret = client_secret_stdin.then(|| input::secret("Client secret")).transpose()?;
                 door.ask(requests::SetSso(SsoChange {
                     issuer,
                     client_id,
                     client_secret,
+                    scopes,
                     groups_claim,
                     groups: group,
                     authorities,

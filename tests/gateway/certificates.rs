@@ -56,6 +56,10 @@ fn a_move_and_a_rotation_lock_no_one_out() {
     assert_says(refusal, first["authorizedKeys"].as_str().unwrap());
     assert_eq!(gateway.row(&["connection", "show", "web"])["login"], "key");
 
+    let file = gateway
+        .write("ca.toml", gateway.cli(&["config", "export"]).replace("[[connections]]", "[[connections]]\nca = true"));
+    assert_says(gateway.cli_fails(1, &["config", "apply", &file]), "untried");
+
     trust_only(host, &first["authorizedKeys"]);
     let moved = gateway.row(&["connection", "edit", "web", "--ca"]);
     assert_says(moved["warnings"][0].as_str().unwrap(), &host.key().fingerprint());

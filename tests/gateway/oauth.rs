@@ -22,13 +22,13 @@ fn scene() -> Option<(Scene, Browser)> {
     Some((scene, browser))
 }
 
-struct Client {
+pub struct Client {
     browser: Browser,
     id: String,
 }
 
 impl Client {
-    fn register(browser: &Browser) -> Self {
+    pub fn register(browser: &Browser) -> Self {
         let metadata = json!({"client_name": "<b>Editor", "redirect_uris": [REDIRECT, "http://plain.test/"]});
         let registered: Value = browser
             .http
@@ -76,7 +76,7 @@ impl Client {
         )
     }
 
-    fn connect(&mut self) -> Value {
+    pub fn connect(&mut self) -> Value {
         let code = self.code();
         self.redeem(&code, &[])
     }
@@ -182,12 +182,24 @@ fn a_refresh_token_works_once_also_across_a_crash() {
     gateway.kill_and_restart();
     let third = client.refresh(&second);
     assert!(client.works(&first) && client.works(&third));
+    let request = json!({"description": "OPS-7", "server_ids": ["web"]});
+    assert_eq!(client.agent(&third).call("work_session_create", request)["status"], "awaiting_approval");
     assert_eq!(client.refresh(&first)["error"], "invalid_grant");
     assert_eq!((client.works(&third), client.refresh(&third)["error"].as_str()), (false, Some("invalid_grant")));
-    assert_eq!(gateway.rows(&["agent", "list"])[1]["state"], "revoked");
+    let ended = gateway.rows(&["agent", "list"]).remove(1);
+    assert_eq!(ended["state"], "expired");
+    assert_eq!(gateway.rows(&["pending"]).len(), 0);
+    gateway.kill_and_restart();
     assert_says(gateway.events("action_refused")[0]["body"]["why"].as_str().unwrap(), "used twice");
 
-    let tokens = client.connect();
+    let mut tokens = client.connect();
+    assert_fields(&gateway.rows(&["agent", "list"])[1], json!({"id": ended["id"], "state": "active"}));
+    assert!(!client.works(&third));
+    wait_until("it is slowed down", || match client.refresh(&tokens) {
+        refused if refused["error"] == "temporarily_unavailable" => true,
+        next => std::mem::replace(&mut tokens, next).is_null(),
+    });
+    assert!(client.works(&tokens));
     client.browser.form("/oauth/revoke", &[("token", tokens["refresh_token"].as_str().unwrap())]).send().unwrap();
     assert!(!client.works(&tokens));
 }

@@ -126,6 +126,8 @@ fn removal_at_the_provider_ends_a_persons_access_and_their_agents_work() {
     assert_eq!(agent.exec("echo back")["stdout"], "back\n");
     account(&|account| account["groups"] = json!(["cn=sre,dc=example"]));
     wait_until("the role follows", || person(gateway, "dev")["role"] == "approver");
+    gateway.cli(&["connection", "edit", "web", "--add-tag", "prod"]);
+    assert_eq!(agent.exec("true")["code"], "unknown_connection");
 
     provider.change(|settings| settings["down"] = json!(true));
     gateway.kill_and_restart();
@@ -136,12 +138,30 @@ fn removal_at_the_provider_ends_a_persons_access_and_their_agents_work() {
     gateway.cli(&["settings", "set", "ssoGraceSec", "8h"]);
     provider.change(|settings| settings["down"] = json!(false));
     gateway.cli(&["settings", "set", "ssoRecheckSec", "1h"]);
-    provider.sign_in(gateway, "dev").unwrap();
+    wait_until("they can sign in", || provider.sign_in(gateway, "dev").is_ok());
 
     gateway.stop();
     account(&|account| account["groups"] = json!([]));
     gateway.serve();
     assert_eq!(status_for(&agent), StatusCode::UNAUTHORIZED);
+}
+
+#[test]
+fn no_admin_makes_a_second_one_through_the_provider() {
+    let gateway = &Gateway::start();
+    let Some(provider) = set_up(gateway) else { return };
+    provider.sign_in(gateway, "ops").unwrap();
+    assert_says(gateway.cli_fails(1, &["user", "edit", "ops", "--sso-subject", "other"]), "stays that person");
+    assert_says(gateway.cli_fails(1, &["user", "disable", "ada"]), "without a provider");
+
+    gateway.add_person("second", &["--role", "admin"]);
+    gateway.cli(&["settings", "set", "requireSecondAdmin", "true"]);
+    let promote = ["sso", "set", &provider.issuer, "--group", "dev=admin"];
+    for weakening in [&promote[..], &["user", "edit", "ada", "--sso-subject", "other"]] {
+        assert_says(gateway.cli_fails(1, weakening), "second admin");
+    }
+    gateway.cli(&["break-glass", "--reason", "a test"]);
+    assert_says(gateway.cli_fails(1, &promote), "break-glass does not change it");
 }
 
 #[test]

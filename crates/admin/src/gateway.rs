@@ -3,7 +3,9 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use sshledger_engine::{Engine, end_lost_access};
-use sshledger_events::{Actor, AgentId, Body, GatewayStarted, GatewayStopped, Header, Labels, LogError, Webhook};
+use sshledger_events::{
+    Actor, AgentId, Body, Changed, GatewayStarted, GatewayStopped, Header, Labels, LogError, Webhook,
+};
 use sshledger_identity::Identity;
 use sshledger_ledger::Entry;
 use sshledger_ledger::{ConfigChange, Home, Ledger, OpenError, StoreKey, Tasks, hosts::Hosts};
@@ -24,6 +26,7 @@ pub struct Gateway {
     pub(crate) hosts: Arc<dyn Hosts>,
     pub(crate) retention: Arc<Retention>,
     pub(crate) readings: Readings,
+    pub(crate) discovered: crate::sso::Discovered,
     /// How the latest notice went, and to which webhook.
     pub(crate) last_notice: watch::Sender<Option<(Webhook, Delivery)>>,
     pub(crate) tasks: Tasks,
@@ -45,6 +48,7 @@ impl Gateway {
             identity: Arc::new(Identity::new(Arc::clone(&ledger))),
             retention: Arc::new(Retention::new(Arc::clone(&ledger), Arc::clone(&outlets), tasks.clone())),
             readings: Readings::default(),
+            discovered: Default::default(),
             last_notice: watch::Sender::new(None),
             outlets,
             ledger,
@@ -67,7 +71,8 @@ impl Gateway {
         Ok(())
     }
 
-    /// Records what the gateway itself has decided about a person or an agent, and ends the work that loses its access.
+    /// Records what the gateway itself has decided about a person or an agent, and ends the work that loses its access. The
+    /// agent's ends as if it were revoked.
     pub(crate) async fn commit_own(
         &self,
         change: &mut ConfigChange<'_>,
@@ -75,7 +80,9 @@ impl Gateway {
         body: Body,
     ) -> Result<(), LogError> {
         let (labels, mut next) = (Labels { agent, ..Labels::default() }, Configuration::clone(&change.configuration));
-        next.apply(&Header::draft(labels, &body), &body);
+        for body in [&body, &Body::AgentRevoked(Changed { by: Actor::gateway() })] {
+            next.apply(&Header::draft(labels, body), body);
+        }
         change.commit_all(&[(labels, body)], |guard| end_lost_access(guard, &next, &Actor::gateway()).map(drop)).await
     }
 

@@ -11,6 +11,7 @@ use jiff::{Timestamp, civil, fmt::strtime, tz::TimeZone};
 use regex::Regex;
 use serde_json::Value;
 use sshledger_events::{HostLogin, Time};
+use sshledger_replay::query::reconcile::WITH_PORT;
 
 /// They go to the gateway in one request.
 const MOST_LOGINS: usize = 70_000;
@@ -152,7 +153,7 @@ impl<'a> HostLog<'a> {
 
     /// None for a month's name in another language.
     fn in_its_year(&self, text: &str, written_at: Time) -> Option<Timestamp> {
-        let latest = written_at.plus(std::time::Duration::from_secs(26 * 60 * 60)).timestamp();
+        let latest = written_at.plus(WITH_PORT).timestamp();
         let (year, text) =
             (self.zone.to_datetime(latest).year(), text.split_whitespace().collect::<Vec<_>>().join(" "));
         let in_year = |year| {

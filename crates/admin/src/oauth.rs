@@ -1,8 +1,8 @@
-//! Giving an OAuth client its tokens, and revoking its agent when it asks or when a token turns up twice.
+//! Giving an OAuth client its tokens, and revoking them all when it asks or when one turns up twice.
 
 use std::net::IpAddr;
 
-use sshledger_events::{Actor, AgentId, Body, Changed, LogError};
+use sshledger_events::{Actor, Agent, AgentId, AgentSet, Body, LogError, SecretId, Time};
 use sshledger_identity::oauth::{GrantError, Issued, Presented};
 use sshledger_ledger::ConfigChange;
 
@@ -34,10 +34,18 @@ impl Gateway {
         self.revoke(&mut self.ledger.change().await, agent).await
     }
 
-    async fn revoke(&self, change: &mut ConfigChange<'_>, agent: AgentId) -> Result<(), LogError> {
-        if change.configuration.is_revoked(agent) {
+    /// The agent expires, and keeps its rules and its history for when its person connects it again.
+    async fn revoke(&self, change: &mut ConfigChange<'_>, id: AgentId) -> Result<(), LogError> {
+        let now = Time::now();
+        let Some(known) = change.configuration.agents.get(&id).filter(|known| known.is_active(now)) else {
             return Ok(());
-        }
-        self.commit_own(change, Some(agent), Body::AgentRevoked(Changed { by: Actor::gateway() })).await
+        };
+        // No secret has that id, so no token can be derived, whatever the clock says.
+        let agent = Agent {
+            expires_at: Some(now),
+            token: SecretId::fresh(|id| self.ledger.secrets.has(id)),
+            ..known.agent.clone()
+        };
+        self.commit_own(change, Some(id), Body::AgentSet(AgentSet { by: Actor::gateway(), agent })).await
     }
 }

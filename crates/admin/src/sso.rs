@@ -16,6 +16,7 @@ use sshledger_identity::{
 };
 use sshledger_ledger::{ConfigChange, Secret};
 use sshledger_projections::Configuration;
+use tokio::time::Instant;
 
 use crate::{
     Gateway,
@@ -24,6 +25,7 @@ use crate::{
 
 pub const CALLBACK_PATH: &str = "/sso/callback";
 const RECHECKS_AT_ONCE: usize = 8;
+const DISCOVERY_KEPT: Duration = Duration::from_secs(5);
 /// How long a start waits to hear who was removed while the gateway was stopped.
 const FIRST_RECHECK: Duration = Duration::from_secs(10);
 /// Of those that a person's groups give, the first is theirs.
@@ -37,6 +39,11 @@ pub(crate) struct Confirmation {
     pub groups: Option<Vec<String>>,
     pub refresh_token: Option<Secret>,
 }
+
+type Discovery = (Instant, Sso, Result<Arc<Provider>, OidcError>);
+
+#[derive(Default)]
+pub(crate) struct Discovered(tokio::sync::Mutex<Option<Discovery>>);
 
 /// What the provider's redirect has.
 #[derive(Default, Deserialize)]
@@ -59,36 +66,39 @@ impl Gateway {
         self.ledger.configuration().sso.is_some()
     }
 
-    /// Where to send a browser. It must keep `state`, and show it on its return.
-    pub async fn begin_sso(&self, state: &str, consent: bool) -> Result<String, OperatorError> {
-        let provider = self.provider(&self.ledger.configuration()).await?;
-        Ok(provider.authorization_url(&self.sso_attempt(state), consent).map_err(SsoError::from)?.into())
+    /// Where to send a browser. It must keep `secret` to itself, and show it on its return.
+    pub async fn begin_sso(&self, secret: &str, consent: bool) -> Result<String, OperatorError> {
+        let provider = self.recent_provider(&self.ledger.configuration()).await?;
+        Ok(provider.authorization_url(&self.sso_attempt(secret), consent).map_err(SsoError::from)?.into())
     }
 
-    /// `state` is the one that the browser kept.
+    /// `secret` is the one that the browser kept.
     pub async fn finish_sso(
         &self,
-        state: &str,
+        secret: &str,
         has_consented: bool,
         callback: Callback,
         visit: Visit,
     ) -> Result<Arrival, OperatorError> {
         // Any page can send a browser here, so that must not count against its address.
-        if state.is_empty() || callback.state.as_deref() != Some(state) {
+        let attempt = self.sso_attempt(secret);
+        if secret.is_empty() || callback.state.as_ref() != Some(&attempt.state) {
             visit.address.inspect(|address| self.identity.count_unauthenticated(*address));
             return Err(SsoError::OtherBrowser.into());
         }
         self.identity.begin_sso(visit)?;
-        let arrival = self.arrive(state, has_consented, callback, visit).await;
+        let arrival = self.arrive(&attempt, has_consented, callback, visit).await;
         if arrival.is_err() {
             self.identity.failed(None, Mismatch::Provider, visit).await;
+        } else {
+            self.identity.end_sso(visit);
         }
         arrival
     }
 
     async fn arrive(
         &self,
-        state: &str,
+        attempt: &Attempt,
         has_consented: bool,
         callback: Callback,
         visit: Visit,
@@ -108,8 +118,8 @@ impl Gateway {
                 .collect()
         };
         let code = callback.code.ok_or_else(|| SsoError::Declined(said()))?;
-        let (provider, attempt) = (self.provider(&before).await?, self.sso_attempt(state));
-        let tokens = provider.redeem(code.expose(), &attempt).await.map_err(SsoError::from)?;
+        let provider = self.recent_provider(&before).await?;
+        let tokens = provider.redeem(code.expose(), attempt).await.map_err(SsoError::from)?;
         let confirmed = provider.confirm(&tokens, Expected::Nonce(&attempt.nonce)).await.map_err(SsoError::from)?;
 
         let mut change = self.ledger.change().await;
@@ -196,7 +206,7 @@ impl Gateway {
             (it.sso.clone(), [Setting::SsoRecheckSec, Setting::SsoGraceSec].map(|name| it.settings.duration(name)))
         };
         loop {
-            let (configuration, began) = (self.ledger.configuration(), tokio::time::Instant::now());
+            let (configuration, began) = (self.ledger.configuration(), Instant::now());
             self.recheck_all(&configuration).await;
             drop(first.take());
             let (before, due) =
@@ -249,6 +259,12 @@ impl Gateway {
                 let tokens = provider.refresh(&token).await?;
                 // The old one may be spent, whatever comes of the rest.
                 last.refresh_token = tokens.refresh_token.clone().or(Some(token));
+                let change = self.ledger.change().await;
+                if self.confirmation(person).is_some_and(|stored| stored.at == last.at) {
+                    // It is stored again below, where a failure is told.
+                    let _ = self.ledger.secrets.put_as(at.confirmation, last);
+                }
+                drop(change);
                 let confirmed = provider.confirm(&tokens, Expected::Subject(&at.account.subject)).await?;
                 (last.at, last.groups) = (Time::now(), Some(confirmed.groups));
                 Ok(())
@@ -282,11 +298,25 @@ impl Gateway {
         format!("{}{CALLBACK_PATH}", self.engine.endpoint.console_url())
     }
 
-    /// All of it follows from `state`, so a stranger who begins to sign in costs no memory.
-    fn sso_attempt(&self, state: &str) -> Attempt {
-        let [nonce, verifier] =
-            ["sso nonce", "sso verifier"].map(|purpose| self.ledger.secrets.keyed_hash(&(purpose, state)).to_string());
-        Attempt { redirect_uri: self.sso_redirect_uri(), state: state.into(), nonce, verifier }
+    /// All of it follows from the browser's secret, so a stranger who begins to sign in costs no memory.
+    fn sso_attempt(&self, secret: &str) -> Attempt {
+        let derive = |purpose| self.ledger.secrets.keyed_hash(&(purpose, secret)).to_string();
+        let [state, nonce, verifier] = ["sso state", "sso nonce", "sso verifier"].map(derive);
+        Attempt { redirect_uri: self.sso_redirect_uri(), state, nonce, verifier }
+    }
+
+    /// Anyone can begin to sign in, and that must not load the provider.
+    async fn recent_provider(&self, configuration: &Configuration) -> Result<Arc<Provider>, OperatorError> {
+        let (sso, mut latest) = (configuration.sso.as_ref().ok_or(SsoError::Unset)?, self.discovered.0.lock().await);
+        let found = match &*latest {
+            Some((at, of, found)) if of == sso && at.elapsed() < DISCOVERY_KEPT => found.clone(),
+            _ => {
+                let secret = sso.client_secret.map(|id| self.ledger.secrets.get(id)).transpose()?;
+                let found = Provider::discover(sso.clone(), secret).await.map(Arc::new);
+                latest.insert((Instant::now(), sso.clone(), found)).2.clone()
+            }
+        };
+        Ok(found.map_err(SsoError::from)?)
     }
 }
 

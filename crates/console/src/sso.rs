@@ -24,7 +24,7 @@ const LONGEST_NEXT: usize = 2800;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Begun {
-    state: String,
+    secret: String,
     next: Option<String>,
     consent: bool,
 }
@@ -36,11 +36,11 @@ pub(super) fn routes() -> Router<Arc<Gateway>> {
 
 async fn begin(browser: &Browser, next: Option<String>, consent: bool) -> Response {
     let begun = Begun {
-        state: BASE64.encode(rand::random::<[u8; 24]>()),
+        secret: BASE64.encode(rand::random::<[u8; 24]>()),
         next: next.filter(|next| next.len() <= LONGEST_NEXT),
         consent,
     };
-    match browser.gateway.begin_sso(&begun.state, consent).await {
+    match browser.gateway.begin_sso(&begun.secret, consent).await {
         Ok(url) => browser.set_cookie(
             COOKIE,
             &BASE64.encode(serde_json::to_vec(&begun).unwrap_or_default()),
@@ -54,8 +54,8 @@ async fn begin(browser: &Browser, next: Option<String>, consent: bool) -> Respon
 async fn finish(browser: Browser, headers: HeaderMap, Query(callback): Query<Callback>) -> Response {
     let name = browser.gateway.identity.cookie_name() + COOKIE;
     let kept = cookies(&headers).find(|(each, _)| *each == name).and_then(|(_, value)| BASE64.decode(value).ok());
-    let Begun { state, next, consent } = kept.and_then(|kept| serde_json::from_slice(&kept).ok()).unwrap_or_default();
-    match browser.gateway.finish_sso(&state, consent, callback, browser.visit).await {
+    let Begun { secret, next, consent } = kept.and_then(|kept| serde_json::from_slice(&kept).ok()).unwrap_or_default();
+    match browser.gateway.finish_sso(&secret, consent, callback, browser.visit).await {
         Ok(Arrival::SignedIn(token)) => {
             browser.keep(Some(&token), next.as_deref().filter(|next| is_own_path(next)).unwrap_or("/"))
         }

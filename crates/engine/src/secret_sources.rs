@@ -74,21 +74,17 @@ async fn ask_vault(entry: &VaultEntry, token: &Secret, path: &str) -> Result<Val
     let mut token = HeaderValue::from_str(token.expose().trim()).map_err(|_| SourceError::Refused)?;
     token.set_sensitive(true);
     let client = outbound::client(&url).build().map_err(|_| SourceError::Unreachable)?;
-    let mut answer =
-        client.get(url).header("X-Vault-Token", token).send().await.map_err(|_| SourceError::Unreachable)?;
+    let answer = client.get(url).header("X-Vault-Token", token).send().await.map_err(|_| SourceError::Unreachable)?;
     match answer.status() {
         StatusCode::OK => {}
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Err(SourceError::Refused),
         StatusCode::NOT_FOUND => return Err(SourceError::NoEntry),
         other => return Err(SourceError::Status(other.as_u16())),
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = answer.chunk().await.map_err(|_| SourceError::Unreachable)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > VAULT_ANSWER_BYTES {
-            return Err(SourceError::Unfit);
-        }
-    }
+    let body = outbound::read_body(answer, VAULT_ANSWER_BYTES)
+        .await
+        .map_err(|_| SourceError::Unreachable)?
+        .ok_or(SourceError::Unfit)?;
     let answer: Value = serde_json::from_slice(&body).map_err(|_| SourceError::NoEntry)?;
     Ok(answer["data"].clone())
 }

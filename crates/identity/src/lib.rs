@@ -39,6 +39,7 @@ pub struct Identity {
     challenges: passkeys::Challenges,
     handovers: codes::Codes<handover::Handover>,
     grants: codes::Codes<oauth::Grant>,
+    refreshes: oauth::Refreshes,
 }
 
 /// Someone who acts on the gateway, and why it believes them.
@@ -60,6 +61,7 @@ impl Identity {
             challenges: Default::default(),
             handovers: Default::default(),
             grants: Default::default(),
+            refreshes: Default::default(),
         }
     }
 

@@ -53,6 +53,7 @@ struct Metadata {
     jwks_uri: String,
     userinfo_endpoint: Option<String>,
     scopes_supported: Option<Vec<String>>,
+    grant_types_supported: Option<Vec<String>>,
     token_endpoint_auth_methods_supported: Option<Vec<String>>,
 }
 
@@ -110,12 +111,16 @@ impl Provider {
 
     pub fn offers_refresh_tokens(&self) -> bool {
         self.supports(OFFLINE)
+            || self.metadata.grant_types_supported.iter().flatten().any(|grant| grant == "refresh_token")
     }
 
     /// Some providers give a refresh token only after they have asked for `consent`.
     pub fn authorization_url(&self, attempt: &Attempt, consent: bool) -> Result<Url, OidcError> {
-        let further = ["profile", "email", "groups", OFFLINE].into_iter().filter(|scope| self.supports(scope));
-        let scope = ["openid"].into_iter().chain(further).collect::<Vec<_>>().join(" ");
+        let usual = ["profile", "email", "groups", OFFLINE]
+            .into_iter()
+            .filter(|scope| self.sso.scopes.is_empty() && self.supports(scope));
+        let given = self.sso.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid");
+        let scope = ["openid"].into_iter().chain(usual).chain(given).collect::<Vec<_>>().join(" ");
         let mut url = self.endpoint(&self.metadata.authorization_endpoint)?;
         url.query_pairs_mut()
             .extend_pairs([
@@ -125,6 +130,8 @@ impl Provider {
             ])
             .extend_pairs([("scope", &scope), ("state", &attempt.state), ("nonce", &attempt.nonce)])
             .extend_pairs([("code_challenge", &*pkce_challenge(&attempt.verifier)), ("code_challenge_method", "S256")])
+            // Google has this in the place of the scope.
+            .extend_pairs((!self.supports(OFFLINE)).then_some(("access_type", "offline")))
             .extend_pairs(consent.then_some(("prompt", "consent")));
         Ok(url)
     }
@@ -231,7 +238,9 @@ async fn send<T: DeserializeOwned>(what: &'static str, request: RequestBuilder) 
     let body = outbound::read_body(response, ANSWER_BYTES).await.map_err(unreachable)?.unwrap_or_default();
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     match body["error"].as_str().filter(|_| status.is_client_error()) {
-        Some("invalid_grant" | "access_denied") => Err(OidcError::Refused),
+        Some("invalid_grant" | "access_denied" | "interaction_required" | "login_required" | "consent_required") => {
+            Err(OidcError::Refused)
+        }
         Some(error @ ("invalid_client" | "unauthorized_client")) => Err(OidcError::Client(error.into())),
         Some(error) => Err(OidcError::BadAnswer(what, shortened(error))),
         None if !status.is_success() => Err(OidcError::BadAnswer(what, status.to_string())),

@@ -106,9 +106,13 @@ impl Identity {
         }
     }
 
-    /// Before the provider is asked. It counts as a failure until [`Self::sign_in_confirmed`].
+    /// Before the provider is asked. It counts as a failure until [`Self::end_sso`].
     pub fn begin_sso(&self, visit: Visit) -> Result<(), IdentityError> {
         self.begin_attempt(&visit.counters(None))
+    }
+
+    pub fn end_sso(&self, visit: Visit) {
+        self.attempts.succeeded(&visit.counters(None));
     }
 
     /// Gives the token of a new sign-in, for a person whom the provider has just confirmed.
@@ -118,7 +122,6 @@ impl Identity {
         person: &Person,
         visit: Visit,
     ) -> Result<Secret, IdentityError> {
-        self.attempts.succeeded(&visit.counters(None));
         self.begin_sign_in(change, person, SignInMethod::Sso, visit).await
     }
 

@@ -94,7 +94,9 @@ impl Opening {
             }
         }
         let agents = configuration.agents.values().filter(|known| known.revoked_at.is_none());
-        let agents = agents.filter(|known| !secrets.has(known.agent.token));
+        let agents = agents.filter(|known| {
+            !secrets.has(known.agent.token) && (known.agent.oauth.is_none() || known.is_active(Time::now()))
+        });
         to_do.extend(agents.map(|known| match known.agent.oauth {
             Some(_) => format!("{} connects the agent {} again", known.agent.owner, known.agent.name),
             None => format!("sshledger agent rotate {}", known.agent.name),
@@ -102,7 +104,10 @@ impl Opening {
         for person in configuration.people.all().iter().map(|known| &known.person) {
             // Both go, so that a password is never left without its second factor.
             if lacks(&[person.password, person.totp]) {
-                to_do.extend((!person.disabled).then(|| format!("sshledger user link {}", person.name)));
+                to_do.extend(
+                    (!person.disabled && person.provider.is_none())
+                        .then(|| format!("sshledger user link {}", person.name)),
+                );
                 let person = Person { password: None, totp: None, ..person.clone() };
                 self.record(Labels::default(), &Body::PersonSet(PersonSet { by: by.clone(), person }));
             }

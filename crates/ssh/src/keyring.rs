@@ -110,7 +110,10 @@ async fn open(login: &LoginSecret, user: &str, agent_socket: Option<&Path>) -> R
             certified(vec![stored(key.clone(), passphrase.clone()).await?], certificate.as_deref())
         }
         LoginSecret::Agent => of_agent(agent_socket).await,
-        LoginSecret::Authority { keys, .. } if keys.is_empty() => Err(SshError::NoCredentials),
+        LoginSecret::Authority { keys, .. } if keys.is_empty() => Err(SshError::LoginRefused {
+            user: user.into(),
+            cause: "the gateway has no authority yet, which `sshledger ca` makes".into(),
+        }),
         LoginSecret::Authority { keys, key_id, forward } => {
             let issue = |authority| {
                 let (key, certificate) = sshledger_keys::authority::certify(authority, user, key_id, *forward)?;

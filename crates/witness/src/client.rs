@@ -84,15 +84,12 @@ impl Client {
 }
 
 async fn answer(request: RequestBuilder) -> Result<String, ClientError> {
-    let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-        body.extend(chunk);
-        if body.len() > LONGEST_ANSWER {
-            return Err(ClientError::Malformed);
-        }
-    }
+    let response = request.send().await.map_err(unreachable)?;
+    let status = response.status();
+    let body =
+        outbound::read_body(response, LONGEST_ANSWER).await.map_err(unreachable)?.ok_or(ClientError::Malformed)?;
     let text = String::from_utf8_lossy(&body);
-    match response.status() {
+    match status {
         StatusCode::OK => Ok(text.into_owned()),
         StatusCode::NOT_FOUND => Err(ClientError::UnknownLog),
         StatusCode::FORBIDDEN => Err(ClientError::UnknownKey),
@@ -103,6 +100,5 @@ async fn answer(request: RequestBuilder) -> Result<String, ClientError> {
 }
 
 fn unreachable(error: reqwest::Error) -> ClientError {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    ClientError::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    ClientError::Unreachable(outbound::cause(error))
 }

@@ -65,6 +65,11 @@ impl Person {
         self.provider.as_ref()?.suspended.as_deref()
     }
 
+    /// It changes with their password, and with their account at the provider.
+    pub fn ways_in(&self) -> (Option<SecretId>, Option<SecretId>) {
+        (self.password, self.provider.as_ref().map(|at| at.confirmation))
+    }
+
     /// By an admin, and not merely suspended.
     pub fn is_disabled_for_good(&self) -> bool {
         self.disabled && self.suspension().is_none()

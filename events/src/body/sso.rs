@@ -21,6 +21,9 @@ pub struct Sso {
     pub client_id: String,
     pub client_secret: Option<SecretId>,
     pub groups_claim: String,
+    /// Asked for beside `openid`. With none, the usual ones that the provider lists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
     pub groups: Vec<GroupMapping>,
     /// In PEM: the only ones to trust for its TLS.
     pub authorities: Option<String>,

@@ -321,12 +321,13 @@ fn person(within: &Configuration, person: &Person) -> Item {
         .value("mayWaiveWorkSession", may_waive_work_session)
 }
 
-fn sso(Sso { issuer, client_id, client_secret, groups_claim, groups, authorities }: &Sso) -> Item {
+fn sso(Sso { issuer, client_id, client_secret, groups_claim, scopes, groups, authorities }: &Sso) -> Item {
     Item::new("single sign-on", "")
         .value("issuer", issuer)
         .value("clientId", client_id)
         .secret("clientSecret", *client_secret)
         .value("groupsClaim", groups_claim)
+        .value("scopes", scopes)
         .value("groups", groups.iter().map(ToString::to_string).collect::<Vec<_>>())
         .value("authorities", authorities.as_deref().map(digest))
 }

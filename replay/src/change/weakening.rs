@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use sshledger_events::{
-    Agent, AgentSet, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person, Role,
-    Rule, Safeguards, SecretId, Setting, SettingValue, Sso, WorkSession,
+    Actor, Agent, AgentSet, Body, Connection, ConnectionId, Effect, Guard, GuardLevel, Header, Login, Mode, Person,
+    Role, Rule, Safeguards, SecretId, Setting, SettingValue, Sso, WorkSession,
 };
 use sshledger_policy::allows_anything;
 use sshledger_projections::{Configuration, KnownConnection, KnownPerson, MadeFromCall};
@@ -59,7 +59,7 @@ pub(super) fn weakens(before: Option<Protection>, after: Option<Protection>, wit
     };
     match (before, after) {
         (Some(It::Connection(old)), Some(It::Connection(new))) => {
-            let is_new_to = |known: &KnownPerson| known.is_given(&new.connection) && !known.is_given(&old.connection);
+            let is_new_to = |known: &KnownPerson| known.keeps(&new.connection) && !known.keeps(&old.connection);
             within.people.all().iter().any(|known| known.person.role == Role::Approver && is_new_to(known))
                 || is_weaker(&old.connection, &new.connection, within)
                 || is_weaker_than_its_like(Some(&old), &new, within)
@@ -110,16 +110,20 @@ pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &B
     let people = &before.people;
     let (by, known) = match body {
         Body::PersonSet(set) => {
-            let ways_in = |person: &Person| (person.password, person.provider.as_ref().map(|at| at.confirmation));
-            (&set.by, people.named(&set.person.name).filter(|known| ways_in(&known.person) != ways_in(&set.person)))
+            let known = people.named(&set.person.name);
+            let account = |person: &Person| person.ways_in().1;
+            // Also one's own, which would free the old account to become a second person.
+            if known.is_some_and(|known| account(&known.person) != account(&set.person)) {
+                return true;
+            }
+            (&set.by, known.filter(|known| known.person.password != set.person.password))
         }
         // With the token of another's agent, one could approve one's own calls.
         Body::AgentSet(AgentSet { by, agent }) => {
-            let has_new_token = before.agents.get(&agent.id).is_none_or(|known| known.agent.token != agent.token);
+            let has_new_token = *by != Actor::gateway()
+                && before.agents.get(&agent.id).is_none_or(|known| known.agent.token != agent.token);
             let bars_owners = |owner: &&KnownPerson| {
-                before
-                    .connections()
-                    .any(|it| it.connection.safeguards.no_self_approval && owner.is_given(&it.connection))
+                before.connections().any(|it| it.connection.safeguards.no_self_approval && owner.keeps(&it.connection))
             };
             (by, people.named(&agent.owner).filter(bars_owners).filter(|_| has_new_token))
         }
@@ -137,7 +141,7 @@ pub(super) fn opens_an_account(before: &Configuration, header: &Header, body: &B
 /// Whether the person can decide, audit or administer something that they could not before.
 pub(crate) fn is_promotion(old: Option<&Person>, new: &Person) -> bool {
     match old.filter(|old| !old.is_disabled_for_good()) {
-        _ if new.disabled || new.role == Role::Member => false,
+        _ if new.is_disabled_for_good() || new.role == Role::Member => false,
         None => true,
         Some(old) if old.role != new.role => old.role != Role::Admin,
         Some(Person { given: old, .. }) => {
@@ -164,8 +168,10 @@ fn is_same_account(one: &KnownConnection, other: &KnownConnection) -> bool {
 /// Whether it has just come to lead to the account of a stricter connection, which would be a way round that.
 fn is_weaker_than_its_like(old: Option<&KnownConnection>, new: &KnownConnection, within: &Configuration) -> bool {
     let others = within.connections_ever().values().filter(|other| other.connection.id != new.connection.id);
-    let mut alike =
-        others.filter(|other| is_same_account(other, new) && !old.is_some_and(|old| is_same_account(other, old)));
+    let mut alike = others.filter(|other| {
+        is_same_account(other, new)
+            && !old.is_some_and(|old| old.connection.user == new.connection.user && is_same_account(other, old))
+    });
     alike.any(|other| is_weaker(&other.connection, &new.connection, within))
 }
 

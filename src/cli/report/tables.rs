@@ -58,7 +58,7 @@ pub fn calls(list: &List<Entry>, if_empty: &str) -> Markup {
                 @if call.uses_sudo() && !call.command.starts_with("sudo ") { span.tag { "sudo" } " " }
                 @if call.sudo.is_none() { span.tag { "sudo unknown" } " " }
                 code { (visible(&call.explained())) }
-                @if let Some(erased) = call.erased.as_ref().filter(|erased| !erased.output_only) { em { (visible(&erased.to_string())) } }
+                @if let Some(erased) = call.erased.as_ref().filter(|_| call.is_erased()) { em { (visible(&erased.to_string())) } }
                 @if let Some(reason) = &call.reason { small { q { (visible(reason)) } } }
                 @if let Some(explanation) = explanation { small.why { (visible(explanation)) } }
             }

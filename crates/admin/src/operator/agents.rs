@@ -147,13 +147,23 @@ impl Operator {
             Some(_) => return Err(OperatorError::Exists { kind: "agent", name }),
             None => Agent::new(AgentId::fresh(|id| configuration.agents.contains_key(&id)), name, owner, SecretId(0)),
         };
-        let agent =
-            Agent { client: Some(client.name.clone()), oauth: Some(client), requires_work_session: true, ..agent };
+        let agent = Agent {
+            client: Some(client.name.clone()),
+            oauth: Some(client),
+            requires_work_session: true,
+            expires_at: None,
+            ..agent
+        };
         let agent = access.apply_to(self, &configuration, agent)?;
         if !agent.requires_work_session && !self.account()?.may_waive_work_session {
             return Err(OperatorError::NoWaiver);
         }
-        let view = self.issue_token(&mut change, agent.id, |token| Agent { token, ..agent }).await?;
+        let name = agent.name.clone();
+        let view = match self.issue_token(&mut change, agent.id, |token| Agent { token, ..agent }).await {
+            // A second admin would come too late for the client, which is waiting.
+            Err(OperatorError::NeedsSecondAdmin(_)) => return Err(OperatorError::Exists { kind: "agent", name }),
+            issued => issued?,
+        };
         Ok(AgentView { token: None, warnings: self.conclude(change).await?, ..view })
     }
 

@@ -41,6 +41,8 @@ pub enum AuthorityError {
         "a move to the authority is tried first, which takes a trusted host key. Run `sshledger connection trust {0}`"
     )]
     Untried(String),
+    #[error("`ca` would delete its stored login untried. First run `sshledger connection edit {0} --ca`")]
+    InFile(String),
 }
 
 impl AuthorityView {

@@ -58,7 +58,13 @@ impl Operator {
             configuration.settings.is_on(Setting::RequireSecondAdmin) && configuration.people.admins().count() < 2;
         let advice = "requireSecondAdmin is on, and only one admin is left. Add another under `sshledger break-glass`";
         let admins = is_alone.then(|| ("admins".into(), (Level::Warning, advice.into())));
-        let all = own.await.chain(each).chain(glass).chain(admins).chain([("anchor".into(), anchor(&outlets))]);
+        let sso = self
+            .sso()
+            .into_iter()
+            .flat_map(|sso| sso.warnings)
+            .map(|warning| ("sso".into(), (Level::Warning, warning)));
+        let all =
+            own.await.chain(each).chain(glass).chain(admins).chain(sso).chain([("anchor".into(), anchor(&outlets))]);
         Ok(all.map(|(check, (level, message))| Finding { check, level, message }).collect())
     }
 }

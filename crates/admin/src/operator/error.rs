@@ -114,7 +114,7 @@ pub enum OperatorError {
     #[error(transparent)]
     Archive(#[from] ArchiveError),
     #[error(
-        "there must be an admin who can sign in, and the first person is one. Add an admin, or give someone that role, first"
+        "there must be an admin who can sign in without a provider, and the first person is one. Add an admin, or give someone that role, first"
     )]
     LastAdmin,
     #[error("`{0}` is disabled. Enable them first")]

@@ -290,7 +290,9 @@ pub(super) fn check_no_lockout(
 
 fn check_an_admin_remains(configuration: &Configuration, changed: &Person) -> Result<(), OperatorError> {
     let needs_password = configuration.settings.is_on(Setting::RequireSignIn);
-    let mut others = configuration.people.admins().filter(|admin| admin.name != changed.name);
+    // One of the gateway's own is the way back in when the provider fails.
+    let mut others =
+        configuration.people.admins().filter(|admin| admin.name != changed.name && admin.provider.is_none());
     let remains = (changed.role == Role::Admin && !changed.disabled)
         || others.any(|admin| admin.password.is_some() || !needs_password);
     let was_needed = configuration.people.admins().next().is_none()

@@ -25,6 +25,7 @@ pub struct SsoChange {
     pub client_id: Option<String>,
     pub client_secret: Option<Secret>,
     pub groups_claim: Option<String>,
+    pub scopes: Option<Vec<String>>,
     pub groups: Option<Vec<GroupMapping>>,
     pub authorities: Option<String>,
 }
@@ -70,6 +71,12 @@ pub enum SsoError {
     Managed(String),
     #[error("that account is `{0}` already. Disable them first")]
     Taken(String),
+    #[error("`{0}` has an account at this provider, and stays that person. For another account, disable them")]
+    Tied(String),
+    #[error(
+        "the provider decides who is an admin, so break-glass does not change it. End that, and ask a second admin"
+    )]
+    BreakGlass,
     #[error("this sign-in was not begun in this browser, or took too long. Try again")]
     OtherBrowser,
     #[error("the provider did not sign you in ({0}). Try again, or ask its admin")]
@@ -113,6 +120,8 @@ impl Operator {
         let (before, secrets) = (self.configuration(), &self.gateway.ledger.secrets);
         if before.people.admins().all(|admin| admin.provider.is_some()) {
             return Err(SsoError::NoOwnAdmin.into());
+        } else if before.settings.is_on(Setting::RequireSecondAdmin) && self.has_break_glass() {
+            return Err(SsoError::BreakGlass.into());
         }
         let issuer = given.issuer.trim().trim_end_matches("/.well-known/openid-configuration");
         let old = before.sso.as_ref().filter(|old| old.issuer.trim_end_matches('/') == issuer.trim_end_matches('/'));
@@ -125,6 +134,13 @@ impl Operator {
             groups_claim: filled(given.groups_claim)
                 .or(old.map(|old| old.groups_claim.clone()))
                 .unwrap_or("groups".into()),
+            scopes: given
+                .scopes
+                .or(old.map(|old| old.scopes.clone()))
+                .into_iter()
+                .flatten()
+                .filter(|scope| !scope.is_empty())
+                .collect(),
             groups: given.groups.or(old.map(|old| old.groups.clone())).unwrap_or_default(),
             authorities: authorities.as_deref().map(outbound::certificates_only).transpose().map_err(SsoError::from)?,
         };
@@ -180,15 +196,15 @@ impl Operator {
                 return Err(SsoError::Taken(other.name.clone()).into());
             } else if configuration.people.admins().all(|admin| admin.provider.is_some() || admin.name == person.name) {
                 return Err(SsoError::NoOwnAdmin.into());
+            } else if person.provider.as_ref().is_some_and(|at| at.account.issuer == account.issuer) {
+                return Err(SsoError::Tied(person.name.clone()).into());
             }
-            let confirmation = self.gateway.ledger.secrets.put(&Confirmation {
-                at: Time::now(),
-                groups: None,
-                refresh_token: None,
-            })?;
-            person.disabled &= person.suspension().is_none();
-            (person.password, person.provider) =
-                (None, Some(PersonAtProvider { account, confirmation, suspended: None }));
+            // Someone who had a password keeps working until they sign in. One from an earlier provider stays suspended.
+            let (at, suspended) =
+                person.provider.take().map_or((Time::now(), None), |earlier| (Time(0), earlier.suspended));
+            let confirmation =
+                self.gateway.ledger.secrets.put(&Confirmation { at, groups: None, refresh_token: None })?;
+            (person.password, person.provider) = (None, Some(PersonAtProvider { account, confirmation, suspended }));
         }
         let Some(at) = &mut person.provider else { return Ok(()) };
         let changes_tags = given.all_connections.is_some_and(|all| all != person.given.all)

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use axum::{Router, http::HeaderMap, response::Response, routing::get};
 use maud::{Markup, html};
 use reqwest::Url;
-use sshledger_admin::{Gateway, operator::AgentChange, requests};
+use sshledger_admin::{
+    Gateway,
+    operator::{AgentChange, AgentView},
+    requests,
+};
 use sshledger_events::{OAuthClient, ToolGroup};
 use sshledger_http::inbound::is_loopback;
 use sshledger_identity::{Permission, is_plain_name};
@@ -105,6 +109,12 @@ fn form(who: &SignedIn, Asked { client, destination, .. }: &Asked, fields: &Fiel
         let checked = if is_filled { fields.all(name).iter().any(|given| given == value) } else { usual };
         html! { label { input type="checkbox" name=(name) value=(value) checked[checked]; (label) } }
     };
+    let agents = who
+        .operator
+        .agents()
+        .into_iter()
+        .filter(|agent| agent.owner == person && agent.oauth.is_some() && agent.state != "revoked");
+    let earlier: Vec<_> = agents.map(|agent| agent.name).collect();
     let name = if is_filled { fields.text("name") } else { proposed_name(who, client) };
     html! {
         p { "A client that calls itself " strong { (text::line(&client.name)) } " asks for an agent that works for " strong { (person) } "." }
@@ -117,7 +127,7 @@ fn form(who: &SignedIn, Asked { client, destination, .. }: &Asked, fields: &Fiel
         form method="post" action=(AUTHORIZE_PATH) {
             @for name in CARRIED { (hidden(name, fields.raw(name))) }
             label { "The agent’s name" input name="name" value=(name) autocomplete="off" autocapitalize="none" required; }
-            p.muted { "If you connected an agent of that name before, this takes its place." }
+            @if !earlier.is_empty() { p.muted { "To connect one of yours again, with its history and rules, give its name: " (earlier.join(", ")) "." } }
             fieldset {
                 legend { "Connections" }
                 @for connection in &connections { (tick("connection", &connection.name, &connection.name, connections.len() == 1)) }
@@ -137,7 +147,7 @@ fn form(who: &SignedIn, Asked { client, destination, .. }: &Asked, fields: &Fiel
     }
 }
 
-/// One that no agent of theirs has, so that none is replaced unless they ask for that.
+/// That of this client's agent whose tokens were revoked. Otherwise a free one, so that none in use is replaced by accident.
 fn proposed_name(who: &SignedIn, client: &OAuthClient) -> String {
     let words: Vec<_> = client
         .name
@@ -149,6 +159,12 @@ fn proposed_name(who: &SignedIn, client: &OAuthClient) -> String {
         .filter(|name| is_plain_name(name))
         .unwrap_or("agent".into());
     let agents = who.operator.agents();
+    let is_its_own = |agent: &&AgentView| {
+        agent.owner == who.operator.name() && agent.oauth.as_ref().is_some_and(|earlier| earlier.name == client.name)
+    };
+    if let Some(expired) = agents.iter().filter(is_its_own).rfind(|agent| agent.state == "expired") {
+        return expired.name.clone();
+    }
     let is_free =
         |name: &String| agents.iter().all(|agent| agent.state == "revoked" || !agent.name.eq_ignore_ascii_case(name));
     [base.clone()].into_iter().chain((2..).map(|number| format!("{base}-{number}"))).find(is_free).unwrap_or(base)

@@ -41,7 +41,11 @@ struct Refusal(&'static str, String);
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let status = if self.0 == "server_error" { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_REQUEST };
+        let status = match self.0 {
+            "server_error" => StatusCode::INTERNAL_SERVER_ERROR,
+            "temporarily_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
         (status, Json(json!({"error": self.0, "error_description": self.1}))).into_response()
     }
 }
@@ -139,6 +143,7 @@ async fn token(
     match gateway.issue_tokens(presented, &asked.client_id, peer.ip()).await {
         Ok(issued) => Ok(Json(issued).into_response()),
         Err(error @ GrantError::Log(_)) => Err(Refusal("server_error", error.to_string())),
+        Err(error @ GrantError::Later(_)) => Err(Refusal("temporarily_unavailable", error.to_string())),
         Err(error) => Err(Refusal("invalid_grant", error.to_string())),
     }
 }

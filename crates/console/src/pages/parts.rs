@@ -54,7 +54,7 @@ pub fn command_link(row: &HistoryRow) -> Markup {
             Tool::RunPlan => { (tag("plain", "plan")) " " },
             _ => {},
         }
-        @match row.erased.as_ref().filter(|erased| !erased.output_only) {
+        @match row.erased.as_ref().filter(|_| row.is_erased()) {
             Some(erased) => (call_link(row.call_id, text::short(&erased.to_string()))),
             None => (call_link(row.call_id, html! { code { (text::short(&row.explained())) } })),
         }

@@ -4,7 +4,8 @@
 mod client;
 mod document;
 
-use std::{net::IpAddr, time::Duration};
+use parking_lot::Mutex;
+use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use serde::Serialize;
 use sshledger_events::{Agent, AgentId, Body, Labels, LogError, SecretId, Setting, Time, TokenRefreshed};
@@ -14,6 +15,7 @@ pub use self::client::{Client, ClientError};
 use crate::{Identity, IdentityError, Principal, codes::Redeemed};
 
 pub(crate) const ACCESS_PREFIX: &str = "sshla_";
+const REFRESHES_IN_A_MINUTE: u32 = 60;
 const REFRESH_PREFIX: &str = "sshlr_";
 const REFRESH_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -42,11 +44,30 @@ pub struct Issued {
 pub enum GrantError {
     #[error("The code or token is wrong, expired or revoked. Authorize again.")]
     Invalid,
-    /// Two parties may have it, so the caller must revoke this agent.
-    #[error("The code or token was used before, so the agent is revoked. Authorize again.")]
+    /// Two parties may have it, so the caller must revoke this agent's tokens.
+    #[error("The code or token was used before, so all of this agent's tokens are revoked. Authorize again.")]
     Reused(AgentId),
+    /// The token is not spent.
+    #[error("{0}")]
+    Later(&'static str),
     #[error("The log has failed: {0}")]
     Log(#[from] LogError),
+}
+
+/// Each is an event, so an agent has only so many in a minute.
+#[derive(Default)]
+pub(crate) struct Refreshes(Mutex<(Time, HashMap<AgentId, u32>)>);
+
+impl Refreshes {
+    fn admit(&self, agent: AgentId, now: Time) -> bool {
+        let (since, counts) = &mut *self.0.lock();
+        if now < *since || now.since(*since) >= Duration::from_secs(60) {
+            (*since, *counts) = (now, HashMap::new());
+        }
+        let count = counts.entry(agent).or_default();
+        *count = count.saturating_add(1);
+        *count <= REFRESHES_IN_A_MINUTE
+    }
 }
 
 impl Principal {
@@ -96,12 +117,14 @@ impl Identity {
             });
         if generation < latest {
             return Err(GrantError::Reused(id));
-        } else if generation > latest
-            || !is_its_client
-            || now.since(issued_at) > REFRESH_LIFETIME
-            || configuration.people.active(&known.agent.owner).is_none()
-        {
+        } else if generation > latest || !is_its_client || now.since(issued_at) > REFRESH_LIFETIME {
             return Err(GrantError::Invalid);
+        } else if configuration.people.active(&known.agent.owner).is_none() {
+            return Err(GrantError::Later(
+                "The agent's owner is suspended. It works again once they have signed in to the console.",
+            ));
+        } else if !self.refreshes.admit(id, now) {
+            return Err(GrantError::Later("This agent refreshes too often. Use each access token until it expires."));
         }
         let lifetime = configuration.settings.duration(Setting::AccessTokenSec);
         let token =

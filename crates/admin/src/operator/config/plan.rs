@@ -15,6 +15,7 @@ use super::{
     ConfigFile,
     file::{AUTHORITY, ConnectionEntry, RuleEntry, Spelt, as_text},
 };
+use crate::operator::authority::AuthorityError;
 use crate::operator::{ConnectionChange, OperatorError, RuleView, connections, settings};
 
 pub struct Plan {
@@ -121,6 +122,9 @@ impl Plan {
         let mut connection = Connection { tags: Vec::new(), ..old.cloned().unwrap_or_else(blank) };
         connection.jump = entry.jump.as_deref().filter(|jump| !jump.is_empty()).map(id_of).transpose()?;
         connection.guards.retain(|guard, level| *level == guard.default_level());
+        if entry.ca && !connection.login.secrets().is_empty() {
+            return Err(AuthorityError::InFile(entry.name.clone()).into());
+        }
         for (is_wanted, login) in [(entry.agent_auth, Login::Agent), (entry.ca, Login::Authority)] {
             if is_wanted != (connection.login == login) {
                 connection.login = if is_wanted { login } else { Login::Unset };

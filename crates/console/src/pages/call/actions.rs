@@ -61,7 +61,7 @@ pub fn revert_button(who: &SignedIn, CallRecord { call, revertible, .. }: &CallR
 }
 
 pub async fn retention(who: &SignedIn, CallRecord { call, members, .. }: &CallRecord) -> Result<Markup, Problem> {
-    if !who.operator.may(Permission::Audit) || call.erased.as_ref().is_some_and(|erased| !erased.output_only) {
+    if !who.operator.may(Permission::Audit) || call.is_erased() {
         return Ok(html! {});
     }
     let holds: Vec<HoldView> = who.list(requests::HoldsOn(call.call_id.to_string())).await?;

@@ -84,7 +84,7 @@ async fn set(who: SignedIn, fields: Fields) -> Outcome {
                 .map(|line| line.parse().map_err(|error| invalid(format!("{line}: {error}"))))
                 .collect::<Result<_, _>>()?,
         ),
-        authorities: None,
+        ..SsoChange::default()
     };
     who.ask::<SsoView>(requests::SetSso(change)).await?;
     Ok(Reply::Done("Saved the provider.".into()))
