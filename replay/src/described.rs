@@ -134,10 +134,7 @@ fn in_words(header: &Header, body: &Body, about: &str) -> (String, Vec<String>) 
             plain(format!("Issued a sign-in link for {}", link.person.as_deref().unwrap_or("the first person")))
         }
         Body::SignedIn(signed) => plain(format!("Signed in by {} from {}", signed.method(), signed.address)),
-        Body::SignInFailed(failed) => (
-            format!("Refused a sign-in from {}: wrong {}", failed.address, failed.cause),
-            Vec::from_iter(failed.person.clone()),
-        ),
+        Body::SignInFailed(failed) => (failed.to_string(), Vec::from_iter(failed.person.clone())),
         Body::ForkReported(fork) => plain(fork.to_string()),
         Body::ForkCleared(fork) => plain(format!("The witness {} has cosigned the log again", fork.name)),
         Body::SignedOut(_) => plain("Signed out".into()),

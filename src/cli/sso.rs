@@ -23,9 +23,12 @@ pub enum Command {
         /// Read the client's secret from a prompt or standard input
         #[arg(long)]
         client_secret_stdin: bool,
-        /// Give a group a role, and the connections with these tags or * for all; may be repeated, and replaces the list
+        /// Give a group a role, and the connections with these tags or * for all; may be repeated
         #[arg(long, value_name = "GROUP=ROLE[:TAGS]")]
-        group: Option<Vec<GroupMapping>>,
+        group: Vec<GroupMapping>,
+        /// Take this group's access away; may be repeated
+        #[arg(long, value_name = "GROUP")]
+        remove_group: Vec<String>,
         /// The claim that has a person's groups, such as realm_access.roles [default: groups]
         #[arg(long, value_name = "NAME")]
         groups_claim: Option<String>,
@@ -47,7 +50,16 @@ pub enum Command {
 impl Command {
     pub(super) fn run(self, Context { door, out }: &Context) -> anyhow::Result<()> {
         let view: SsoView = match self {
-            Self::Set { issuer, client_id, client_secret_stdin, group, groups_claim, scopes, ca_cert } => {
+            Self::Set {
+                issuer,
+                client_id,
+                client_secret_stdin,
+                remove_group,
+                group,
+                groups_claim,
+                scopes,
+                ca_cert,
+            } => {
                 let authorities = ca_cert.as_deref().map(text_file).transpose()?;
                 let client_secret = client_secret_stdin.then(|| input::secret("Client secret")).transpose()?;
                 door.ask(requests::SetSso(SsoChange {
@@ -57,6 +69,7 @@ impl Command {
                     scopes,
                     groups_claim,
                     groups: group,
+                    remove_groups: remove_group,
                     authorities,
                 }))?
             }

@@ -35,4 +35,8 @@ await refused.finishAuth(first ? searchParams.get("code") : searchParams);
 const client = newClient();
 await client.connect(newTransport());
 say({ connected: true });
-for await (const line of lines) say((await client.callTool(JSON.parse(line))).structuredContent);
+for await (const line of lines) {
+  const order = JSON.parse(line);
+  const atOnce = order.name === "list_connections" ? 4 : 1;
+  say((await Promise.all(Array.from({ length: atOnce }, () => client.callTool(order))))[0].structuredContent);
+}

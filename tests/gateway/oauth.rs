@@ -205,6 +205,23 @@ fn a_refresh_token_works_once_also_across_a_crash() {
 }
 
 #[test]
+fn calls_that_are_refused_together_may_each_refresh_and_no_more() {
+    let Some((Scene { gateway, .. }, browser)) = &scene() else { return };
+    let mut client = Client::register(browser);
+    gateway.cli(&["settings", "set", "accessTokenSec", "1"]);
+    let first = client.connect();
+    gateway.cli(&["settings", "set", "accessTokenSec", "900"]);
+    wait_until("it expires", || !client.works(&first));
+    assert!(!client.works(&first) && !client.works(&first));
+    let [one, other] = [(); 2].map(|()| client.refresh(&first));
+    let late = client.refresh(&one);
+    assert!(
+        [&other, &late].iter().all(|tokens| client.works(tokens) && tokens["refresh_token"] == one["refresh_token"])
+    );
+    assert_eq!((client.refresh(&first)["error"].as_str(), client.works(&one)), (Some("invalid_grant"), false));
+}
+
+#[test]
 fn no_document_is_fetched_from_the_gateways_own_machine() {
     let Some((_scene, browser)) = &scene() else { return };
     let (mut client, listener) = (Client::register(browser), TcpListener::bind("127.0.0.1:0").unwrap());
@@ -272,8 +289,9 @@ fn from_the_bare_url(language: &str, generation: &str) -> Option<()> {
 
     let before = gateway.events("token_refreshed").len();
     wait_until("it has refreshed", || {
-        call("list_connections", json!({}))["status"] == "done" && gateway.events("token_refreshed").len() > before
+        call("list_connections", json!({}))["status"] == "done" && gateway.events("token_refreshed").len() > before + 1
     });
+    assert_eq!(gateway.rows(&["agent", "list"])[1]["state"], "active");
     gateway.cli(&["agent", "revoke", "editor"]);
     assert!(call("list_connections", json!({}))["open"].is_string(), "it asks its person again");
     process.kill().and_then(|()| process.wait()).ok().map(drop)

@@ -60,6 +60,23 @@ fn groups_give_roles_and_no_name_leads_to_another_person() {
     assert_fields(&person(gateway, "sre"), json!({"role": "approver", "tags": ["prod"], "allConnections": false}));
     assert_fields(&person(gateway, "ada-2"), json!({"role": "member", "allConnections": true, "hasPassword": false}));
     assert_says(provider.sign_in(gateway, "guest").err().unwrap(), "[sales]");
+    assert_says(gateway.cli(&["review"]), "(guest@example.com): in no group");
+    assert_says(gateway.row(&["sso", "show"])["warnings"][0].as_str().unwrap(), "approver:prod` gives no connection");
+    assert_says(
+        gateway.cli_fails(1, &["sso", "set", &provider.issuer, "--group", "ops=admin:staging"]),
+        "takes no tags",
+    );
+    gateway.cli(&[
+        "sso",
+        "set",
+        &provider.issuer,
+        "--group",
+        "audit=auditor",
+        "--group",
+        "cn=sre,dc=example=approver:*",
+    ]);
+    let groups = gateway.row(&["sso", "set", &provider.issuer, "--remove-group", "audit"])["groups"].take();
+    assert_eq!(groups, json!(["ops=admin", "dev=member:*", "cn=sre,dc=example=approver:*"]));
     assert_eq!((gateway.rows(&["user", "list"]).len(), &gateway.row(&["sso", "show"])["warnings"]), (3, &json!([])));
 
     for refused in [&["user", "link", "sre"][..], &["user", "edit", "sre", "--role", "admin"]] {
@@ -69,6 +86,7 @@ fn groups_give_roles_and_no_name_leads_to_another_person() {
     assert_says(provider.sign_in(gateway, "sre").err().unwrap(), "disabled here");
 
     gateway.add_person("developer", &[]);
+    gateway.cli(&["user", "edit", "developer", "--sso-subject", "mistyped"]);
     gateway.cli(&["user", "edit", "developer", "--sso-subject", "id-dev"]);
     assert_says(provider.sign_in(gateway, "dev").unwrap().page("/account"), "developer");
     assert_eq!(Browser::new(&gateway.url()).sign_in("developer", PERSONS_PASSWORD, ""), StatusCode::UNAUTHORIZED);
@@ -119,6 +137,7 @@ fn removal_at_the_provider_ends_a_persons_access_and_their_agents_work() {
     assert_fields(&running.join().unwrap().unwrap(), json!({"status": "cancelled", "code": "agent_revoked"}));
     wait_until("both have ended", || !host.is_running("sleep 4712") && !host.is_running("sleep 4713"));
     assert_eq!((browser.is_signed_in(), status_for(&agent)), (false, StatusCode::UNAUTHORIZED));
+    assert_eq!(gateway.rows(&["agent", "list"])[1]["state"], "suspended");
     assert_says(person(gateway, "dev")["suspended"].as_str().unwrap(), "removed them");
 
     account(&|account| *account = json!({"groups": ["dev"]}));
@@ -132,7 +151,9 @@ fn removal_at_the_provider_ends_a_persons_access_and_their_agents_work() {
     provider.change(|settings| settings["down"] = json!(true));
     gateway.kill_and_restart();
     assert_eq!(status_for(&agent), StatusCode::OK);
-    wait_until("it is told", || gateway.row(&["sso", "show"])["warnings"][0].is_string());
+    wait_until("it is told", || {
+        gateway.row(&["sso", "show"])["warnings"].to_string().contains("confirm dev: asking it fails")
+    });
     gateway.cli(&["settings", "set", "ssoGraceSec", "1"]);
     wait_until("an outage ends it too", || status_for(&agent) == StatusCode::UNAUTHORIZED);
     gateway.cli(&["settings", "set", "ssoGraceSec", "8h"]);

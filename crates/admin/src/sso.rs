@@ -8,7 +8,8 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Actor, Body, Given, GroupMapping, Mismatch, Person, PersonAtProvider, PersonSet, Role, Setting, Sso, Time,
+    Actor, Body, Given, GroupMapping, Mismatch, Person, PersonAtProvider, PersonSet, ProviderAccount, Role, Setting,
+    Sso, Time,
 };
 use sshledger_identity::{
     Visit, is_plain_name,
@@ -34,6 +35,7 @@ const ROLES: [Role; 4] = [Role::Admin, Role::Approver, Role::Auditor, Role::Memb
 /// The provider's latest answer about a person.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Confirmation {
+    /// Zero where only a sign-in can confirm them.
     pub at: Time,
     /// None until they have signed in.
     pub groups: Option<Vec<String>>,
@@ -88,11 +90,18 @@ impl Gateway {
         }
         self.identity.begin_sso(visit)?;
         let arrival = self.arrive(&attempt, has_consented, callback, visit).await;
-        if arrival.is_err() {
-            self.identity.failed(None, Mismatch::Provider, visit).await;
-        } else {
-            self.identity.end_sso(visit);
-        }
+        let (name, account, cause) = match &arrival {
+            Ok(_) => {
+                self.identity.end_sso(visit);
+                return arrival;
+            }
+            Err(OperatorError::Sso(SsoError::NoGroup { account, .. })) => {
+                (None, Some(ProviderAccount::clone(account)), Mismatch::Groups)
+            }
+            Err(OperatorError::Sso(SsoError::Disabled(name))) => (Some(&**name), None, Mismatch::Disabled),
+            Err(_) => (None, None, Mismatch::Provider),
+        };
+        self.identity.failed_as(name, account, cause, visit).await;
         arrival
     }
 
@@ -130,8 +139,11 @@ impl Gateway {
         let earlier = known.as_ref().and_then(|person| self.confirmation(person));
         let refresh_token = tokens.refresh_token.or(earlier.and_then(|earlier| earlier.refresh_token));
         let confirmation = Confirmation { at: Time::now(), groups: Some(confirmed.groups.clone()), refresh_token };
-        let no_group =
-            || SsoError::NoGroup(sso.groups_claim.clone(), confirmed.groups.iter().take(20).cloned().collect());
+        let no_group = || SsoError::NoGroup {
+            account: confirmed.account.clone().into(),
+            claim: sso.groups_claim.clone(),
+            groups: confirmed.groups.iter().take(20).cloned().collect(),
+        };
         if let Some(person) = known.as_ref().filter(|person| person.is_disabled_for_good()) {
             return Err(SsoError::Disabled(person.name.clone()).into());
         } else if access(sso, &confirmed.groups).is_none() {
@@ -161,12 +173,15 @@ impl Gateway {
         let (configuration, Some(mut at)) = (Arc::clone(&change.configuration), person.provider.clone()) else {
             return Ok(person);
         };
-        let refused = Confirmation { at: Time(0), groups: None, refresh_token: None };
+        let refused = Confirmation { at: Time(0), groups: Some(Vec::new()), refresh_token: None };
         self.ledger.secrets.put_as(at.confirmation, confirmation.as_ref().unwrap_or(&refused))?;
         let sso = configuration.sso.as_ref().filter(|sso| sso.issuer == at.account.issuer);
         let grace = configuration.settings.duration(Setting::SsoGraceSec);
         at.suspended = match (sso, confirmation) {
             (None, _) => Some("their provider is no longer the gateway's"),
+            (_, Some(Confirmation { at: Time(0), groups: None, .. })) => {
+                Some("they have yet to sign in through the provider")
+            }
             (_, None | Some(Confirmation { at: Time(0), .. })) => {
                 Some("the provider has ended their session, or removed them")
             }

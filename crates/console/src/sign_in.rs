@@ -106,7 +106,7 @@ fn sign_in_page(
         (by_provider)
         // With no action, the form keeps the address that led here.
         form method="post" {
-            label { "Name" input name="name" value=(name) autocomplete="username" autocapitalize="none" required autofocus[name.is_empty()]; }
+            label { "Name" input name="name" value=(name) autocomplete="username" autocapitalize="none" required autofocus[name.is_empty() && !gateway.has_sso()]; }
             label { "Password" input type="password" name="password" autocomplete="current-password" required autofocus[!name.is_empty()]; }
             (code_field("TOTP code, if you have set one up", false))
             button { "Sign in" }
@@ -154,7 +154,7 @@ fn link_page(invitation: Option<Invitation>, typed: Option<(&str, bool)>, proble
                 p { "You are the first person here, and so the admin." }
                 label { "Your name, as the log will show it" input name="name" value=(name) autocomplete="username" autocapitalize="none" required; }
             }
-            @if person.is_none_or(|person| person.password.is_none()) {
+            @if invitation.offers_a_password {
                 label {
                     @if needed { "Choose a password" } @else { "Choose a password (optional)" }
                     input type="password" name="password" autocomplete="new-password" minlength=(SHORTEST_PASSWORD) required[needed];

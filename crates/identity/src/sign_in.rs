@@ -4,8 +4,8 @@ use std::{net::IpAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Actor, Body, CodeUsed, Digest, Labels, Mismatch, Person, PersonSet, Role, Setting, SettingChanged, SettingValue,
-    SignInChanged, SignInFailed, SignInMethod, SignedIn, Time,
+    Actor, Body, CodeUsed, Digest, Labels, Mismatch, Person, PersonSet, ProviderAccount, Role, Setting, SettingChanged,
+    SettingValue, SignInChanged, SignInFailed, SignInMethod, SignedIn, Time,
 };
 use sshledger_ledger::Entry;
 use sshledger_ledger::{ConfigChange, HashParameters, PasswordHash, Secret};
@@ -45,6 +45,7 @@ pub struct Invitation {
     pub person: Option<Person>,
     pub offers_require_sign_in: bool,
     pub needs_password: bool,
+    pub offers_a_password: bool,
 }
 
 #[derive(Default)]
@@ -248,9 +249,25 @@ impl Identity {
     }
 
     /// Records the failure, and gives what to tell whoever failed.
-    pub async fn failed(&self, name: Option<&str>, cause: Mismatch, visit: Visit) -> IdentityError {
-        let failed =
-            SignInFailed { person: name.map(Into::into), cause, via: visit.via.into(), address: visit.address() };
+    pub(crate) async fn failed(&self, name: Option<&str>, cause: Mismatch, visit: Visit) -> IdentityError {
+        self.failed_as(name, None, cause, visit).await
+    }
+
+    /// `account` is one that the provider has confirmed.
+    pub async fn failed_as(
+        &self,
+        name: Option<&str>,
+        account: Option<ProviderAccount>,
+        cause: Mismatch,
+        visit: Visit,
+    ) -> IdentityError {
+        let failed = SignInFailed {
+            person: name.map(Into::into),
+            account,
+            cause,
+            via: visit.via.into(),
+            address: visit.address(),
+        };
         let recorded = self.ledger.lock().record(Labels::default(), Entry::SignInFailed(failed));
         match (recorded.and(self.ledger.sync().await), cause) {
             (Err(error), _) => error.into(),
@@ -258,7 +275,7 @@ impl Identity {
             (_, Mismatch::Code) => IdentityError::WrongCode,
             (_, Mismatch::Passkey) => IdentityError::WrongPasskey,
             (_, Mismatch::Link) => IdentityError::DeadLink,
-            (_, Mismatch::Provider) => IdentityError::NotConfirmed,
+            (_, Mismatch::Provider | Mismatch::Groups | Mismatch::Disabled) => IdentityError::NotConfirmed,
         }
     }
 
@@ -288,8 +305,11 @@ fn invitation(configuration: &Configuration, link: Digest) -> Option<Invitation>
     // Unless it asks for a password, the command line gives an admin another link.
     let needs_password =
         known.is_some_and(|known| known.person.password.is_none() && (required || known.person.role != Role::Admin));
+    let offers_a_password = known.is_none_or(|known| known.person.password.is_none())
+        && (required || !configuration.settings.is_on(Setting::RequireSso));
     Some(Invitation {
-        needs_password,
+        needs_password: needs_password && offers_a_password,
+        offers_a_password,
         person: known.map(|known| known.person.clone()),
         offers_require_sign_in: first_of_an_admin && !required,
     })

@@ -37,8 +37,14 @@ impl Identity {
             "the token has expired"
         } else if configuration.people.named(&known.agent.owner).is_some_and(|owner| owner.person.disabled) {
             "its owner is suspended"
-        } else if expiry.is_some_and(|expiry| expiry <= Time::now()) {
+        } else if let Some(expiry) = expiry.filter(|expiry| *expiry <= Time::now()) {
             // That is how most clients learn that it is time to refresh.
+            self.refreshes.note_refusal(
+                &known.agent,
+                known.refreshed.map_or(0, |(generation, _)| generation),
+                expiry,
+                Time::now(),
+            );
             return None;
         } else {
             return Some(known.agent.id);

@@ -88,7 +88,7 @@ async fn serve(
     let Some(agent) = backend.identity.authenticate(bearer(&parts.headers), peer.ip()) else {
         let refusal = refuse(
             StatusCode::UNAUTHORIZED,
-            "The bearer token is missing, wrong, expired or revoked. Ask the user for a new one.",
+            "The bearer token is missing, wrong, expired or revoked, or its owner is suspended. Ask the user.",
         );
         let own = inbound::own_url(&parts.headers, backend.engine.endpoint.public_url());
         let error = if bearer(&parts.headers).is_some() { ", error=\"invalid_token\"" } else { "" };

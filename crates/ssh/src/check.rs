@@ -73,7 +73,17 @@ impl Checker {
             ("name", name),
             ("tcp", format!("{} answers", wire::address(&connection.host, connection.port))),
             ("key", known.map_or("trusted".into(), |login| format!("{} is trusted", login.host_key_fingerprint))),
-            ("login", known.map_or(String::new(), |login| format!("as {}, by {}", login.user, login.method))),
+            (
+                "login",
+                known.map_or(String::new(), |login| {
+                    format!(
+                        "as {}, by {}{}",
+                        login.user,
+                        login.method,
+                        if login.serial.is_some() { ", with a certificate" } else { "" }
+                    )
+                }),
+            ),
         ];
         passed.into_iter().all(|(step, detail)| match &login {
             Err(error) if failed_step == Some(step) => self.add(step, Err(error.to_string())),

@@ -1,5 +1,7 @@
 //! People, and their signing in. A person has a lasting id, and a name that is never given to another.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -171,6 +173,9 @@ pub struct SignInChanged {
 pub struct SignInFailed {
     /// Absent unless it is someone's, since what was typed as a name may be a password.
     pub person: Option<String>,
+    /// Where the provider knows them, and the gateway does not let them in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<ProviderAccount>,
     pub cause: Mismatch,
     pub via: String,
     pub address: String,
@@ -183,7 +188,20 @@ vocabulary! {
         Password = 2 "password",
         Code = 3 "code",
         Link = 4 "link",
-        Passkey = 5 "passkey", Provider = 6 "provider",
+        Passkey = 5 "passkey", Provider = 6 "provider", Groups = 7 "groups", Disabled = 8 "disabled",
+    }
+}
+
+impl fmt::Display for SignInFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Refused a sign-in from {}", self.address)?;
+        self.account.iter().try_for_each(|account| write!(f, " by {account}"))?;
+        match self.cause {
+            Mismatch::Provider => f.write_str(": the provider did not confirm it"),
+            Mismatch::Groups => f.write_str(": in no group that gives access"),
+            Mismatch::Disabled => f.write_str(": they are disabled"),
+            wrong => write!(f, ": wrong {wrong}"),
+        }
     }
 }
 

@@ -65,7 +65,7 @@ pub struct AgentView {
     pub name: String,
     pub owner: String,
     pub client: Option<String>,
-    /// `active`, `expired` or `revoked`.
+    /// `active`, `expired`, `revoked`, or `suspended` with its owner.
     pub state: String,
     pub added_at: Time,
     pub expires_at: Option<Time>,
@@ -244,6 +244,7 @@ impl Operator {
             known.agent.clone();
         let state = match known.revoked_at {
             Some(_) => "revoked",
+            None if self.configuration().people.named(&owner).is_some_and(|known| known.person.disabled) => "suspended",
             None if known.is_active(Time::now()) => "active",
             None => "expired",
         };

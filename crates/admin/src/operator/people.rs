@@ -132,8 +132,12 @@ impl Operator {
     pub async fn edit_person(&self, name: &str, given: PersonChange) -> Result<PersonView, OperatorError> {
         let mut change = self.change().await;
         let person = find_person(&change.configuration, name)?.person.clone();
+        let tied = given
+            .sso_subject
+            .is_some()
+            .then(|| "They now sign in through the provider alone, and must do so within ssoGraceSec.".to_owned());
         let edited = self.set_person(&mut change, person, given).await?;
-        Ok(PersonView { warnings: self.conclude(change).await?, ..edited })
+        Ok(PersonView { warnings: tied.into_iter().chain(self.conclude(change).await?).collect(), ..edited })
     }
 
     /// For a person who has lost their means of signing in: forgets their password, TOTP and keys, and gives a link.

@@ -1,9 +1,11 @@
 //! Setting up single sign-on, and what it changes about managing people.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sshledger_events::{
-    Body, GroupMapping, Person, PersonAtProvider, ProviderAccount, Setting, SettingChanged, SettingValue, Sso, SsoSet,
-    Time,
+    Body, GroupMapping, Person, PersonAtProvider, ProviderAccount, Role, Setting, SettingChanged, SettingValue, Sso,
+    SsoSet, Time,
 };
 use sshledger_http::outbound;
 use sshledger_identity::{
@@ -26,7 +28,11 @@ pub struct SsoChange {
     pub client_secret: Option<Secret>,
     pub groups_claim: Option<String>,
     pub scopes: Option<Vec<String>>,
-    pub groups: Option<Vec<GroupMapping>>,
+    /// They take the place of what these groups were mapped to.
+    #[serde(default)]
+    pub groups: Vec<GroupMapping>,
+    #[serde(default)]
+    pub remove_groups: Vec<String>,
     pub authorities: Option<String>,
 }
 
@@ -81,8 +87,12 @@ pub enum SsoError {
     OtherBrowser,
     #[error("the provider did not sign you in ({0}). Try again, or ask its admin")]
     Declined(String),
-    #[error("none of your groups gives access here. The provider's claim `{0}` has: [{groups}]. Ask an admin", groups = .1.join(", "))]
-    NoGroup(String, Vec<String>),
+    #[error("none of your groups gives access here. The provider's claim `{claim}` has: [{}]. Ask an admin", .groups.join(", "))]
+    NoGroup { account: Box<ProviderAccount>, claim: String, groups: Vec<String> },
+    #[error("an {0} has every connection, so `{1}` takes no tags")]
+    RoleWithoutTags(Role, String),
+    #[error("the group `{0}` is not mapped. `sshledger sso show` lists those that are")]
+    NotMapped(String),
     #[error("`{0}` is disabled here. Ask an admin")]
     Disabled(String),
 }
@@ -91,27 +101,51 @@ impl Operator {
     pub fn sso(&self) -> Option<SsoView> {
         let configuration = self.configuration();
         let Sso { issuer, client_id, client_secret, groups_claim, groups, .. } = configuration.sso.clone()?;
-        let people = configuration.people.all().iter().map(|known| &known.person).filter(|person| !person.disabled);
-        let (with_token, unchecked): (Vec<_>, Vec<_>) = people
-            .filter_map(|person| self.gateway.confirmation(person))
-            .partition(|last| last.refresh_token.is_some());
-        let overdue_after = 2 * configuration.settings.duration(Setting::SsoRecheckSec);
-        let (unchecked, overdue) =
-            (unchecked.len(), with_token.iter().filter(|last| Time::now().since(last.at) > overdue_after).count());
-        let warnings = [
-            groups.is_empty().then(|| "No group is mapped, so no one gets in. Map one, as in --group ops=admin.".into()),
-            (overdue > 0).then(|| format!("The latest checks of {overdue} of its people have failed, and the gateway's standard error says why. They are suspended after ssoGraceSec.")),
-(unchecked > 0).then(|| format!("The provider has given no refresh token for {unchecked} of its people. Their removal there takes up to ssoGraceSec to hold here, and they must sign in that often. Allow the client refresh tokens.")),
-        ];
         Some(SsoView {
+            warnings: self.sso_warnings(&configuration, &groups),
             issuer,
             client_id,
             has_client_secret: client_secret.is_some(),
             redirect_uri: self.gateway.sso_redirect_uri(),
             groups_claim,
             groups: groups.iter().map(ToString::to_string).collect(),
-            warnings: warnings.into_iter().flatten().collect(),
         })
+    }
+
+    fn sso_warnings(&self, configuration: &Configuration, groups: &[GroupMapping]) -> Vec<String> {
+        let people = configuration.people.all().iter().map(|known| &known.person).filter(|person| !person.disabled);
+        let latest: Vec<_> =
+            people.filter_map(|person| Some((&*person.name, self.gateway.confirmation(person)?))).collect();
+        let overdue_after = 2 * configuration.settings.duration(Setting::SsoRecheckSec);
+        let why = |last: &Confirmation| match (&last.groups, &last.refresh_token) {
+            (None, _) => Some("they have yet to sign in through it"),
+            (_, None) => Some("it gave no refresh token, which the client must be allowed"),
+            _ => (Time::now().since(last.at) > overdue_after)
+                .then_some("asking it fails, and the gateway's standard error says why"),
+        };
+        let mut unconfirmed: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        latest
+            .iter()
+            .filter_map(|(name, last)| Some((why(last)?, *name)))
+            .for_each(|(why, name)| unconfirmed.entry(why).or_default().push(name));
+        let about_people = unconfirmed.into_iter().map(|(why, names)| {
+            format!("The provider does not confirm {}: {why}. They are suspended after ssoGraceSec.", names.join(", "))
+        });
+        let reaches_a_host = |mapping: &&GroupMapping| {
+            let is_in_use = |tag: &String| {
+                tag == GroupMapping::EVERY_CONNECTION
+                    || configuration.connections().any(|known| known.connection.tags.contains(tag))
+            };
+            matches!(mapping.role, Role::Admin | Role::Auditor) || mapping.tags.iter().any(is_in_use)
+        };
+        let about_groups = groups
+            .iter()
+            .filter(|mapping| !reaches_a_host(mapping))
+            .map(|mapping| format!("`{mapping}` gives no connection yet, since none has a tag that it names."));
+        let no_groups = groups
+            .is_empty()
+            .then(|| "No group is mapped, so no one gets in. Map one, as in --group ops=admin.".into());
+        about_people.chain(about_groups).chain(no_groups).collect()
     }
 
     /// The provider is tried first, so that a typing error shuts no one out.
@@ -141,15 +175,14 @@ impl Operator {
                 .flatten()
                 .filter(|scope| !scope.is_empty())
                 .collect(),
-            groups: given.groups.or(old.map(|old| old.groups.clone())).unwrap_or_default(),
+            groups: mappings(
+                old.map(|old| old.groups.clone()).unwrap_or_default(),
+                given.groups,
+                &given.remove_groups,
+            )?,
             authorities: authorities.as_deref().map(outbound::certificates_only).transpose().map_err(SsoError::from)?,
         };
-        if sso.groups.len() > MOST_MAPPINGS {
-            return Err(SsoError::TooManyGroups.into());
-        }
-        let mut tags =
-            sso.groups.iter().flat_map(|mapping| &mapping.tags).filter(|tag| *tag != GroupMapping::EVERY_CONNECTION);
-        tags.try_for_each(|tag| check_name("tag", tag))?;
+
         let new_secret = filled(given.client_secret.map(|secret| secret.expose().into())).map(Secret::from);
         let secret = sso.client_secret.map(|id| secrets.get(id)).transpose()?.or(new_secret.clone());
         let provider = match Provider::discover(sso.clone(), secret.clone()).await {
@@ -189,6 +222,8 @@ impl Operator {
     ) -> Result<(), OperatorError> {
         if let Some(subject) = given.sso_subject.as_deref().map(str::trim) {
             let issuer = configuration.sso.as_ref().ok_or(SsoError::Unset)?.issuer.clone();
+            // A mistyped subject can be put right.
+            let has_signed_in = self.gateway.confirmation(person).is_none_or(|last| last.groups.is_some());
             let account = ProviderAccount { issuer, subject: subject.into(), email: None };
             if let Some(other) =
                 configuration.people.with_account(&account).filter(|other| !other.is_disabled_for_good())
@@ -196,10 +231,10 @@ impl Operator {
                 return Err(SsoError::Taken(other.name.clone()).into());
             } else if configuration.people.admins().all(|admin| admin.provider.is_some() || admin.name == person.name) {
                 return Err(SsoError::NoOwnAdmin.into());
-            } else if person.provider.as_ref().is_some_and(|at| at.account.issuer == account.issuer) {
+            } else if has_signed_in && person.provider.as_ref().is_some_and(|at| at.account.issuer == account.issuer) {
                 return Err(SsoError::Tied(person.name.clone()).into());
             }
-            // Someone who had a password keeps working until they sign in. One from an earlier provider stays suspended.
+            // Someone who had a password keeps working until they sign in. Anyone else must sign in first.
             let (at, suspended) =
                 person.provider.take().map_or((Time::now(), None), |earlier| (Time(0), earlier.suspended));
             let confirmation =
@@ -231,6 +266,25 @@ impl Operator {
             None => Ok(()),
         }
     }
+}
+
+fn mappings(
+    mut all: Vec<GroupMapping>,
+    given: Vec<GroupMapping>,
+    removed: &[String],
+) -> Result<Vec<GroupMapping>, OperatorError> {
+    if let Some(unknown) = removed.iter().find(|group| all.iter().all(|old| old.group != **group)) {
+        return Err(SsoError::NotMapped(unknown.clone()).into());
+    }
+    for GroupMapping { group, role, tags } in &given {
+        if matches!(role, Role::Admin | Role::Auditor) && !tags.is_empty() {
+            return Err(SsoError::RoleWithoutTags(*role, group.clone()).into());
+        }
+        tags.iter().filter(|tag| *tag != GroupMapping::EVERY_CONNECTION).try_for_each(|tag| check_name("tag", tag))?;
+    }
+    all.retain(|old| !removed.contains(&old.group) && given.iter().all(|new| new.group != old.group));
+    all.extend(given);
+    if all.len() > MOST_MAPPINGS { Err(SsoError::TooManyGroups.into()) } else { Ok(all) }
 }
 
 pub(super) fn check_no_lockout(configuration: &Configuration, body: &Body) -> Result<(), SsoError> {

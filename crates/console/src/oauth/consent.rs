@@ -31,6 +31,7 @@ struct Asked {
     client: OAuthClient,
     destination: Url,
     issuer: String,
+    described_by: Option<String>,
 }
 
 pub fn routes() -> Router<Arc<Gateway>> {
@@ -51,10 +52,15 @@ async fn read(who: &SignedIn, headers: &HeaderMap, fields: &Fields) -> Result<As
     let issuer = issuer_of(Some(fields.raw("resource")), &own)
         .ok_or_else(|| invalid(format!("the client wants a token for another resource than {own}/mcp")))?;
     let (id, redirect_uri) = (fields.raw("client_id"), fields.raw("redirect_uri"));
-    let client = gateway.identity.client(id).await.map_err(|error| invalid(error.to_string()))?;
+    let client = gateway.identity.client(id, redirect_uri).await.map_err(|error| invalid(error.to_string()))?;
     let destination = client.redirect(redirect_uri).map_err(|error| invalid(error.to_string()))?;
     let name = client.client_name.filter(|name| !name.is_empty()).unwrap_or_else(|| "unnamed".into());
-    Ok(Asked { client: OAuthClient { id: id.into(), name, redirect_uri: redirect_uri.into() }, destination, issuer })
+    Ok(Asked {
+        client: OAuthClient { id: id.into(), name, redirect_uri: redirect_uri.into() },
+        destination,
+        issuer,
+        described_by: client.described_by,
+    })
 }
 
 async fn ask(who: SignedIn, headers: HeaderMap, fields: Fields) -> Response {
@@ -103,7 +109,12 @@ async fn allow(who: &SignedIn, asked: &Asked, fields: &Fields) -> Result<String,
 }
 
 /// `is_filled` says that the fields have the person's own choices. A link cannot make those for them.
-fn form(who: &SignedIn, Asked { client, destination, .. }: &Asked, fields: &Fields, is_filled: bool) -> Markup {
+fn form(
+    who: &SignedIn,
+    Asked { client, destination, described_by, .. }: &Asked,
+    fields: &Fields,
+    is_filled: bool,
+) -> Markup {
     let (person, connections) = (who.operator.name(), who.operator.connections());
     let tick = |name: &str, value: &str, label: &str, usual: bool| {
         let checked = if is_filled { fields.all(name).iter().any(|given| given == value) } else { usual };
@@ -118,7 +129,7 @@ fn form(who: &SignedIn, Asked { client, destination, .. }: &Asked, fields: &Fiel
     let name = if is_filled { fields.text("name") } else { proposed_name(who, client) };
     html! {
         p { "A client that calls itself " strong { (text::line(&client.name)) } " asks for an agent that works for " strong { (person) } "." }
-        @if let Some(host) = Url::parse(&client.id).ok().as_ref().and_then(Url::host_str) { p { "Its description comes from " strong { (host) } "." } }
+        @if let Some(host) = described_by { p { "Its description comes from " strong { (host) } "." } }
         p #destination .notice.warn {
             "The token will go to " strong { (destination.authority()) }
             @if is_loopback(destination) { ", a program on this computer. Any program there can give any name, so go on only if you have just started this one." }
@@ -135,15 +146,24 @@ fn form(who: &SignedIn, Asked { client, destination, .. }: &Asked, fields: &Fiel
             }
             fieldset {
                 legend { "Tools" }
-                @for group in ToolGroup::ALL { (tick("tool", group.name(), group.name(), true)) }
+                @for group in ToolGroup::ALL { (tick("tool", group.name(), meaning(*group), true)) }
             }
             @if who.operator.account().is_ok_and(|account| account.may_waive_work_session) { (tick("waive", "yes", "Let it work without a work session", false)) }
-            @else { p.muted { "It will need a work session for commands." } }
+            @else { p.muted { "It will need a work session for commands and files." } }
             div.row {
                 button.primary name="allow" value="yes" { "Allow" }
                 button name="deny" value="yes" formnovalidate { "Deny" }
             }
         }
+    }
+}
+
+fn meaning(group: ToolGroup) -> &'static str {
+    match group {
+        ToolGroup::Exec => "exec: commands and terminals",
+        ToolGroup::Files => "files: reading, writing and copying",
+        ToolGroup::Jobs => "jobs: commands in the background",
+        ToolGroup::Fleet => "fleet: many hosts, scripts and schedules",
     }
 }
 

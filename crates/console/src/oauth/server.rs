@@ -80,9 +80,13 @@ async fn resource(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Js
 
 async fn metadata(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Json<Value> {
     let own = own_url(&gateway, &headers);
+    // On this machine, people are signed in under the console's own name for it.
+    let console = Some(gateway.engine.endpoint.console_url())
+        .filter(|url| issuer_of(Some(url), &own).is_some())
+        .unwrap_or(own.clone());
     Json(json!({
         "issuer": own,
-        "authorization_endpoint": format!("{own}{AUTHORIZE_PATH}"),
+        "authorization_endpoint": format!("{console}{AUTHORIZE_PATH}"),
         "token_endpoint": format!("{own}/oauth/token"),
         "registration_endpoint": format!("{own}/oauth/register"),
         "revocation_endpoint": format!("{own}/oauth/revoke"),

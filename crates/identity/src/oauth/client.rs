@@ -17,6 +17,9 @@ pub struct Client {
     #[serde(default)]
     pub client_name: Option<String>,
     pub redirect_uris: Vec<String>,
+    /// The host that its metadata came from.
+    #[serde(skip)]
+    pub described_by: Option<String>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -35,6 +38,10 @@ pub enum ClientError {
     NotPublic,
     #[error("the client's metadata cannot be used: {0}. For this client, make a token with `sshledger agent add`")]
     Document(String),
+    #[error(
+        "the client's metadata cannot be fetched: {0}. Have the client register itself instead, or give it a token from `sshledger agent add`"
+    )]
+    Unreachable(String),
 }
 
 fn redirect_url(text: &str) -> Option<Url> {
@@ -50,6 +57,18 @@ impl Client {
             .client_name
             .map(|name| name.chars().filter(|letter| !letter.is_control()).take(LONGEST_NAME).collect());
         if self.redirect_uris.is_empty() { Err(ClientError::NoRedirect) } else { Ok(self) }
+    }
+
+    /// Where the gateway has no way out, a program on the person's machine counts as one that has registered itself, which it
+    /// could do anyway.
+    fn undescribed(error: ClientError, redirect_uri: &str) -> Result<Self, ClientError> {
+        if matches!(error, ClientError::Unreachable(_))
+            && redirect_url(redirect_uri).is_some_and(|url| is_loopback(&url))
+        {
+            Ok(Self { client_name: None, redirect_uris: vec![redirect_uri.into()], described_by: None })
+        } else {
+            Err(error)
+        }
     }
 
     /// It must be one of its own, letter for letter. A program on the person's machine may choose its port.
@@ -75,18 +94,33 @@ impl Identity {
     }
 
     /// It may fetch a document, so it is only for someone who has signed in.
-    pub async fn client(&self, id: &str) -> Result<Client, ClientError> {
+    pub async fn client(&self, id: &str, redirect_uri: &str) -> Result<Client, ClientError> {
         match id.strip_prefix(PREFIX).and_then(|rest| rest.split_once('.')) {
             _ if id.len() > LONGEST_ID => Err(ClientError::Unknown),
             Some((metadata, _)) if blake3::hash(self.client_id(metadata).as_bytes()) == blake3::hash(id.as_bytes()) => {
                 serde_json::from_slice(&BASE64.decode(metadata).unwrap_or_default()).map_err(|_| ClientError::Unknown)
             }
-            None if id.contains("://") => document::fetch(id).await,
+            None if id.contains("://") => {
+                document::fetch(id).await.or_else(|error| Client::undescribed(error, redirect_uri))
+            }
             _ => Err(ClientError::Unknown),
         }
     }
 
     fn client_id(&self, metadata: &str) -> String {
         format!("{PREFIX}{metadata}.{:.32}", self.ledger.secrets.keyed_hash(&("client", metadata)).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_local_program_does_without_a_document_that_is_out_of_reach() {
+        let (unreachable, local) = (|| ClientError::Unreachable(String::new()), "http://127.0.0.1:4711/back");
+        assert_eq!(Client::undescribed(unreachable(), local).unwrap().described_by, None);
+        assert!(Client::undescribed(unreachable(), "https://client.test/back").is_err());
+        assert!(Client::undescribed(ClientError::NotPublic, local).is_err());
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::{Client, ClientError};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const DOCUMENT_BYTES: usize = 16 << 10;
 static FETCHES: Semaphore = Semaphore::const_new(4);
 /// The blocks that are not reachable from everywhere, each with the length of its prefix.
@@ -44,22 +44,23 @@ pub(super) async fn fetch(id: &str) -> Result<Client, ClientError> {
         let (_turn, host) = (FETCHES.acquire().await, url.host_str().unwrap_or_default());
         let found = tokio::net::lookup_host(format!("{host}:{}", url.port().unwrap_or(443))).await;
         let addresses: Vec<SocketAddr> =
-            found.map_err(|_| ClientError::Document("its host has no address".into()))?.collect();
+            found.map_err(|_| ClientError::Unreachable("its host has no address".into()))?.collect();
         // Only an address of this machine can be bound to.
         if addresses.iter().any(|address| !is_public(address.ip()) || UdpSocket::bind((address.ip(), 0)).is_ok()) {
             return Err(ClientError::NotPublic);
         }
         // A proxy, or a second look-up, could give another address than those that were checked.
-        read(outbound::client(&url).no_proxy().resolve_to_addrs(host, &addresses), id).await
+        let client = read(outbound::client(&url).no_proxy().resolve_to_addrs(host, &addresses), id).await?;
+        Ok(Client { described_by: Some(host.into()), ..client })
     };
     tokio::time::timeout(TIMEOUT, fetching)
         .await
-        .unwrap_or_else(|_| Err(ClientError::Document("it did not come in time".into())))
+        .unwrap_or_else(|_| Err(ClientError::Unreachable("it did not come in time".into())))
 }
 
 async fn read(http: ClientBuilder, id: &str) -> Result<Client, ClientError> {
     let (unreachable, unusable) =
-        (|error| ClientError::Document(outbound::cause(error)), |why: &str| ClientError::Document(why.into()));
+        (|error| ClientError::Unreachable(outbound::cause(error)), |why: &str| ClientError::Document(why.into()));
     let response = http
         .build()
         .map_err(unreachable)?

@@ -3,19 +3,20 @@
 
 mod client;
 mod document;
+mod refreshes;
 
-use parking_lot::Mutex;
-use std::{collections::HashMap, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use serde::Serialize;
 use sshledger_events::{Agent, AgentId, Body, Labels, LogError, SecretId, Setting, Time, TokenRefreshed};
 use sshledger_ledger::{ConfigChange, Secret};
 
 pub use self::client::{Client, ClientError};
+pub(crate) use self::refreshes::Refreshes;
 use crate::{Identity, IdentityError, Principal, codes::Redeemed};
 
 pub(crate) const ACCESS_PREFIX: &str = "sshla_";
-const REFRESHES_IN_A_MINUTE: u32 = 60;
+
 const REFRESH_PREFIX: &str = "sshlr_";
 const REFRESH_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -52,22 +53,6 @@ pub enum GrantError {
     Later(&'static str),
     #[error("The log has failed: {0}")]
     Log(#[from] LogError),
-}
-
-/// Each is an event, so an agent has only so many in a minute.
-#[derive(Default)]
-pub(crate) struct Refreshes(Mutex<(Time, HashMap<AgentId, u32>)>);
-
-impl Refreshes {
-    fn admit(&self, agent: AgentId, now: Time) -> bool {
-        let (since, counts) = &mut *self.0.lock();
-        if now < *since || now.since(*since) >= Duration::from_secs(60) {
-            (*since, *counts) = (now, HashMap::new());
-        }
-        let count = counts.entry(agent).or_default();
-        *count = count.saturating_add(1);
-        *count <= REFRESHES_IN_A_MINUTE
-    }
 }
 
 impl Principal {
@@ -115,7 +100,8 @@ impl Identity {
             known.agent.oauth.as_ref().is_some_and(|client| {
                 client.id == client_id && redirect_uri.is_none_or(|uri| uri == client.redirect_uri)
             });
-        if generation < latest {
+        let is_parallel = is_its_client && self.refreshes.is_parallel(&known.agent, generation, latest, now);
+        if generation < latest && !is_parallel {
             return Err(GrantError::Reused(id));
         } else if generation > latest || !is_its_client || now.since(issued_at) > REFRESH_LIFETIME {
             return Err(GrantError::Invalid);
@@ -123,18 +109,21 @@ impl Identity {
             return Err(GrantError::Later(
                 "The agent's owner is suspended. It works again once they have signed in to the console.",
             ));
-        } else if !self.refreshes.admit(id, now) {
+        } else if !is_parallel && !self.refreshes.admit(id, now) {
             return Err(GrantError::Later("This agent refreshes too often. Use each access token until it expires."));
         }
         let lifetime = configuration.settings.duration(Setting::AccessTokenSec);
         let token =
             |prefix, number| self.token(prefix, &known.agent, number).map(Secret::from).ok_or(GrantError::Invalid);
+        let generation = latest + u64::from(!is_parallel);
         let (access_token, refresh_token) =
-            (token(ACCESS_PREFIX, now.plus(lifetime).0)?, token(REFRESH_PREFIX, latest + 1)?);
-        let refreshed = Body::TokenRefreshed(TokenRefreshed { generation: latest + 1, address: address.to_string() });
-        change
-            .commit_all(&[(Labels { agent: Some(id), ..Labels::default() }, refreshed)], |_| Ok::<_, LogError>(()))
-            .await?;
+            (token(ACCESS_PREFIX, now.plus(lifetime).0)?, token(REFRESH_PREFIX, generation)?);
+        if !is_parallel {
+            let refreshed = Body::TokenRefreshed(TokenRefreshed { generation, address: address.to_string() });
+            change
+                .commit_all(&[(Labels { agent: Some(id), ..Labels::default() }, refreshed)], |_| Ok::<_, LogError>(()))
+                .await?;
+        }
         Ok(Issued { access_token, token_type: "Bearer", expires_in: lifetime.as_secs(), refresh_token })
     }
 

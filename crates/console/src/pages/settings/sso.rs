@@ -6,6 +6,7 @@ use sshledger_admin::{
     operator::{SsoChange, SsoView},
     requests,
 };
+use sshledger_events::GroupMapping;
 use sshledger_identity::Permission;
 
 use crate::{
@@ -74,16 +75,19 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
 
 async fn set(who: SignedIn, fields: Fields) -> Outcome {
     let lines = fields.raw("groups").lines().filter(|line| !line.trim().is_empty());
+    let groups: Vec<GroupMapping> = lines
+        .map(|line| line.parse().map_err(|error| invalid(format!("{line}: {error}"))))
+        .collect::<Result<_, _>>()?;
+    let present =
+        who.list::<SsoView>(requests::ShowSso).await?.into_iter().filter(|sso| sso.issuer == fields.text("issuer"));
+    let present = present.flat_map(|sso| sso.groups).flat_map(|line| line.parse()).map(|old: GroupMapping| old.group);
     let change = SsoChange {
+        remove_groups: present.collect(),
         issuer: fields.text("issuer"),
         client_id: fields.filled("client"),
         client_secret: fields.secret("secret"),
         groups_claim: fields.filled("claim"),
-        groups: Some(
-            lines
-                .map(|line| line.parse().map_err(|error| invalid(format!("{line}: {error}"))))
-                .collect::<Result<_, _>>()?,
-        ),
+        groups,
         ..SsoChange::default()
     };
     who.ask::<SsoView>(requests::SetSso(change)).await?;
