@@ -9,7 +9,14 @@ use sshledger_policy::{self as policy, Command, Context, FileAccess, Subject, Te
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (pattern, text) = input.split_once('\n').unwrap_or(("preset read-only", input));
-    let file = FileAccess { tool: Tool::ReadFile, sudo: false, requested: text, resolved: text, home: "/home/deploy" };
+    let file = FileAccess {
+        tool: Tool::ReadFile,
+        sudo: false,
+        requested: text,
+        resolved: text,
+        home: "/home/deploy",
+        second: None,
+    };
     for subject in [command(text), Subject::File(file)] {
         only_a_rule_allows(&subject);
         a_deny_rule_beats_its_twin(&subject, pattern);
