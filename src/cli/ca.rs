@@ -19,7 +19,7 @@ pub enum Command {
 
 pub(super) fn run(command: Option<Command>, Context { door, out }: &Context) -> anyhow::Result<()> {
     let view: AuthorityView = match command {
-        None => door.ask(requests::ShowAuthority)?,
+        None => door.list(requests::ShowAuthority)?.pop().map_or_else(|| door.ask(requests::MakeAuthority), Ok)?,
         Some(Command::Rotate) => door.ask(requests::RotateAuthority)?,
         Some(Command::Retire { force }) => {
             let view = door.ask(requests::RetireAuthority { force })?;

@@ -64,6 +64,11 @@ fn a_move_and_a_rotation_lock_no_one_out() {
     let moved = gateway.row(&["connection", "edit", "web", "--ca"]);
     assert_says(moved["warnings"][0].as_str().unwrap(), &host.key().fingerprint());
     assert_says(gateway.cli(&["config", "export"]), "ca = true");
+    gateway.cli(&[
+        "config",
+        "apply",
+        &gateway.write("old.toml", gateway.cli(&["config", "export"]).replace("ca = true", "")),
+    ]);
     gateway.kill_and_restart();
     assert_eq!(agent.exec("true")["exitCode"], 0);
 

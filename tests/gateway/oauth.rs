@@ -222,6 +222,25 @@ fn calls_that_are_refused_together_may_each_refresh_and_no_more() {
 }
 
 #[test]
+fn behind_a_proxy_the_public_url_is_the_issuer_and_the_only_resource() {
+    let Some((Scene { gateway, .. }, browser)) = &scene() else { return };
+    gateway.cli(&["settings", "set", "publicUrl", "https://gate.test"]);
+    let challenge =
+        browser.http.post(format!("{}/mcp", browser.url)).send().unwrap().headers()[header::WWW_AUTHENTICATE].clone();
+    assert_eq!(challenge, r#"Bearer resource_metadata="https://gate.test/.well-known/oauth-protected-resource/mcp""#);
+    let metadata = browser.get("/.well-known/oauth-authorization-server").json().unwrap();
+    assert_fields(
+        &metadata,
+        json!({"issuer": "https://gate.test", "authorization_endpoint": "https://gate.test/oauth/authorize"}),
+    );
+
+    let mut client = Client::register(browser);
+    assert_says(client.browser.agree(&client.authorization_url(&[]), &CHOICES).unwrap_err(), "another resource");
+    let back = client.browser.agree(&client.authorization_url(&[("resource", "https://GATE.test:443/mcp/")]), &CHOICES);
+    assert_says(back.unwrap(), "iss=https%3A%2F%2Fgate.test&");
+}
+
+#[test]
 fn no_document_is_fetched_from_the_gateways_own_machine() {
     let Some((_scene, browser)) = &scene() else { return };
     let (mut client, listener) = (Client::register(browser), TcpListener::bind("127.0.0.1:0").unwrap());

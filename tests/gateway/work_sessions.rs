@@ -24,7 +24,17 @@ fn an_agent_sees_and_can_call_only_the_tools_of_its_groups() {
     let agent = Agent::new(&scene.gateway.url(), token.as_str().unwrap());
     assert_eq!(
         tool_names(&agent),
-        ["list_connections", "exec", "exec_output", "run_plan", "await_call", "cancel_call"]
+        [
+            "list_connections",
+            "exec",
+            "exec_output",
+            "run_plan",
+            "terminal_open",
+            "terminal_send",
+            "terminal_read",
+            "await_call",
+            "cancel_call"
+        ]
     );
     let refused = agent.on_host("list_dir", json!({"path": "/"}));
     assert_refused(&refused, "tool_not_allowed", "list_dir");

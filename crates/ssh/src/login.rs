@@ -231,7 +231,9 @@ fn hung_up() -> AuthResult {
 fn name_of(offer: &Offer) -> String {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     match &offer.certificate {
-        Some(_) if offer.is_issued => "the certificate of the authority that `sshledger ca` prints".into(),
+        Some(it) if offer.is_issued => {
+            format!("a certificate from `sshledger ca` ({:.15}…)", sshledger_keys::fingerprint(it.signature_key()))
+        }
         Some(certificate) if certificate.valid_before() <= now => "the expired certificate".into(),
         Some(_) => "the certificate".into(),
         None => format!("the key {}", sshledger_keys::fingerprint(offer.public.key_data())),

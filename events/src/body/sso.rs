@@ -115,3 +115,20 @@ pub struct TokenRefreshed {
     pub generation: u64,
     pub address: String,
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_mapping_reads_back_whatever_its_group_is_called(group in "[!-~é]([ -~é]{0,20}[!-~])?", tags in prop::collection::vec("[a-z*][a-z:.-]{0,5}", 0..3)) {
+            let mapping = GroupMapping { group, role: Role::Member, tags };
+            prop_assert_eq!(format!(" {mapping}\r").parse(), Ok(mapping));
+        }
+    }
+}

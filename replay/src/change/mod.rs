@@ -9,7 +9,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sshledger_events::{
-    AgentId, Body, ConnectionId, Header, HoldId, OutletId, RuleId, ScriptId, SecretPlace, Setting, WorkSessionId,
+    AgentId, Body, ConnectionId, Header, HoldId, OutletId, RuleId, ScriptId, SecretPlace, Setting, SettingChanged,
+    SettingValue, WorkSessionId,
 };
 use sshledger_projections::Configuration;
 
@@ -108,6 +109,17 @@ impl Subject {
 impl Difference {
     /// Folds an event of the configuration, and says what that changed.
     pub fn of_applying(configuration: &mut Configuration, header: &Header, body: &Body) -> Option<Self> {
+        // Format 2 sets the output's period first. So this is of format 1, where the default was 90 days.
+        if let Body::SettingChanged(set @ SettingChanged { name: Setting::RetentionDays, .. }) = body
+            && ![Setting::RetentionDays, Setting::OutputRetentionDays]
+                .iter()
+                .any(|name| configuration.settings.is_set(*name))
+        {
+            configuration.apply(
+                header,
+                &Body::SettingChanged(SettingChanged { value: SettingValue::Number(90), ..set.clone() }),
+            );
+        }
         let subject = Subject::of(header, body);
         let before = subject.as_ref().and_then(|subject| subject.item(configuration));
         let accounts = |within: &Configuration| header.labels.connection.map_or(0, |id| within.people.accounts_on(id));
@@ -183,5 +195,21 @@ fn changed(((name, old), (_, new)): (&(String, Field), &(String, Field))) -> Opt
         _ if old == new => None,
         (Field::Secret(Some(_)), Field::Secret(Some(_))) => Some(format!("{name} replaced")),
         _ => Some(format!("{name} {old} -> {new}").trim_start().to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sshledger_events::Actor;
+
+    use super::*;
+
+    #[test]
+    fn a_change_of_format_1_is_compared_with_the_default_of_its_time() {
+        let (by, name, value) = (Actor::gateway(), Setting::RetentionDays, SettingValue::Number(200));
+        let body = Body::SettingChanged(SettingChanged { by, name, value });
+        let header = Header::draft(Default::default(), &body);
+        let difference = Difference::of_applying(&mut Configuration::default(), &header, &body).unwrap();
+        assert_eq!((&*difference.details[0], difference.weakens), ("90 -> 200", false));
     }
 }

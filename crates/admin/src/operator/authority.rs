@@ -58,12 +58,13 @@ impl AuthorityView {
 }
 
 impl Operator {
-    /// It is made when an admin first asks for it.
-    pub async fn authority(&self) -> Result<AuthorityView, OperatorError> {
-        match AuthorityView::of(&self.configuration().authorities) {
-            Some(view) => Ok(view),
-            None => self.ensure_authority(&mut self.change().await).await,
-        }
+    pub fn authority(&self) -> Option<AuthorityView> {
+        AuthorityView::of(&self.configuration().authorities)
+    }
+
+    /// Gives the one that there is, if any.
+    pub async fn make_authority(&self) -> Result<AuthorityView, OperatorError> {
+        self.ensure_authority(&mut self.change().await).await
     }
 
     /// Until the old key is retired, a login offers a certificate from each.
@@ -117,7 +118,7 @@ impl Operator {
         if !moves || old.personal || matches!(old.login, Login::Authority | Login::Unset) {
             return Ok(Vec::new());
         }
-        let line = self.authority().await?.authorized_keys;
+        let line = self.make_authority().await?.authorized_keys;
         let (mut draft, mut connection) =
             (Configuration::clone(&self.configuration()), Connection { login: Login::Authority, ..old.clone() });
         connections::apply_settings(&draft, &mut connection, given)?;

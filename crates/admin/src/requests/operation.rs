@@ -77,7 +77,8 @@ operations! {
     FetchHostKey(name: String) -> OfferedKey, needs Administer = [operator.offered_key(&name).await?];
     Trust { connection: String, address: (String, u16), keys: Vec<HostKey> } -> ConnectionView, needs Administer =
         [operator.trust(&connection, address, &keys).await?];
-    ShowAuthority -> AuthorityView, needs Administer = [operator.authority().await?];
+    ShowAuthority -> AuthorityView, needs Look = operator.authority();
+    MakeAuthority -> AuthorityView, needs Administer = [operator.make_authority().await?];
     RotateAuthority -> AuthorityView, needs Administer = [operator.rotate_authority().await?];
     RetireAuthority { force: bool } -> AuthorityView, needs Administer = [operator.retire_authority(force).await?];
     ListCredentials -> CredentialsView, needs OwnCredentials = operator.credentials();
@@ -216,6 +217,7 @@ impl Operation {
             self,
             Self::AddConnection(_)
                 | Self::ShowAuthority
+                | Self::MakeAuthority
                 | Self::ImportConnections(_)
                 | Self::ApplyConfig { .. }
                 | Self::AddArchive(_)

@@ -125,10 +125,11 @@ impl Plan {
         if entry.ca && !connection.login.secrets().is_empty() {
             return Err(AuthorityError::InFile(entry.name.clone()).into());
         }
-        for (is_wanted, login) in [(entry.agent_auth, Login::Agent), (entry.ca, Login::Authority)] {
-            if is_wanted != (connection.login == login) {
-                connection.login = if is_wanted { login } else { Login::Unset };
-            }
+        if entry.agent_auth != (connection.login == Login::Agent) {
+            connection.login = if entry.agent_auth { Login::Agent } else { Login::Unset };
+        }
+        if entry.ca {
+            connection.login = Login::Authority;
         }
         let guards = entry.guards.iter().map(|(Spelt(guard), Spelt(level))| (*guard, *level));
         let given = ConnectionChange {

@@ -57,8 +57,8 @@ pub async fn section(who: &SignedIn) -> Result<Markup, Problem> {
                     form.panel method="post" action="/settings/sso" data-send {
                         div.fields {
                             (input("Issuer", "issuer", "https://id.example.com").with(&value(|sso| sso.issuer.clone())).required())
-                            (input("Client id", "client", "").with(&value(|sso| sso.client_id.clone())).required())
-                            (input("Client secret, if it is new", "secret", "").secret())
+                            (input("Client id", "client-id", "").with(&value(|sso| sso.client_id.clone())).required())
+                            (input("Client secret, if it is new", "client-secret", "").secret())
                             (input("The claim that has the groups", "claim", "groups").with(&value(|sso| sso.groups_claim.clone())))
                         }
                         label {
@@ -84,8 +84,8 @@ async fn set(who: SignedIn, fields: Fields) -> Outcome {
     let change = SsoChange {
         remove_groups: present.collect(),
         issuer: fields.text("issuer"),
-        client_id: fields.filled("client"),
-        client_secret: fields.secret("secret"),
+        client_id: fields.filled("client-id"),
+        client_secret: fields.secret("client-secret"),
         groups_claim: fields.filled("claim"),
         groups,
         ..SsoChange::default()
