@@ -21,9 +21,12 @@ await see(page, "expected USER@HOST");
 await refused(422);
 await inspect(page, "connection-new");
 await fill(page, { Address: env.HOST_ADDRESS });
+// No button can be pressed before the script that sends its form has come.
+await page.route("**/forms.js", (route) => setTimeout(() => route.continue(), 1500), { times: 1 });
 await press(page, "Add, then check its key");
 await press(page, "Show the key that the host offers");
 await see(page, env.HOST_FINGERPRINT);
+assert.match(page.url(), /\/connections\//);
 await inspect(page, "connection-untrusted");
 await press(page, "Trust this key");
 await page.locator("#title").getByText("trusted", { exact: true }).waitFor();

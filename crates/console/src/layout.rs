@@ -61,7 +61,8 @@ pub fn page(title: &str, viewer: Option<Viewer>, content: Markup) -> Html<String
                 link rel="stylesheet" href="/assets/base.css";
                 @if viewer.is_some() {
                     link rel="stylesheet" href="/assets/pages.css";
-                    script type="module" src="/assets/main.js" {}
+                    // A form that was sent before it has run would leave the page.
+                    script type="module" blocking="render" src="/assets/main.js" {}
                 } @else {
                     script src="/assets/once.js" {}
                     script type="module" src="/assets/passkey.js" {}
