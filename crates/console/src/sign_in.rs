@@ -76,13 +76,18 @@ async fn sign_in(
         }
     };
     match signed_in {
-        Ok(token) => browser.keep(Some(&token), next.as_deref().filter(|next| is_own_path(next)).unwrap_or("/")),
+        Ok(token) => browser.keep(Some(&token), own_path(next.as_deref())),
         Err(error) => sign_in_page(&browser, next, name, Some(error.into())),
     }
 }
 
+/// Where to go after signing in.
+pub(super) fn own_path(next: Option<&str>) -> &str {
+    next.filter(|next| is_own_path(next)).unwrap_or("/")
+}
+
 /// Browsers take `//host` and `/\host` for another site.
-pub(super) fn is_own_path(path: &str) -> bool {
+fn is_own_path(path: &str) -> bool {
     path.starts_with('/')
         && !path.starts_with("//")
         && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')

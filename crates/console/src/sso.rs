@@ -13,7 +13,7 @@ use sshledger_admin::{
 
 use crate::{
     Problem,
-    sign_in::{Onward, is_own_path, page},
+    sign_in::{Onward, own_path, page},
     signed_in::{Browser, cookies},
 };
 
@@ -56,9 +56,7 @@ async fn finish(browser: Browser, headers: HeaderMap, Query(callback): Query<Cal
     let kept = cookies(&headers).find(|(each, _)| *each == name).and_then(|(_, value)| BASE64.decode(value).ok());
     let Begun { secret, next, consent } = kept.and_then(|kept| serde_json::from_slice(&kept).ok()).unwrap_or_default();
     match browser.gateway.finish_sso(&secret, consent, callback, browser.visit).await {
-        Ok(Arrival::SignedIn(token)) => {
-            browser.keep(Some(&token), next.as_deref().filter(|next| is_own_path(next)).unwrap_or("/"))
-        }
+        Ok(Arrival::SignedIn(token)) => browser.keep(Some(&token), own_path(next.as_deref())),
         Ok(Arrival::NeedsConsent) => begin(&browser, next, true).await,
         Err(error) => failure(next, error.into()),
     }

@@ -8,7 +8,7 @@ use sshledger_events::{Exec, Stream, Task};
 use sshledger_policy::ansible;
 
 use sshledger_ledger::hosts::Progress;
-use sshledger_masking::{Masker, REDACTED, masks_in};
+use sshledger_masking::{REDACTED, masks_in};
 use tokio::sync::mpsc;
 
 use super::run::PACKETS_IN_FLIGHT;
@@ -54,7 +54,7 @@ impl Modules {
         Ok(())
     }
 
-    pub fn task_of(&self, Exec { command, data, .. }: &Exec, masker: &Masker) -> Option<Task> {
+    pub fn task_of(&self, Exec { command, data, .. }: &Exec) -> Option<Task> {
         let prepares = command
             .text
             .split_once(" -c '")
@@ -68,7 +68,7 @@ impl Modules {
         };
         let mut task = data.as_deref().and_then(ansible::task).or_else(uploaded)?;
         mask_text(&mut task.equivalent, &Default::default());
-        task.equivalent = String::from_utf8_lossy(&masker.input(task.equivalent.as_bytes())).into_owned();
+
         Some(task)
     }
 }

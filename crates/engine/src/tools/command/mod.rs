@@ -48,11 +48,16 @@ impl Tool for ExecTool<'_> {
                 (exec.transfer, exec.streamed_input) = (Some(Transfer { writes, words }), None)
             }
             Ok(None) => {
+                let Some(mut task) = engine.modules.task_of(exec) else { return Ok(()) };
                 let configuration = engine.ledger.configuration();
                 let known =
                     submission.context.connection.as_ref().and_then(|name| configuration.usable_named(agent, name));
                 match engine.masking.with_known(known.map(|known| &known.connection), Vec::new()) {
-                    Ok(masker) => exec.task = engine.modules.task_of(exec, &masker),
+                    Ok(masker) => {
+                        task.equivalent =
+                            String::from_utf8_lossy(&masker.input(task.equivalent.as_bytes())).into_owned();
+                        exec.task = Some(task);
+                    }
                     Err(error) => submission.error = Some(error),
                 }
             }
